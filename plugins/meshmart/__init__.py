@@ -1,0 +1,1 @@
+"""A retail warehouse that stays right whatever is rerun."""

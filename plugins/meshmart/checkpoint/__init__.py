@@ -1,0 +1,1 @@
+"""Checks that staged rows pass before they are published."""

@@ -1,0 +1,35 @@
+"""What every source hands to a landing.
+
+Rows arrive as Arrow batches of text, so that a value that does not fit its type can be quarantined as it was.
+Numbers are spelled `-1234.5`, dates `2017-09-07`, and times `2017-09-07 13:05:00.25`, followed by an offset
+such as `+00:00` where the source knows the instant. Beside its own columns a batch from a file has LINE and
+PROBLEM.
+"""
+
+from dataclasses import dataclass
+
+from meshmart.column_types import ColumnType
+
+BATCH_ROWS = 65_536
+
+LINE = "_line"
+"""int64: where the row starts in its file, or NULL where that is not known."""
+PROBLEM = "_problem"
+"""Text: NULL, or why the line could not be split into columns, with the line itself."""
+
+
+@dataclass(frozen=True)
+class SourceColumn:
+    name: str
+    """In lower case, without surrounding blanks."""
+    type: ColumnType
+    """A warehouse type that holds its values."""
+    native: str = ""
+    """The type as a database declares it, such as `varchar(30)`. Empty for a file."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: tuple[SourceColumn, ...]
+    key: tuple[str, ...] = ()
+    """The primary key, where the source has one."""

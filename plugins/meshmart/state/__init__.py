@@ -1,0 +1,1 @@
+"""What the warehouse knows about itself, kept in its meta_* tables."""

@@ -1,0 +1,1 @@
+"""The work that keeps one table current."""
