@@ -1,0 +1,99 @@
+"""The folder source: finds a table's exports and reads each with the reader of its format."""
+
+import csv
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
+
+import pyarrow as pa
+
+from meshmart.column_types import TEXT, ColumnType
+from meshmart.declarations.file_format import FileFormat
+from meshmart.errors import SourceError
+from meshmart.sources.base import LINE, PROBLEM, Layout, SourceColumn
+from meshmart.sources.folder.delimited import DelimitedReader
+from meshmart.sources.folder.exports import Export, find_exports, stem_and_format
+from meshmart.sources.folder.inference import Survey
+from meshmart.sources.folder.json_lines import JsonLinesReader
+from meshmart.sources.folder.parquet import ParquetReader
+from meshmart.sources.folder.reader import Reader
+from meshmart.sources.folder.respelling import Respeller
+from meshmart.sources.folder.workbook import WorkbookReader
+
+_READERS: dict[str, type[Reader]] = {
+    "csv": DelimitedReader,
+    "tsv": DelimitedReader,
+    "jsonl": JsonLinesReader,
+    "ndjson": JsonLinesReader,
+    "parquet": ParquetReader,
+    "xlsx": WorkbookReader,
+}
+_DAMAGE = (OSError, EOFError, zlib.error, BadZipFile, ParseError, csv.Error, pa.ArrowInvalid)
+
+
+class FolderSource:
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise SourceError(f"The source {folder} is not a folder")
+        self.folder = folder
+
+    def exports(self, table: str) -> list[Export]:
+        """The table's one undated export, or its dated ones by day."""
+        return find_exports(self.folder, table)
+
+    def layout(self, export: Export, file: FileFormat, expected: Collection[str] = ()) -> Layout:
+        """The header. `expected`, the declared names in lower case, helps to find it and to spell its names."""
+        with _opened(export, file, expected) as reader:
+            if not reader:
+                return Layout(())
+            return Layout(tuple(SourceColumn(name, reader.column_type(name)) for name in reader.positions))
+
+    def infer(self, export: Export, file: FileFormat, expected: Collection[str] = ()) -> Layout:
+        """The header, with types that hold all the values."""
+        with _opened(export, file, expected) as reader:
+            if not reader:
+                return Layout(())
+            types = {name: reader.column_type(name) for name in reader.positions}
+            surveys = {name: Survey(name, file) for name in types if types[name] == TEXT}
+            for chunk in reader.chunks(list(surveys)) if surveys else ():
+                for survey in surveys.values():
+                    survey.add(chunk)
+            for name, survey in surveys.items():
+                # Where a schema calls digits text, they are an id.
+                if not (reader.has_schema and survey.type().is_number):
+                    types[name] = survey.type()
+            return Layout(tuple(SourceColumn(name, type) for name, type in types.items()))
+
+    def read(self, export: Export, file: FileFormat, columns: Mapping[str, ColumnType]) -> Iterator[pa.RecordBatch]:
+        """These columns in canonical text, then LINE and PROBLEM. A value that is not understood stays as it is."""
+        with _opened(export, file, columns) as reader:
+            if not reader:
+                return
+            if missing := [name for name in columns if name not in reader.positions]:
+                raise SourceError(
+                    f"{export.path} has no column {', '.join(missing)}. Its columns are {', '.join(reader.positions)}"
+                )
+            respeller = Respeller(reader, columns)
+            for chunk in reader.chunks(list(columns)):
+                arrays = [respeller.respell(chunk, name) for name in columns]
+                yield pa.RecordBatch.from_arrays([*arrays, chunk.lines, chunk.problems], [*columns, LINE, PROBLEM])
+
+
+@contextmanager
+def _opened(export: Export, file: FileFormat, expected: Collection[str]) -> Iterator[Reader | None]:
+    """None for a file without columns. What goes wrong while it is in use becomes a SourceError."""
+    path = export.path
+    _, format = stem_and_format(path)
+    try:
+        reader = _READERS[format](path, file, expected) if path.stat().st_size else None
+        yield reader if reader and reader.positions else None
+    except UnicodeError as error:
+        raise SourceError(
+            f"{path} is not {file.encoding} text ({getattr(error, 'reason', error)}). Declare the encoding that it "
+            "was saved in, as in `file: {encoding: cp1252}`. Other common ones are gbk and utf-16"
+        ) from error
+    except _DAMAGE as error:
+        raise SourceError(f"{path} cannot be read as {format}: {error}") from error
