@@ -1,0 +1,153 @@
+"""Leads a stream through its masters."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from meshmart.meshjoin.arrays import is_true
+from meshmart.meshjoin.batching import rebatch
+from meshmart.meshjoin.budget import SCRATCH_ROW_BYTES, Budget
+from meshmart.meshjoin.master import Master
+from meshmart.meshjoin.master_copy import MasterCopy
+from meshmart.meshjoin.probe import Probe
+from meshmart.meshjoin.scan import CyclicScan
+from meshmart.meshjoin.stats import Ledger, Stats
+
+
+class MeshJoin:
+    """A left join of a stream to its masters, within `budget` bytes.
+
+    The masters are read and copied into `folder` at once; leaving the `with` block removes the copies.
+    """
+
+    # Turned off, this is the classic scan that reads every partition: the baseline for measuring the skipping.
+    skips_partitions = True
+
+    def __init__(
+        self,
+        masters: Sequence[Master],
+        *,
+        budget: int,
+        folder: Path,
+        at: str | None = None,
+        partition_rows: int | None = None,
+        batch_rows: int | None = None,
+    ) -> None:
+        self._masters = list(masters)
+        self._at = at
+        self._budget = Budget(budget, len(self._masters), partition_rows, batch_rows)
+        self.stats = Stats()
+        self._ledger = Ledger(self.stats)
+        self._whole: dict[MasterCopy, pa.RecordBatch] = {}
+        self._scanned: list[MasterCopy] = []
+        self._closed = False
+        for master in self._masters:
+            master.check(at)
+        started = time.perf_counter()
+        with ExitStack() as cleanup:
+            folder.mkdir(parents=True, exist_ok=True)
+            own_folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="meshjoin-", dir=folder)))
+            copies = []
+            for number, master in enumerate(self._masters):
+                copies.append(MasterCopy(master, own_folder / str(number), self._budget, self._ledger))
+                cleanup.callback(copies[-1].close)
+            self._hold_those_that_fit(copies)
+            self._cleanup = cleanup.pop_all()
+        self.stats.prepare_seconds = time.perf_counter() - started
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed = True
+        self._whole.clear()
+        self._cleanup.close()
+
+    def output_schema(self, stream: pa.Schema) -> pa.Schema:
+        """The stream's columns, then for each master its taken columns and its two flags."""
+        for master in self._masters:
+            master.check_stream(stream, self._at)
+        schema = pa.schema([*stream, *(field for master in self._masters for field in master.added_fields())])
+        if repeated := [name for name, times in Counter(schema.names).items() if times > 1]:
+            raise ValueError(f"The join's output would have more than one column named {', '.join(repeated)}")
+        return schema
+
+    def join(self, stream: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Every stream row exactly once, in any order.
+
+        An empty batch means that the stream has paused: all rows so far come out before the next batch is asked for.
+        """
+        if self._closed:
+            raise ValueError("This MeshJoin is closed, and its copies of the masters are gone")
+        batches = self._counted(stream)
+        if (first := next(batches, None)) is None:
+            return
+        schema, names = first.schema, self.output_schema(first.schema).names
+        batches = chain([first], batches)
+        del first
+        # Scanned masters come first, so that rows wait while they are still narrow.
+        for copy in [*self._scanned, *self._whole]:
+            probe = Probe(copy, schema, self._at)
+            batches = self._look_up(copy, probe, batches) if copy in self._whole else self._scan(copy, probe, batches)
+            schema = probe.schema
+        size = self._budget.batch(row_overhead=0)
+        try:
+            for rows in rebatch(batches, size):
+                if rows.num_rows:
+                    self._ledger.hold("output", size.cost(rows))
+                    self.stats.unmatched += self._count_unmatched(rows)
+                    yield rows.select(names)
+        finally:
+            self._ledger.release("output")
+
+    def _hold_those_that_fit(self, copies: list[MasterCopy]) -> None:
+        room = self._budget.whole_bytes - sum(copy.directory_bytes for copy in copies)
+        for copy in sorted(copies, key=lambda copy: copy.nbytes):
+            cut_on_request = self._budget.partition_rows is not None and copy.partitions > 1
+            if copy.rows and (copy.nbytes > room or cut_on_request):
+                self._scanned.append(copy)
+                continue
+            room -= copy.nbytes
+            self._ledger.hold((copy, "whole"), 2 * copy.nbytes)
+            self._whole[copy] = copy.read_whole()
+            self._ledger.hold((copy, "whole"), copy.nbytes)
+        self.stats.held_whole = [copy.master.name for copy in copies if copy in self._whole]
+
+    def _scan(self, copy: MasterCopy, probe: Probe, stream: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        resident = sum(each.directory_bytes for each in chain(self._scanned, self._whole))
+        resident += sum(each.nbytes for each in self._whole)
+        capacity = self._budget.waiting_bytes(resident, len(self._scanned))
+        scan = CyclicScan(copy, probe, self._budget, capacity, self._ledger, self.stats, self.skips_partitions)
+        return scan.join(stream)
+
+    def _look_up(self, copy: MasterCopy, probe: Probe, stream: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """A master held whole is a cycle of one partition, for which no row has to wait."""
+        size = self._budget.batch(SCRATCH_ROW_BYTES + copy.widest_row)
+        try:
+            for rows in rebatch(stream, size):
+                self._ledger.hold(probe, size.cost(rows))
+                yield probe.join(rows, probe.hashes(rows), self._whole[copy]) if rows.num_rows else rows
+        finally:
+            self._ledger.release(probe)
+
+    def _counted(self, stream: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Pauses before the first row are dropped: nothing waits yet, and they need not have the stream's schema."""
+        started = False
+        for batch in stream:
+            self.stats.rows_in += batch.num_rows
+            if started := started or batch.num_rows > 0:
+                yield batch
+
+    def _count_unmatched(self, rows: pa.RecordBatch) -> int:
+        matched = np.ones(rows.num_rows, np.bool_)
+        for master in self._masters:
+            matched &= is_true(rows.column(master.matched_column))
+        return rows.num_rows - int(np.count_nonzero(matched))

@@ -1,0 +1,58 @@
+"""Looks stream rows up in one partition of a master."""
+
+import numpy as np
+import pyarrow as pa
+
+from meshmart.meshjoin.arrays import is_valid, to_arrow, view
+from meshmart.meshjoin.keys import hash_keys, same_keys
+from meshmart.meshjoin.master_copy import MasterCopy
+from meshmart.meshjoin.order import LATEST, Places
+
+
+class Probe:
+    """The lookup of one stream's rows in one master."""
+
+    def __init__(self, copy: MasterCopy, stream: pa.Schema, at: str | None) -> None:
+        self._copy = copy
+        self._at = None if copy.master.valid_from is None else at
+        self.schema = pa.schema([*stream, *copy.master.added_fields()])
+
+    def hashes(self, rows: pa.RecordBatch) -> np.ndarray:
+        return hash_keys(self._keys(rows), self._copy.seed)
+
+    def places(self, rows: pa.RecordBatch, hashes: np.ndarray) -> Places:
+        if self._at is None:
+            return Places(hashes, None)
+        column = rows.column(self._at)
+        times = view(column, np.int64)
+        return Places(hashes, np.where(is_valid(column), times, LATEST) if column.null_count else times)
+
+    def join(self, rows: pa.RecordBatch, hashes: np.ndarray, partition: pa.RecordBatch) -> pa.RecordBatch:
+        """The rows with the master's columns added. A row that this partition does not match is unmatched."""
+        if partition.num_rows:
+            positions, matched, assumed = self._find(rows, hashes, partition)
+            taken = partition.select(self._copy.taken).take(to_arrow(positions, matched)).columns
+        else:
+            matched = assumed = np.zeros(rows.num_rows, np.bool_)
+            taken = [pa.nulls(rows.num_rows, partition.column(name).type) for name in self._copy.taken]
+        columns = [*rows.columns, *taken, to_arrow(matched), to_arrow(assumed)]
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
+
+    def _find(
+        self, rows: pa.RecordBatch, hashes: np.ndarray, partition: pa.RecordBatch
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        stored = Places.of(partition)
+        positions = stored.last_through(self.places(rows, hashes))
+        if stored.times is None:
+            too_early = np.zeros(rows.num_rows, np.bool_)
+        else:
+            # With no version at or before its time, a row's place is just before its key's first version.
+            too_early = (positions < 0) | (stored.hashes[positions] != hashes)
+            positions += too_early
+        positions %= partition.num_rows  # any row will do for a place off either end: its key will differ
+        candidates = to_arrow(positions)
+        matched = same_keys(self._keys(rows), [partition.column(name).take(candidates) for name in self._copy.key])
+        return positions, matched, matched & too_early
+
+    def _keys(self, rows: pa.RecordBatch) -> list[pa.Array]:
+        return [rows.column(name) for name in self._copy.master.by]

@@ -1,0 +1,356 @@
+"""MESHJOIN gives the rows of a plain SQL join, by a shared cyclic scan inside its budget."""
+
+import random
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from itertools import pairwise, product
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from meshmart.meshjoin import Master, MeshJoin, keys, master_copy, probe
+
+KB, MB = 1 << 10, 1 << 20
+INSTANT = pa.timestamp("us")
+TEXTS = ["", "a", "A", "a ", "a\0", "é", "12345678", "123456789", "12345678901234567", "12345678901234568"]
+VALUES: dict[pa.DataType, list[Any]] = {
+    pa.string(): TEXTS,
+    pa.large_string(): TEXTS,
+    pa.int64(): [0, 1, -1, 2, 3, 2**53, 2**53 + 1, 2**63 - 1, -(2**63)],
+    pa.decimal128(30, 2): [Decimal(cents) / 100 for cents in (0, 1, -1, 100, 2**64, 2**64 + 1)],
+    pa.date32(): [date(1, 1, 1), date(1969, 12, 31), date(1970, 1, 1), date(9999, 12, 31)],
+    INSTANT: [datetime(1969, 1, 1), datetime(2017, 1, 1), datetime(2017, 1, 1, 0, 0, 0, 1)],
+    pa.bool_(): [False, True],
+    pa.float64(): [0.0, 0.1, -0.1, float("inf"), float("nan")],
+}
+
+
+def day(number: int) -> datetime:
+    return datetime(1969, 12, 25) + timedelta(days=number)
+
+
+def products(rows: pa.Table, valid_from: str | None = None, name: str = "product") -> Master:
+    return Master(name, rows.to_reader(1000), ["id"], ["product_id"], {f"{name}_price": "price"}, valid_from)
+
+
+def price_list(count: int) -> pa.Table:
+    ids = np.random.default_rng(0).permutation(count)
+    return pa.table({"id": ids, "price": ids * 10})
+
+
+def sales(ids: Any) -> pa.RecordBatch:
+    return pa.record_batch({"product_id": pa.array(ids, pa.int64())})
+
+
+def rows_of(batches: Iterable[pa.RecordBatch]) -> Counter[str]:
+    """Compared as text, because NaN differs from itself."""
+    return Counter(repr(row) for batch in batches for row in batch.to_pylist())
+
+
+def assert_priced(batches: Iterable[pa.RecordBatch], ids: np.ndarray) -> None:
+    joined = pa.Table.from_batches(list(batches))
+    assert np.array_equal(np.sort(joined["product_id"]), np.sort(ids))
+    assert np.array_equal(joined["product_price"], joined["product_id"].to_numpy() * 10)
+
+
+@pytest.fixture(scope="module")
+def database() -> Iterator[duckdb.DuckDBPyConnection]:
+    with duckdb.connect(config={"threads": 1}) as connection:
+        yield connection
+
+
+def sql_join(database: duckdb.DuckDBPyConnection, stream: pa.Table, master: Master, rows: pa.Table) -> pa.Table:
+    """The slow, plain way: pair each row with every version of its key, and keep the best."""
+    # Tables, because filters pushed into an Arrow scan would compare NaN by Arrow's rules.
+    for name, table in (("stream", stream), ("master", rows)):
+        database.register("given", table)
+        database.execute(f"CREATE OR REPLACE TABLE {name} AS FROM given")
+    same_key = " AND ".join(f"s.{by} = m.{key}" for by, key in zip(master.by, master.key, strict=True))
+    too_early = "coalesce(m.since > s.sold_at, false)" if master.valid_from else "false"
+    taken = "".join(f"m.{column} AS {output}, " for output, column in master.take.items())
+    return database.sql(f"""
+        SELECT s.*, {taken} m.since IS NOT NULL AS {master.matched_column}, {too_early} AS {master.assumed_column}
+        FROM stream s LEFT JOIN master m ON {same_key}
+        QUALIFY row_number() OVER (
+            PARTITION BY s.line ORDER BY CASE WHEN NOT {too_early} THEN m.since END DESC NULLS LAST, m.since
+        ) = 1
+    """).to_arrow_table()
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=120, suppress_health_check=list(HealthCheck))
+@given(
+    shapes=st.lists(
+        st.tuples(
+            st.lists(st.sampled_from(list(VALUES)), min_size=1, max_size=2),
+            st.sampled_from(list(VALUES)),
+            st.sampled_from([None, 1, 3, 12]),
+        ),
+        min_size=1,
+        max_size=3,
+    ),
+    length=st.sampled_from([120, 40, 1, 0]),
+    budget=st.sampled_from([1, 2 * KB, 20 * KB, 64 * MB]),
+    partition_rows=st.none() | st.integers(1, 9),
+    batch_rows=st.none() | st.integers(1, 9),
+    seed=st.integers(0, 2**32),
+)
+def test_equals_a_plain_sql_join(
+    database, tmp_path_factory, shapes, length, budget, partition_rows, batch_rows, seed
+) -> None:
+    chance = random.Random(seed)
+
+    def some(kind: pa.DataType, count: int) -> pa.Array:
+        return pa.array(chance.choices([*VALUES[kind], None], k=count), kind)
+
+    times = pa.array(chance.choices([None, *map(day, range(-1, 16))], k=length), INSTANT)
+    stream = pa.table({"line": pa.array(range(length), pa.int64()), "sold_at": times})
+    masters = []
+    for number, (kinds, payload, versions) in enumerate(shapes):
+        known = chance.choice([0, 0.5, 0.9, 1])
+        found = [
+            (key, day(since))
+            for key in product(*([*VALUES[kind], None] for kind in kinds))
+            if chance.random() < known
+            for since in chance.sample(range(15), chance.randint(1, versions or 1))
+        ]
+        chance.shuffle(found)
+        columns = {f"k{i}": pa.array([key[i] for key, _ in found], kind) for i, kind in enumerate(kinds)}
+        by = [f"m{number}_{name}" for name in columns]
+        since = pa.array([since for _, since in found], INSTANT)
+        rows = pa.table({**columns, "since": since, "payload": some(payload, len(found))})
+        for name, kind in zip(by, kinds, strict=True):
+            stream = stream.append_column(name, some(kind, length))
+        take = chance.choice([{}, {f"v{number}": "payload", f"key{number}": "k0", f"since{number}": "since"}])
+        reader = rows.to_reader(chance.randint(1, 50))
+        masters.append((Master(f"m{number}", reader, list(columns), by, take, versions and "since"), rows))
+    batches = []
+    for batch in stream.to_batches(chance.randint(1, 60)):
+        batches += [batch, batch.slice(0, 0)] if chance.random() < 0.1 else [batch]
+    expected = stream
+    for master, rows in masters:
+        expected = sql_join(database, expected, master, rows)
+
+    with MeshJoin(
+        [master for master, _ in masters],
+        budget=budget,
+        folder=tmp_path_factory.getbasetemp(),
+        at="sold_at",
+        partition_rows=partition_rows,
+        batch_rows=batch_rows,
+    ) as mesh:
+        joined = list(mesh.join(batches))
+        assert all(batch.schema == mesh.output_schema(stream.schema) for batch in joined)
+
+    assert rows_of(joined) == rows_of(expected.to_batches())
+    assert mesh.stats.rows_in == length
+    assert mesh.stats.unmatched == sum(
+        not all(row[master.matched_column] for master, _ in masters) for row in expected.to_pylist()
+    )
+
+
+def test_a_row_takes_the_version_of_its_time_from_a_history_of_many_partitions(tmp_path: Path) -> None:
+    days = np.random.default_rng(0).permutation(5000).tolist()
+    history = pa.table({"id": [7] * 5000, "price": days, "since": [day(number) for number in days]})
+    times = [day(-1), day(0), day(2500) - timedelta(microseconds=1), day(2500), day(9000), None]
+    stream = pa.record_batch({"line": range(6), "product_id": [7] * 6, "sold_at": times})
+
+    with MeshJoin([products(history, "since")], budget=2 * KB, folder=tmp_path, at="sold_at") as mesh:
+        joined = pa.Table.from_batches(mesh.join([stream])).sort_by("line")
+
+    assert joined["product_price"].to_pylist() == [0, 0, 2499, 2500, 4999, 4999]
+    assert joined["_product_assumed"].to_pylist() == [True, False, False, False, False, False]
+
+
+def test_negative_zero_matches_zero(tmp_path: Path) -> None:
+    with MeshJoin([products(pa.table({"id": [0.0, 1.0], "price": [5, 6]}))], budget=MB, folder=tmp_path) as mesh:
+        (joined,) = mesh.join([pa.record_batch({"product_id": [-0.0]})])
+    assert joined["product_price"].to_pylist() == [5]
+
+
+@pytest.mark.parametrize("partition_rows", [1, 2, None])
+def test_keys_with_the_same_hash_are_told_apart(tmp_path: Path, monkeypatch, partition_rows: int | None) -> None:
+    def weak_hash(columns: list[pa.Array], seed: int) -> np.ndarray:
+        """First the master's keys collide with each other, then only with the stream's unknown ones."""
+        return columns[0].to_numpy().astype(np.uint64) % (3 if seed == 0 else 10)
+
+    assert master_copy.hash_keys is probe.hash_keys is keys.hash_keys
+    monkeypatch.setattr(master_copy, "hash_keys", weak_hash)
+    monkeypatch.setattr(probe, "hash_keys", weak_hash)
+    with MeshJoin([products(price_list(10))], budget=MB, folder=tmp_path, partition_rows=partition_rows) as mesh:
+        joined = pa.Table.from_batches(mesh.join([sales(range(20))])).sort_by("product_id")
+    assert joined["product_price"].to_pylist() == [*range(0, 100, 10), *[None] * 10]
+
+
+@pytest.fixture
+def reads(monkeypatch) -> list[int]:
+    """The partitions that are read, in order."""
+    numbers: list[int] = []
+    read = master_copy.MasterCopy.read
+
+    def recording(copy: master_copy.MasterCopy, partition: int) -> pa.RecordBatch:
+        numbers.append(partition)
+        return read(copy, partition)
+
+    monkeypatch.setattr(master_copy.MasterCopy, "read", recording)
+    return numbers
+
+
+def test_the_scan_is_cyclic_and_shared_by_the_waiting_rows(tmp_path: Path, reads: list[int]) -> None:
+    ids = np.random.default_rng(1).integers(0, 2000, 50_000)
+    reads_at_arrival = []
+
+    def stream() -> Iterator[pa.RecordBatch]:
+        for start in range(0, len(ids), 100):
+            reads_at_arrival.append(len(reads))
+            yield sales(ids[start : start + 100])
+
+    with MeshJoin([products(price_list(2000))], budget=100 * KB, folder=tmp_path, partition_rows=125) as mesh:
+        assert_priced(mesh.join(stream()), ids)
+
+    assert all(after == (before + 1) % 16 for before, after in pairwise(reads))
+    assert 3 * 16 < len(reads) == mesh.stats.partitions_read < len(ids) / 100
+    # Rows join the scan wherever it stands; they do not wait for a cycle to begin.
+    assert len({count % 16 for count in reads_at_arrival}) > 4
+
+
+def test_partitions_that_no_row_needs_are_skipped(tmp_path: Path) -> None:
+    ids = np.array([5, 5, 900, 1500])
+    with MeshJoin([products(price_list(2000))], budget=MB, folder=tmp_path, partition_rows=20) as mesh:
+        assert_priced(mesh.join([sales(ids)]), ids)
+        assert mesh.stats.partitions_read <= 3
+        assert mesh.stats.partitions_skipped > 30
+
+        mesh.skips_partitions = False
+        assert_priced(mesh.join([sales(ids)]), ids)
+        assert mesh.stats.partitions_read > 30
+
+
+def test_only_a_master_that_fits_is_held_whole(tmp_path: Path) -> None:
+    masters = [products(price_list(20_000)), products(price_list(100), name="small")]
+    with MeshJoin(masters, budget=200 * KB, folder=tmp_path) as mesh:
+        assert_priced(mesh.join([sales(range(500))]), np.arange(500))
+    assert mesh.stats.held_whole == ["small"]
+    assert mesh.stats.unmatched == 400
+
+
+@pytest.mark.parametrize("budget", [MB, 2 * MB])
+@pytest.mark.parametrize("distinct", [1, 40_000])
+def test_memory_keeps_to_the_budget(tmp_path: Path, budget: int, distinct: int) -> None:
+    rows = price_list(40_000)
+    rows = rows.append_column("name", pa.array(["x" * (number % 100) for number in range(40_000)]))
+    masters = [
+        Master("named", rows.to_reader(), ["id"], ["product_id"], {"name": "name"}),
+        products(rows),
+        products(price_list(1000), name="small"),
+    ]
+    stream = sales(np.random.default_rng(2).integers(0, distinct, 100_000))
+    before = pa.total_allocated_bytes()
+
+    with MeshJoin(masters, budget=budget, folder=tmp_path) as mesh:
+        seen = [(batch.num_rows, pa.total_allocated_bytes() - before) for batch in mesh.join([stream])]
+
+    assert sum(count for count, _ in seen) == 100_000
+    assert budget / 2 < mesh.stats.peak_bytes <= budget
+    assert max(allocated for _, allocated in seen) <= mesh.stats.peak_bytes
+
+
+def test_a_tiny_budget_still_shares_each_read_among_many_rows(tmp_path: Path) -> None:
+    ids = np.random.default_rng(3).integers(0, 50, 10_000)
+    masters = [products(price_list(100)), products(price_list(50), name="other")]
+    with MeshJoin(masters, budget=2 * KB, folder=tmp_path) as mesh:
+        assert_priced(mesh.join([sales(ids)]), ids)
+    assert mesh.stats.held_whole == []
+    assert mesh.stats.partitions_read < 200
+
+
+@pytest.mark.parametrize("partition_rows", [10, None])
+def test_a_pause_drains_every_master(tmp_path: Path, partition_rows: int | None) -> None:
+    joined: list[pa.RecordBatch] = []
+
+    def stream() -> Iterator[pa.RecordBatch]:
+        for sent in (3, 6):
+            yield sales([1, 50, 999])
+            yield sales([])
+            assert sum(batch.num_rows for batch in joined) == sent
+
+    masters = [products(price_list(100)), products(price_list(60), name="other")]
+    with MeshJoin(masters, budget=MB, folder=tmp_path, partition_rows=partition_rows) as mesh:
+        for batch in mesh.join(stream()):
+            joined.append(batch)
+    assert mesh.stats.rows_in == 6
+
+
+def test_an_abandoned_join_leaves_no_rows_for_the_next(tmp_path: Path) -> None:
+    with MeshJoin([products(price_list(1000))], budget=2 * KB, folder=tmp_path) as mesh:
+        next(mesh.join([sales(range(1000))]))
+        assert_priced(mesh.join([sales([4, 2])]), np.array([4, 2]))
+
+
+def test_the_copies_are_removed_on_exit(tmp_path: Path) -> None:
+    with MeshJoin([products(price_list(5000))], budget=2 * KB, folder=tmp_path) as mesh:
+        assert len(list(tmp_path.rglob("*.arrows"))) == 1
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(ValueError, match="closed"):
+        list(mesh.join([sales([1])]))
+
+
+@pytest.mark.parametrize("partition_rows", [1, None])
+def test_a_duplicate_key_is_refused(tmp_path: Path, partition_rows: int | None) -> None:
+    rows = pa.concat_tables([price_list(1500), pa.table({"id": [77], "price": [0]})])
+    with pytest.raises(ValueError, match="Master product: duplicate key id = 77"):
+        MeshJoin([products(rows)], budget=2 * KB, folder=tmp_path, partition_rows=partition_rows)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("since", "at", "message"),
+    [
+        ([day(1), day(1)], "sold_at", "duplicate key id = 1 with the same since"),
+        ([day(1), None], "sold_at", "a version has no since"),
+        ([day(1), day(2)], None, "needs `at`"),
+        ([date(2017, 1, 1), date(2017, 1, 2)], "sold_at", "since must be timestamp"),
+    ],
+)
+def test_versions_without_an_order_are_refused(tmp_path: Path, since: list[Any], at: str | None, message: str) -> None:
+    rows = pa.table({"id": [1, 1], "price": [5, 6], "since": since})
+    with pytest.raises(ValueError, match=message):
+        MeshJoin([products(rows, "since")], budget=MB, folder=tmp_path, at=at)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"sku": [1]}, "the stream has no column product_id"),
+        ({"product_id": ["1"]}, "id is int64, but the stream's product_id is string"),
+        ({"product_id": [1], "product_price": [1]}, "more than one column named product_price"),
+    ],
+)
+def test_a_stream_that_does_not_fit_is_refused(tmp_path: Path, columns: dict[str, Any], message: str) -> None:
+    mesh = MeshJoin([products(price_list(3))], budget=MB, folder=tmp_path)
+    with mesh, pytest.raises(ValueError, match=message):
+        list(mesh.join([pa.record_batch(columns)]))
+
+
+def test_a_join_does_not_import_pandas(tmp_path: Path) -> None:
+    script = """
+import pathlib, sys
+import pyarrow as pa, pyarrow.csv
+from meshmart.meshjoin import Master, MeshJoin
+
+rows = pa.csv.read_csv(pa.BufferReader(b"id\\na\\nb\\n"))
+master = Master("m", rows.to_reader(), ["id"], ["id"], {"found": "id"})
+with MeshJoin([master], budget=1, folder=pathlib.Path(sys.argv[1])) as mesh:
+    assert list(mesh.join(rows.to_batches()))
+assert "pandas" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script, str(tmp_path)], check=True)
