@@ -2,9 +2,11 @@
 
 import re
 from contextlib import suppress
-from datetime import date, time
+from datetime import date, datetime, time, timedelta
 
 CANONICAL = r"^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?([-+]\d\d:\d\d)?)?$"
+SERIAL = r"^[3-6]\d{4}([.,]\d+)?$"
+"""A spreadsheet's count of days, from 1982 to 2091. It shows when a date cell loses its format."""
 
 _ORDERS = ("day-first", "month-first", "year-first")
 # Not the calendar module's names, which follow the machine's locale.
@@ -35,6 +37,11 @@ def readings(value: str) -> dict[str, str]:
                 parsed = date(century + int(year), _MONTH_NUMBERS.get(month) or int(month), int(day))
                 found[order] = f"{parsed}{_clock(moment)}"
     return found
+
+
+def from_serial(value: str) -> str:
+    moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(value.replace(",", ".")) * 86_400))
+    return str(moment).removesuffix(" 00:00:00")
 
 
 def _parts(text: str) -> dict[str, tuple[str, ...]]:

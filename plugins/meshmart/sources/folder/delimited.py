@@ -48,14 +48,19 @@ class DelimitedReader(Reader):
         self._width = len(header)
         self._named_width = extent(header)
 
+        # Typed files put a blank after each separator. It belongs to no value.
+        self._padded = self._named_width > 1 and all(cell.startswith(" ") for cell in header[1 : self._named_width])
+
         sep = re.escape(self._separator)
+        gap = sep + " *+" * self._padded
         bare = rf'(?:[^"{sep}\r\n][^{sep}\r\n]*)?'
         field = rf'(?>"(?:[^"]++|"")*+" *|{bare})'
-        named_fields = rf"{field}(?:{sep}{field}){{{max(self._named_width - 1, 0)}}}"
-        unnamed_fields = rf"(?:{sep}{field}){{0,{self._width - self._named_width}}}"
+        named_fields = rf"{field}(?:{gap}{field}){{{max(self._named_width - 1, 0)}}}"
+        unnamed_fields = rf"(?:{gap}{field}){{0,{self._width - self._named_width}}}"
         self._row = re.compile(rf'({named_fields}){unnamed_fields}(?:{sep}(?:""| *))*{_END}')
         self._empty_row = re.compile(rf'[ \t\x1a]*+(?:"")?(?:{sep} *+(?:"")?)*{_END}')
-        self._any_row = re.compile(rf"{field}(?:{sep}{field})*{_END}")
+        self._any_row = re.compile(rf"{field}(?:{gap}{field})*{_END}")
+        self._field_and_gap = re.compile(rf"({field}(?:{sep}|\Z)) *")
         one_line_field = rf'(?:"(?:[^"\r\n]|"")*"|{bare})'
         self._well_quoted = rf"\A(?:{one_line_field}[{sep}\r\n])*{one_line_field}\z"
 
@@ -66,7 +71,7 @@ class DelimitedReader(Reader):
                 text.readline()
             rest = ""
             while block := rest + (fresh := text.read(BLOCK_CHARACTERS) + text.readline()):
-                if table := self._split_whole(block):
+                if not self._padded and (table := self._split_whole(block)):
                     lines = pa.arange(line, line + len(table))
                     problems, line, rest = pa.nulls(len(table), pa.string()), line + len(table), ""
                 else:
@@ -123,7 +128,7 @@ class DelimitedReader(Reader):
             if not (match := self._empty_row.match(block, position)):
                 lines.append(line)
                 if (match := self._row.match(block, position)) and not self._swallows_rows(match[1]):
-                    rows.append(match[1])
+                    rows.append(self._field_and_gap.sub(r"\1", match[1]) if self._padded else match[1])
                     problems.append(None)
                     line += _line_ends(match[1])
                 else:

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meshmart.column_types import DATE, INTEGER, MAX_PRECISION, TEXT, TIMESTAMP, ColumnType
+from meshmart.column_types import DATE, INTEGER, MAX_PRECISION, TEXT, TIMESTAMP, Columns, ColumnType
 from meshmart.declarations.file_format import FileFormat
 from meshmart.sources.folder import dates, numbers
 from meshmart.sources.folder.reader import Chunk
@@ -18,7 +19,16 @@ _HOPELESS = 20_000
 """With this many unreadable values, and most of them so, a column is text and is not studied further."""
 
 
-class Survey:
+def infer_types(chunks: Iterable[Chunk], names: Sequence[str], file: FileFormat) -> Columns:
+    surveys = {name: _Survey(name, file) for name in names}
+    for chunk in chunks:
+        for survey in surveys.values():
+            survey.add(chunk)
+    marks = {mark for survey in surveys.values() if survey.type().is_number for mark in survey.marks}
+    return {name: survey.type(marks) for name, survey in surveys.items()}
+
+
+class _Survey:
     """What the values of one column have been so far."""
 
     def __init__(self, name: str, file: FileFormat) -> None:
@@ -29,7 +39,8 @@ class Survey:
         self._whole_digits = 0
         self._scale = 0
         self._scale_by_mark = dict.fromkeys(".,", 0)
-        self._marks: set[str] = set()
+        self.marks: set[str] = set()
+        """The decimal marks that its values prove."""
         self._has_leading_zeros = False
         self._has_times = False
 
@@ -45,14 +56,14 @@ class Survey:
             if value not in NULL_SPELLINGS:
                 self._counts[self._study(value)] += count
 
-    def type(self) -> ColumnType:
+    def type(self, marks_in_file: Collection[str] = ()) -> ColumnType:
         total = self._counts.total()
         enough = max(1, total - (0 if self._is_identifier else int(total * UNREADABLE_SHARE)))
         if self._counts["date"] >= enough:
             return TIMESTAMP if self._has_times else DATE
         if self._counts["number"] < enough or self._has_leading_zeros:
             return TEXT
-        marks = self._file.decimal or self._marks or ".,"
+        marks = self._file.decimal or self.marks or marks_in_file or ".,"
         scale = max(self._scale, *(self._scale_by_mark[mark] for mark in marks))
         if not scale:
             return INTEGER if self._whole_digits <= 18 else TEXT
@@ -71,7 +82,7 @@ class Survey:
             self._whole_digits = max(self._whole_digits, whole_digits)
             if (scale := pc.max(from_point).as_py() - 1) > 0:
                 self._scale = max(self._scale, scale)
-                self._marks.add(".")
+                self.marks.add(".")
         values = values.filter(pc.invert(is_number))
         is_date = pc.match_substring_regex(values, dates.CANONICAL)
         if found := values.filter(is_date):
@@ -86,7 +97,7 @@ class Survey:
         # A plus sign before digits alone is a telephone number's.
         if not self._is_identifier and not re.fullmatch(r"\+[\d ]{8,}", value) and (found := numbers.readings(value)):
             if len(found) == 1:
-                self._marks.update(found)
+                self.marks.update(found)
             for mark, text in found.items():
                 whole, _, fraction = text.lstrip("-").partition(".")
                 self._whole_digits = max(self._whole_digits, len(whole))

@@ -13,7 +13,8 @@ _DRESSED = re.compile(
     rf"(?P<exponent>[eE][-+]?\d{{1,3}})?(?P<after>-?) ?{_CURRENCY}?",
     re.ASCII,
 )
-_LOOKALIKES = str.maketrans("\u2212\u2013\u2019\u00a0\u202f\u2009", "--'   ")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_LOOKALIKES = str.maketrans("\u2212\u2013\u2019\u00a0\u202f\u2009", "--'   ") | _FULL_WIDTH
 # Groups of two are South Asian: 12,34,567.
 _DIGITS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}([{group}' ])(?:(?:\d{{3}}\2)*|(?:\d\d\2)*)\d{{3}})(?:[{mark}](\d*))?")

@@ -51,6 +51,10 @@ class Respeller:
             values = replace(values, pc.is_valid(values), _truth)
         if name in chunk.typed:
             values = pc.coalesce(chunk.typed[name], values)
+        if type.kind == "integer" and pc.any(pc.match_substring(values, ".")).as_py():
+            values = pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1")
+        if type.is_time:
+            values = replace(values, pc.match_substring_regex(values, dates.SERIAL), dates.from_serial)
         if type.kind == "date" and pc.any(pc.match_substring(values, ":")).as_py():
             # Spreadsheets and data frames give every date a time.
             values = pc.replace_substring_regex(values, r"^(\d{4}-\d\d-\d\d) 00:00:00(\.0+)?$", r"\1")

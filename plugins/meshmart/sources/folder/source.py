@@ -16,7 +16,7 @@ from meshmart.errors import SourceError
 from meshmart.sources.base import LINE, PROBLEM, Layout, SourceColumn
 from meshmart.sources.folder.delimited import DelimitedReader
 from meshmart.sources.folder.exports import Export, find_exports, stem_and_format
-from meshmart.sources.folder.inference import Survey
+from meshmart.sources.folder.inference import infer_types
 from meshmart.sources.folder.json_lines import JsonLinesReader
 from meshmart.sources.folder.parquet import ParquetReader
 from meshmart.sources.folder.reader import Reader
@@ -57,14 +57,11 @@ class FolderSource:
             if not reader:
                 return Layout(())
             types = {name: reader.column_type(name) for name in reader.positions}
-            surveys = {name: Survey(name, file) for name in types if types[name] == TEXT}
-            for chunk in reader.chunks(list(surveys)) if surveys else ():
-                for survey in surveys.values():
-                    survey.add(chunk)
-            for name, survey in surveys.items():
-                # Where a schema calls digits text, they are an id.
-                if not (reader.has_schema and survey.type().is_number):
-                    types[name] = survey.type()
+            if texts := [name for name in types if types[name] == TEXT]:
+                for name, found in infer_types(reader.chunks(texts), texts, file).items():
+                    # Where a schema calls digits text, they are an id.
+                    if not (reader.has_schema and found.is_number):
+                        types[name] = found
             return Layout(tuple(SourceColumn(name, type) for name, type in types.items()))
 
     def read(self, export: Export, file: FileFormat, columns: Mapping[str, ColumnType]) -> Iterator[pa.RecordBatch]:
