@@ -18,7 +18,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from meshmart.meshjoin import Master, MeshJoin, keys, master_copy, probe
+from meshmart.meshjoin import Master, MeshJoin, master_copy, probe
 
 KB, MB = 1 << 10, 1 << 20
 INSTANT = pa.timestamp("us")
@@ -50,6 +50,11 @@ def price_list(count: int) -> pa.Table:
 
 def sales(ids: Any) -> pa.RecordBatch:
     return pa.record_batch({"product_id": pa.array(ids, pa.int64())})
+
+
+def arrow_bytes() -> int:
+    pools = {pool.backend_name: pool for pool in (pa.default_memory_pool(), pa.system_memory_pool())}
+    return sum(pool.bytes_allocated() for pool in pools.values())
 
 
 def rows_of(batches: Iterable[pa.RecordBatch]) -> Counter[str]:
@@ -105,7 +110,14 @@ def sql_join(database: duckdb.DuckDBPyConnection, stream: pa.Table, master: Mast
     seed=st.integers(0, 2**32),
 )
 def test_equals_a_plain_sql_join(
-    database, tmp_path_factory, shapes, length, budget, partition_rows, batch_rows, seed
+    database: duckdb.DuckDBPyConnection,
+    tmp_path_factory: pytest.TempPathFactory,
+    shapes: list[tuple[list[pa.DataType], pa.DataType, int | None]],
+    length: int,
+    budget: int,
+    partition_rows: int | None,
+    batch_rows: int | None,
+    seed: int,
 ) -> None:
     chance = random.Random(seed)
 
@@ -132,7 +144,7 @@ def test_equals_a_plain_sql_join(
             stream = stream.append_column(name, some(kind, length))
         take = chance.choice([{}, {f"v{number}": "payload", f"key{number}": "k0", f"since{number}": "since"}])
         reader = rows.to_reader(chance.randint(1, 50))
-        masters.append((Master(f"m{number}", reader, list(columns), by, take, versions and "since"), rows))
+        masters.append((Master(f"m{number}", reader, list(columns), by, take, "since" if versions else None), rows))
     batches = []
     for batch in stream.to_batches(chance.randint(1, 60)):
         batches += [batch, batch.slice(0, 0)] if chance.random() < 0.1 else [batch]
@@ -178,12 +190,13 @@ def test_negative_zero_matches_zero(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize("partition_rows", [1, 2, None])
-def test_keys_with_the_same_hash_are_told_apart(tmp_path: Path, monkeypatch, partition_rows: int | None) -> None:
+def test_keys_with_the_same_hash_are_told_apart(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, partition_rows: int | None
+) -> None:
     def weak_hash(columns: list[pa.Array], seed: int) -> np.ndarray:
         """First the master's keys collide with each other, then only with the stream's unknown ones."""
         return columns[0].to_numpy().astype(np.uint64) % (3 if seed == 0 else 10)
 
-    assert master_copy.hash_keys is probe.hash_keys is keys.hash_keys
     monkeypatch.setattr(master_copy, "hash_keys", weak_hash)
     monkeypatch.setattr(probe, "hash_keys", weak_hash)
     with MeshJoin([products(price_list(10))], budget=MB, folder=tmp_path, partition_rows=partition_rows) as mesh:
@@ -192,7 +205,7 @@ def test_keys_with_the_same_hash_are_told_apart(tmp_path: Path, monkeypatch, par
 
 
 @pytest.fixture
-def reads(monkeypatch) -> list[int]:
+def reads(monkeypatch: pytest.MonkeyPatch) -> list[int]:
     """The partitions that are read, in order."""
     numbers: list[int] = []
     read = master_copy.MasterCopy.read
@@ -254,10 +267,10 @@ def test_memory_keeps_to_the_budget(tmp_path: Path, budget: int, distinct: int) 
         products(price_list(1000), name="small"),
     ]
     stream = sales(np.random.default_rng(2).integers(0, distinct, 100_000))
-    before = pa.total_allocated_bytes()
+    before = arrow_bytes()
 
     with MeshJoin(masters, budget=budget, folder=tmp_path) as mesh:
-        seen = [(batch.num_rows, pa.total_allocated_bytes() - before) for batch in mesh.join([stream])]
+        seen = [(batch.num_rows, arrow_bytes() - before) for batch in mesh.join([stream])]
 
     assert sum(count for count, _ in seen) == 100_000
     assert budget / 2 < mesh.stats.peak_bytes <= budget

@@ -1,7 +1,15 @@
 """Moves between Arrow and NumPy by buffer: pyarrow's own converters import pandas and cost more for each call."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+
+# Arrow's default allocator keeps freed pages to itself. NumPy's lets both libraries reuse the same ones.
+POOL = pa.system_memory_pool()
+_TRUSTED_POSITIONS = pc.TakeOptions(boundscheck=False)
+_ARROW_TYPES = {np.dtype(kind): pa.from_numpy_dtype(kind) for kind in (np.bool_, np.int64, np.uint64)}
 
 
 def view(array: pa.Array, dtype: type | str, per_row: int = 1) -> np.ndarray:
@@ -30,18 +38,29 @@ def text_offsets(array: pa.Array) -> np.ndarray:
     return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
 
 
-def widest_row(batch: pa.RecordBatch) -> int:
-    """An upper bound on the bytes of any one row."""
-    return sum(
-        int(np.diff(text_offsets(column)).max()) + 9 if is_text(column.type) else column.nbytes // len(column) + 1
-        for column in batch.columns
-    )
+def row_bytes(batch: pa.RecordBatch) -> np.ndarray:
+    """The size of each row, with a byte for each column's validity bit."""
+    sizes = np.zeros(batch.num_rows, np.int64)
+    fixed = batch.num_columns
+    for column in batch.columns:
+        if is_text(column.type):
+            offsets = text_offsets(column)
+            sizes += offsets[1:] - offsets[:-1]
+            fixed += offsets.itemsize
+        else:
+            fixed += column.nbytes // len(column)
+    return sizes + fixed
+
+
+def take(rows: pa.RecordBatch | pa.Array, positions: np.ndarray, valid: np.ndarray | None = None) -> Any:
+    """The rows at these positions, which must exist, and NULL where `valid` is false."""
+    return pc.call_function("take", [rows, to_arrow(positions, valid)], _TRUSTED_POSITIONS, POOL)
 
 
 def to_arrow(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
     data = _packed(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
     validity = None if valid is None else _packed(valid)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+    return pa.Array.from_buffers(_ARROW_TYPES[values.dtype], len(values), [validity, data])
 
 
 def _packed(flags: np.ndarray) -> pa.Buffer:

@@ -1,9 +1,13 @@
 """Cuts and gathers record batches to a size."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
+
+from meshmart.meshjoin.arrays import POOL, row_bytes
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,7 @@ class Size:
     min_rows: int
     copies: int = 1
     row_overhead: int = 0
+    enough_rows: float = math.inf  # with this many, gathering more is not worth the copy
 
     @classmethod
     def exactly(cls, rows: int) -> "Size":
@@ -25,7 +30,7 @@ class Size:
 
 def gather(pieces: list[pa.RecordBatch]) -> pa.RecordBatch:
     """Join the pieces and empty the list, so that they can be freed."""
-    batch = pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
+    batch = pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces, POOL)
     pieces.clear()
     return batch
 
@@ -47,12 +52,23 @@ def rebatch(batches: Iterable[pa.RecordBatch], size: Size) -> Iterator[pa.Record
                 pieces.append(batch.slice(0, count))
                 rows, spent = rows + count, spent + cost
                 batch = batch.slice(count)
-            if batch.num_rows or (spent >= size.limit and rows >= size.min_rows):
+            if batch.num_rows or rows >= size.enough_rows or (spent >= size.limit and rows >= size.min_rows):
                 yield gather(pieces)
                 rows = spent = 0
         del batch  # even an empty slice keeps its buffers alive while the next batch is made
     if pieces:
         yield gather(pieces)
+
+
+def cut(batch: pa.RecordBatch, size: Size) -> Iterator[pa.RecordBatch]:
+    """Like `rebatch` for one batch, and faster when it makes many small slices."""
+    spent = np.zeros(batch.num_rows + 1, np.int64)
+    np.cumsum(row_bytes(batch) * size.copies + size.row_overhead, out=spent[1:])
+    start = 0
+    while start < batch.num_rows:
+        end = max(int(spent.searchsorted(spent[start] + size.limit, "right")) - 1, start + size.min_rows)
+        yield batch.slice(start, end - start)
+        start = end
 
 
 def _fit(batch: pa.RecordBatch, size: Size, room: int, wanted: int) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """How the memory budget is divided."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from meshmart.meshjoin.batching import Size
 
@@ -12,6 +12,7 @@ MIN_WAITING_BATCHES = 8
 # A larger partition falls out of the processor's cache and is skipped less often; a larger batch gains nothing.
 MAX_PARTITION_BYTES = 1 << 20
 MAX_BATCH_BYTES = 8 << 20
+ENOUGH_OUTPUT_ROWS = 2048
 # An Arrow string array ends at 2 GiB.
 MAX_ARRAY_BYTES = 1 << 30
 
@@ -70,6 +71,9 @@ class Budget:
         if self.batch_rows:
             return Size(0, self.batch_rows, copies=2, row_overhead=row_overhead)
         return Size(self.batch_bytes, MIN_BATCH_ROWS, copies=2, row_overhead=row_overhead)
+
+    def output(self) -> Size:
+        return replace(self.batch(row_overhead=0), enough_rows=ENOUGH_OUTPUT_ROWS)
 
     @property
     def _batches_in_flight(self) -> int:

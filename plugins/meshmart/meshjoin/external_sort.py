@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from meshmart.meshjoin.arrays import to_arrow
-from meshmart.meshjoin.batching import Size, gather, rebatch
+from meshmart.meshjoin.arrays import POOL, take
+from meshmart.meshjoin.batching import Size, cut, gather, rebatch
 from meshmart.meshjoin.budget import MIN_BATCH_ROWS, SORT_ROW_BYTES
 from meshmart.meshjoin.order import Places
 from meshmart.meshjoin.stats import Ledger
@@ -44,17 +44,21 @@ class ExternalSort:
         path = next(self._paths)
         with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, self._schema) as writer:
             for batch in batches:
-                for block in rebatch([batch], self._block):
+                for block in cut(batch, self._block):
                     writer.write_batch(block)
         return path
 
     def _merge(self, paths: Iterable[Path]) -> Iterator[pa.RecordBatch]:
         runs = [_Run(path) for path in paths]
         while runs := [run for run in runs if run.refill()]:
-            self._ledger.hold(self, sum(self._block.cost(block) for run in runs for block, _ in run.blocks))
+            read = sum(run.nbytes for run in runs)
             # No row still on disk comes before the end of what its run has in memory.
             bound = min(run.last_place() for run in runs)
-            yield _sorted(gather([piece for run in runs for piece in run.pop_through(bound)]))
+            rows = gather([piece for run in runs for piece in run.pop_through(bound)])
+            self._ledger.hold(self, read + self._run.cost(rows))
+            rows = _sorted(rows)
+            yield rows
+            del rows
 
 
 class _Run:
@@ -64,6 +68,10 @@ class _Run:
         self._unread = _read_once(path)
         self.blocks: deque[tuple[pa.RecordBatch, Places]] = deque()
         self._used = 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(block.get_total_buffer_size() for block, _ in self.blocks)
 
     def refill(self) -> bool:
         while len(self.blocks) < 2 and (block := next(self._unread, None)) is not None:
@@ -87,10 +95,10 @@ class _Run:
 
 
 def _read_once(path: Path) -> Iterator[pa.RecordBatch]:
-    with pa.OSFile(str(path)) as file:
+    with pa.OSFile(str(path), memory_pool=POOL) as file:
         yield from pa.ipc.open_stream(file)
     path.unlink()
 
 
 def _sorted(rows: pa.RecordBatch) -> pa.RecordBatch:
-    return rows.take(to_arrow(Places.of(rows).sorting()))
+    return take(rows, Places.of(rows).sorting())

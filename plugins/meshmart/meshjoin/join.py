@@ -98,7 +98,7 @@ class MeshJoin:
             probe = Probe(copy, schema, self._at)
             batches = self._look_up(copy, probe, batches) if copy in self._whole else self._scan(copy, probe, batches)
             schema = probe.schema
-        size = self._budget.batch(row_overhead=0)
+        size = self._budget.output()
         try:
             for rows in rebatch(batches, size):
                 if rows.num_rows:

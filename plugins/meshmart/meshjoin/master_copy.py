@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from meshmart.meshjoin.arrays import is_valid, to_arrow, widest_row
+from meshmart.meshjoin.arrays import POOL, is_valid, row_bytes, take, to_arrow
 from meshmart.meshjoin.batching import Size, gather, rebatch
 from meshmart.meshjoin.budget import MIN_BATCH_ROWS, SCRATCH_ROW_BYTES, Budget
 from meshmart.meshjoin.external_sort import ExternalSort
@@ -44,7 +44,7 @@ class MasterCopy:
             old = _read_all(self._path, self._offsets, self.schema)
             self.seed += 1
             collided = self._write(rows.drop_columns(HASH) for rows in old)
-        self._file = pa.OSFile(str(self._path))
+        self._file = pa.OSFile(str(self._path), memory_pool=POOL)
 
     @property
     def partitions(self) -> int:
@@ -86,16 +86,15 @@ class MasterCopy:
     def _usable_rows(self) -> Iterator[pa.RecordBatch]:
         """The needed columns of the rows that can match: those with no NULL in the key."""
         size = Size(self._budget.partition_bytes, MIN_BATCH_ROWS, row_overhead=SCRATCH_ROW_BYTES)
-        for batch in self.master.rows:
-            # The reader's batches may be of any size, and filtering and hashing take memory in proportion.
-            for rows in rebatch([batch.select(self._sources)], size):
-                keys = [rows.column(int(name)) for name in self.key]
-                if any(key.null_count for key in keys):
-                    rows = rows.filter(to_arrow(np.logical_and.reduce([is_valid(key) for key in keys])))
-                if self.master.valid_from is not None and rows.columns[-1].null_count:
-                    raise self.master.mistake(f"a version has no {self.master.valid_from}")
-                if rows.num_rows:
-                    yield rows
+        # The reader's batches may be of any size, and filtering and hashing take memory in proportion.
+        for rows in rebatch((batch.select(self._sources) for batch in self.master.rows), size):
+            keys = [rows.column(int(name)) for name in self.key]
+            if any(key.null_count for key in keys):
+                rows = take(rows, np.flatnonzero(np.logical_and.reduce([is_valid(key) for key in keys])))
+            if self.master.valid_from is not None and rows.columns[-1].null_count:
+                raise self.master.mistake(f"a version has no {self.master.valid_from}")
+            if rows.num_rows:
+                yield rows
 
     def _hashed(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         hashes = hash_keys([rows.column(int(name)) for name in self.key], self.seed)
@@ -119,10 +118,10 @@ class MasterCopy:
                 if self.master.valid_from is not None:
                     # A row from before a key's first version must still be sent to that version's partition.
                     self._first_times.append(first_time if continues_key else EARLIEST)
-                self._offsets.append(self._offsets[-1] + file.write(rows.serialize()))
+                self._offsets.append(self._offsets[-1] + file.write(rows.serialize(POOL)))
                 self.rows += rows.num_rows
-                self.widest_row = max(self.widest_row, widest_row(rows))
-                last_row = rows.take(to_arrow(np.array([rows.num_rows - 1])))
+                self.widest_row = max(self.widest_row, int(row_bytes(rows).max()))
+                last_row = take(rows, np.array([rows.num_rows - 1]))
                 self._ledger.hold(self, self.directory_bytes + 2 * self.partition_bytes(self.partitions - 1))
         self._ledger.hold(self, self.directory_bytes)
         return collided
@@ -134,7 +133,7 @@ class MasterCopy:
         if not len(pairs):
             return False
         keys = rows.select(self.key)
-        same = same_keys(keys.take(to_arrow(pairs)).columns, keys.take(to_arrow(pairs + 1)).columns)
+        same = same_keys(take(keys, pairs).columns, take(keys, pairs + 1).columns)
         duplicated = same if places.times is None else same & (places.times[pairs] == places.times[pairs + 1])
         if duplicated.any():
             row = int(pairs[duplicated.argmax()])

@@ -29,11 +29,7 @@ class Places(NamedTuple):
 
     def sorting(self) -> np.ndarray:
         """The row numbers in order."""
-        # NumPy sorts values several times faster than it sorts positions, so the position rides in the low bits.
-        low_bits = np.uint64((1 << len(self.hashes).bit_length()) - 1)
-        packed = self.hashes & ~low_bits
-        packed |= np.arange(len(packed), dtype=np.uint64)
-        packed.sort()
+        packed, low_bits = self._sorted_by_high_bits()
         tied = np.zeros(len(packed) + 1, np.bool_)
         tied[1:-1] = (packed[1:] ^ packed[:-1]) <= low_bits
         packed &= low_bits
@@ -43,6 +39,15 @@ class Places(NamedTuple):
         keys = (self.hashes[rows],) if self.times is None else (self.times[rows], self.hashes[rows])
         order[unsettled] = rows[np.lexsort(keys)]
         return order
+
+    def rough_sorting(self) -> np.ndarray:
+        """The row numbers in the order of their hashes' high bits."""
+        packed, low_bits = self._sorted_by_high_bits()
+        packed &= low_bits
+        return packed.view(np.int64)
+
+    def take(self, rows: np.ndarray) -> "Places":
+        return Places(self.hashes[rows], None if self.times is None else self.times[rows])
 
     def count_through(self, place: tuple[int, int]) -> int:
         """How many of these sorted rows stand at or before one place."""
@@ -68,3 +73,11 @@ class Places(NamedTuple):
             ends[rows] = low
         ends -= 1
         return ends
+
+    def _sorted_by_high_bits(self) -> tuple[np.ndarray, np.uint64]:
+        """NumPy sorts values several times faster than it sorts positions, so the row number rides in the low bits."""
+        low_bits = np.uint64((1 << len(self.hashes).bit_length()) - 1)
+        packed = self.hashes & ~low_bits
+        packed |= np.arange(len(packed), dtype=np.uint64)
+        packed.sort()
+        return packed, low_bits

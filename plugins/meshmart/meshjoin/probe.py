@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from meshmart.meshjoin.arrays import is_valid, to_arrow, view
+from meshmart.meshjoin.arrays import is_valid, take, to_arrow, view
 from meshmart.meshjoin.keys import hash_keys, same_keys
 from meshmart.meshjoin.master_copy import MasterCopy
 from meshmart.meshjoin.order import LATEST, Places
@@ -31,7 +31,7 @@ class Probe:
         """The rows with the master's columns added. A row that this partition does not match is unmatched."""
         if partition.num_rows:
             positions, matched, assumed = self._find(rows, hashes, partition)
-            taken = partition.select(self._copy.taken).take(to_arrow(positions, matched)).columns
+            taken = take(partition.select(self._copy.taken), positions, None if matched.all() else matched).columns
         else:
             matched = assumed = np.zeros(rows.num_rows, np.bool_)
             taken = [pa.nulls(rows.num_rows, partition.column(name).type) for name in self._copy.taken]
@@ -49,9 +49,9 @@ class Probe:
             # With no version at or before its time, a row's place is just before its key's first version.
             too_early = (positions < 0) | (stored.hashes[positions] != hashes)
             positions += too_early
-        positions %= partition.num_rows  # any row will do for a place off either end: its key will differ
-        candidates = to_arrow(positions)
-        matched = same_keys(self._keys(rows), [partition.column(name).take(candidates) for name in self._copy.key])
+        # Any row will do for a place off either end: its key will differ.
+        positions = np.minimum(np.maximum(positions, 0), partition.num_rows - 1)
+        matched = same_keys(self._keys(rows), [take(partition.column(name), positions) for name in self._copy.key])
         return positions, matched, matched & too_early
 
     def _keys(self, rows: pa.RecordBatch) -> list[pa.Array]:

@@ -22,7 +22,7 @@ class CyclicScan:
         self._copy, self._probe, self._budget, self._ledger, self._stats = copy, probe, budget, ledger, stats
         self._capacity = capacity
         self._skips = skips
-        self._waiting = WaitingRows(copy.partitions)
+        self._waiting = WaitingRows(copy)
         self._steps = cycle(range(self._waiting.steps))
 
     def join(self, stream: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -37,8 +37,7 @@ class CyclicScan:
                     continue
                 while not self._has_room_for(rows):
                     yield from self._step()
-                hashes = self._probe.hashes(rows)
-                self._waiting.admit(rows, hashes, self._copy.route(self._probe.places(rows, hashes)))
+                self._waiting.admit(rows, self._probe.places(rows, self._probe.hashes(rows)))
                 self._ledger.hold((self, "waiting"), self._waiting.nbytes)
             yield from self._drain()
         finally:

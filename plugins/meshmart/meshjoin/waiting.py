@@ -3,12 +3,15 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from meshmart.meshjoin.arrays import to_arrow, widest_row
+from meshmart.meshjoin.arrays import row_bytes, take
 from meshmart.meshjoin.batching import gather
+from meshmart.meshjoin.master_copy import MasterCopy
+from meshmart.meshjoin.order import Places
 
 STEPS_PER_CYCLE = 8
 # The hash and the bucket number that are kept beside each row.
@@ -33,7 +36,9 @@ class WaitingRows:
     all at its retirement, which lets nearly twice as many rows share a cycle.
     """
 
-    def __init__(self, partitions: int) -> None:
+    def __init__(self, copy: MasterCopy) -> None:
+        self._route = copy.route
+        partitions = copy.partitions
         self.steps = min(STEPS_PER_CYCLE, partitions)
         self._first_buckets = [step * partitions // self.steps for step in range(self.steps + 1)]
         self._queue: deque[dict[int, Entry]] = deque()
@@ -43,17 +48,21 @@ class WaitingRows:
     def partitions_of(self, step: int) -> range:
         return range(self._first_buckets[step], self._first_buckets[step + 1])
 
-    def admit(self, rows: pa.RecordBatch, hashes: np.ndarray, buckets: np.ndarray) -> None:
-        order = _grouping(buckets)
-        bounds = buckets[order].searchsorted(self._first_buckets)
-        widest = widest_row(rows)
+    def admit(self, rows: pa.RecordBatch, places: Places) -> None:
+        # Searches are faster in hash order, here and in the probe. It leaves little for the second sort to do.
+        order = places.rough_sorting()
+        buckets = self._route(places.take(order)).astype(np.int32)
+        if (buckets[1:] < buckets[:-1]).any():
+            by_bucket = buckets.argsort(kind="stable")
+            order, buckets = order[by_bucket], buckets[by_bucket]
+        widest = int(row_bytes(rows).max())
         batch = {}
-        for step in range(self.steps):
-            chosen = order[bounds[step] : bounds[step + 1]]
-            if len(chosen):
-                piece = rows.take(to_arrow(chosen))
-                size = piece.nbytes + WAITING_ROW_BYTES * len(chosen)
-                batch[step] = Entry(piece, hashes[chosen], buckets[chosen].astype(np.int32), size, widest)
+        for step, (start, end) in enumerate(pairwise(buckets.searchsorted(self._first_buckets).tolist())):
+            if start < end:
+                chosen = order[start:end]
+                piece = take(rows, chosen)
+                size = piece.get_total_buffer_size() + WAITING_ROW_BYTES * len(chosen)
+                batch[step] = Entry(piece, places.hashes[chosen], buckets[start:end].copy(), size, widest)
                 self.nbytes += size
         self.rows += rows.num_rows
         self._queue.append(batch)
@@ -69,12 +78,6 @@ class WaitingRows:
                 self.nbytes -= entry.nbytes
         while self._queue and not self._queue[0]:
             self._queue.popleft()
-
-
-def _grouping(buckets: np.ndarray) -> np.ndarray:
-    packed = buckets << 32 | np.arange(len(buckets))
-    packed.sort()
-    return packed & 0xFFFFFFFF
 
 
 class Buckets:
