@@ -1,0 +1,1 @@
+"""meshmart under Airflow. No other part of the package imports it."""

@@ -1,0 +1,128 @@
+"""Reads the source and the warehouse from Airflow's connections."""
+
+import json
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+from airflow.sdk import Connection
+from airflow.sdk.exceptions import AirflowNotFoundException, AirflowRuntimeError, ErrorType
+from airflow.sdk.execution_time import task_runner
+from airflow.sdk.execution_time.comms import CommsDecoder, ErrorResponse, GetConnection
+from airflow.sdk.log import mask_secret
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from meshmart.connections import Connections
+from meshmart.errors import MeshmartError, UnreachableError
+
+SOURCE = "meshmart_source"
+WAREHOUSE = "meshmart_warehouse"
+
+_MYSQL_TYPES = {"mysql", "mariadb", "mysql+pymysql", "mariadb+pymysql"}
+
+
+def resolve_connections(root: Path) -> Connections:
+    """Airflow's connections, merged with MESHMART_SOURCE and MESHMART_WAREHOUSE."""
+    source, warehouse = (_find(conn_id) for conn_id in (SOURCE, WAREHOUSE))
+    connections = Connections.resolve(
+        root,
+        source=connection_url(source) if source else None,
+        warehouse=connection_url(warehouse) if warehouse else None,
+    )
+    for url in (connections.source, connections.warehouse):
+        _mask_password(url or "")
+    return connections
+
+
+def connection_url(connection: Connection) -> str:
+    """The URL, or for an `fs` connection the folder, that a connection stands for."""
+    kind = (connection.conn_type or "").lower()
+    if kind in _MYSQL_TYPES:
+        return URL.create(
+            "mysql+pymysql",
+            username=connection.login or None,
+            password=connection.password or None,
+            host=_required(connection, "host", connection.host),
+            port=connection.port,
+            database=_required(connection, "schema (the database's name)", connection.schema),
+            query=_extra(connection),
+        ).render_as_string(hide_password=False)
+    if kind in ("duckdb", "sqlite"):
+        # The UI's form keeps the path in the host; a URI such as duckdb:////data/file leaves it in the schema.
+        return f"{kind}:///{_required(connection, 'host (the path of the file)', connection.host or connection.schema)}"
+    if kind == "fs":
+        return _required(connection, "path", _extra(connection).get("path"))
+    if kind == "generic":
+        return _generic_url(connection)
+    raise MeshmartError(
+        f"The Airflow connection {connection.conn_id} has the type {kind or 'none'}. "
+        "Use mysql, duckdb, sqlite, fs (a folder of exports) or generic (a URL in the host field)."
+    )
+
+
+def _generic_url(connection: Connection) -> str:
+    """The UI only offers the types of installed providers, and MySQL's needs a C compiler."""
+    host = _required(connection, "host (a URL without its password)", connection.host)
+    try:
+        url = make_url(host)
+    except (ArgumentError, ValueError):
+        raise MeshmartError(
+            f"The host of the generic Airflow connection {connection.conn_id} must be a URL, "
+            "such as mysql+pymysql://db.example.com/shop."
+        ) from None
+    fields = {"username": connection.login, "password": connection.password, "database": connection.schema}
+    given = {name: value for name, value in fields.items() if value}
+    extra = _extra(connection)
+    if not (given or connection.port or extra):
+        return host
+    url = url.set(port=connection.port, **given).update_query_dict(extra)  # type: ignore[arg-type]
+    return url.render_as_string(hide_password=False)
+
+
+def _find(conn_id: str) -> Connection | None:
+    try:
+        return Connection.get(conn_id)
+    except AirflowNotFoundException:
+        pass
+    # Airflow also says "not defined" when a connection cannot be parsed or its server did not answer.
+    # Taking that at its word would send the rows to the default warehouse.
+    variable = f"AIRFLOW_CONN_{conn_id.upper()}"
+    if os.environ.get(variable):
+        raise MeshmartError(f"{variable} is set, but Airflow cannot read it as a connection URI or as JSON.")
+    if supervisor := getattr(task_runner, "SUPERVISOR_COMMS", None):
+        _confirm_missing(supervisor, conn_id)
+    return None
+
+
+def _confirm_missing(supervisor: CommsDecoder, conn_id: str) -> None:
+    try:
+        answer = supervisor.send(GetConnection(conn_id=conn_id))
+    except AirflowRuntimeError as error:
+        answer = error.error
+    if not (isinstance(answer, ErrorResponse) and answer.error == ErrorType.CONNECTION_NOT_FOUND):
+        raise UnreachableError(f"Airflow's API server did not hand over the connection {conn_id}.")
+
+
+def _required(connection: Connection, field: str, value: str | None) -> str:
+    if not value:
+        raise MeshmartError(f"The Airflow connection {connection.conn_id} has no {field}. Fill it in or delete it.")
+    return value
+
+
+def _extra(connection: Connection) -> dict[str, str]:
+    # Connection.extra_dejson would log bad JSON and go on without it, and so without any TLS settings in it.
+    try:
+        return {name: str(value) for name, value in json.loads(connection.extra or "{}").items() if value is not None}
+    except (AttributeError, ValueError):
+        raise MeshmartError(f"The extra of the Airflow connection {connection.conn_id} is no JSON object.") from None
+
+
+def _mask_password(url: str) -> None:
+    try:
+        password = make_url(url).password
+    except (ArgumentError, ValueError):
+        return
+    if password:
+        for spelling in {password, quote(password, safe=" +")}:
+            mask_secret(spelling)

@@ -1,0 +1,76 @@
+"""A generated shop taken through the real DAGs, for `meshmart demo`. Importing this does not import Airflow."""
+
+import os
+import shutil
+from pathlib import Path
+
+from rich.progress import Progress
+
+from meshmart.airflow.home import AirflowHome
+from meshmart.airflow.processes import children
+from meshmart.connections import STATE_FOLDER, Connections
+from meshmart.declarations.project import Project
+from meshmart.generator import Shop
+from meshmart.run import Run
+from meshmart.runner import run_step
+from meshmart.scaffold import create_project
+
+SHOP = Shop(seed=2008, sales=50_000, products=200, customers=500, days_between_price_changes=60)
+SOURCE = "sqlite:///shop.db"
+
+
+def run_demo(root: Path, progress: Progress) -> Path:
+    """Builds the demo's project afresh in `root`, and returns the folder of its reports."""
+    home = AirflowHome(root)
+    with home.claimed():
+        _empty(root, keep=home.folder)
+        create_project(root, "metro")
+        project = Project.load(root)
+        connections = Connections(f"sqlite:///{root / 'shop.db'}", f"duckdb:///{warehouse_file(root)}")
+        _generate(project, connections, progress)
+        _run_dags(project, connections, home, progress)
+    return max(path for path in (root / STATE_FOLDER / "reports").iterdir() if path.is_dir())
+
+
+def warehouse_file(root: Path) -> Path:
+    return root / STATE_FOLDER / "warehouse.duckdb"
+
+
+def _empty(folder: Path, keep: Path) -> None:
+    """Airflow's own folder stays: it holds the claim, and a database that takes seconds to create."""
+    for path in folder.iterdir():
+        if path in keep.parents:
+            _empty(path, keep)
+        elif path.is_file() or path.is_symlink():
+            path.unlink()
+        elif path != keep:
+            shutil.rmtree(path)
+
+
+def _generate(project: Project, connections: Connections, progress: Progress) -> None:
+    source = str(connections.source)
+    # A live table shows only today's prices, so the year's are landed as restored backups would be.
+    for day in progress.track(SHOP.price_days, description="Landing a year of price lists"):
+        SHOP.write(source, tables=["products"], as_of=day, replace=True)
+        run_step(Run(project, connections, as_of=day), "ods_products")
+    bar = progress.add_task(f"Generating {SHOP.sales:,} sales", total=SHOP.sales + SHOP.customers)
+    SHOP.write(source, tables=["customers", "transactions"], on_rows=lambda rows: progress.advance(bar, rows))
+
+
+def _run_dags(project: Project, connections: Connections, home: AirflowHome, progress: Progress) -> None:
+    # The user's own source, warehouse and Airflow must never meet generated sales.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "MESHMART"))}
+    environment = {
+        **home.environment(inherited),
+        "MESHMART_SOURCE": str(connections.source),
+        "MESHMART_WAREHOUSE": connections.warehouse,
+    }
+    bar = progress.add_task("Running the DAGs in Airflow", total=len(project.steps) + 2)
+    reading, writing = os.pipe()
+    with children(home, environment) as group, os.fdopen(reading) as finished_tasks:
+        arguments = (str(writing), "warehouse_daily", "olap_reports")
+        rehearsal = group.start("demo-run", "meshmart.airflow.rehearsal", *arguments, pass_fds=[writing])
+        os.close(writing)
+        for _ in finished_tasks:
+            progress.advance(bar)
+        rehearsal.finish()

@@ -1,0 +1,50 @@
+"""Tells the DAGs that read the marts when there is something new in them."""
+
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Asset, Context
+from airflow.sdk.exceptions import AirflowSkipException
+
+from meshmart.airflow.operators import ProjectOperator
+from meshmart.declarations.project import table_behind
+
+if TYPE_CHECKING:
+    from meshmart.run import Run
+
+MARTS = Asset("meshmart_marts")
+
+
+class AnnounceMartsOperator(ProjectOperator):
+    """Updates the asset MARTS, unless nothing was published since its last update.
+
+    It asks the warehouse rather than this run's tasks, and so also announces what a failed run, an earlier try
+    or `meshmart run` published.
+    """
+
+    ui_color = "#ede9fe"
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(inlets=[MARTS], outlets=[MARTS], **kwargs)
+
+    def perform(self, run: "Run", context: Context) -> None:
+        published = _last_publication(run)
+        announced = context["inlet_events"][MARTS].ascending(False).limit(1)
+        if announced and announced[0].extra == published:
+            raise AirflowSkipException("Nothing was published since the marts were last announced.")
+        context["outlet_events"][MARTS].extra = published
+
+
+def _last_publication(run: "Run") -> dict[str, Any]:
+    """The last batch that changed a mart, or another table that a report reads."""
+    from meshmart.state.ledger import Ledger
+    from meshmart.statements import among
+
+    watched = {step.table for step in run.project.steps.values() if step.layer == "dm"}
+    watched |= {table_behind(name) for report in run.project.reports.values() for name in report.select.inputs}
+    with run.reading() as warehouse:
+        ledger = Ledger(warehouse)
+        last = max((state.last_batch for table, state in ledger.states().items() if table in watched), default=0)
+        batches = ledger.batches(among("batch_id", [last]))
+    # The time tells this warehouse from one that was loaded afresh under the same name.
+    written_at = batches[0].written_at.isoformat() if batches else None
+    return {"warehouse": run.connections.warehouse_name, "batch": last, "written_at": written_at}

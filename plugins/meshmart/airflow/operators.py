@@ -1,0 +1,150 @@
+"""Operators that each run one step of a project. They keep their arguments; the work and its state are the runner's.
+
+The runner is imported when a task executes, so that parsing a DAG loads no database driver or Great Expectations.
+"""
+
+import logging
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowException, AirflowFailException
+
+from meshmart.airflow.window import resolve_dates
+from meshmart.declarations.project import Project
+from meshmart.errors import DeclarationError, MeshmartError, UnreachableError
+
+if TYPE_CHECKING:
+    from meshmart.run import Run
+
+
+class ProjectOperator(BaseOperator):
+    """Turns the DAG run into a meshmart run, and meshmart's failures into Airflow's."""
+
+    def __init__(self, *, project_root: Path, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.project_root = project_root
+
+    def perform(self, run: "Run", context: Context) -> Any:
+        raise NotImplementedError
+
+    def execute(self, context: Context) -> Any:
+        # Importing it logs some 250 lines at INFO, which would bury the task's own.
+        logging.getLogger("great_expectations").setLevel(logging.WARNING)
+        try:
+            return self.perform(self._run_of(context), context)
+        except MeshmartError as error:
+            failure = AirflowException if isinstance(error, UnreachableError) else AirflowFailException
+            message = str(error)
+        # Raised out here, so that the log shows the message without the chain of causes behind it.
+        self.log.error("%s", message)
+        raise failure(message)
+
+    def _run_of(self, context: Context) -> "Run":
+        from meshmart.airflow.connections import resolve_connections
+        from meshmart.run import Run
+
+        project = Project.load(self.project_root)
+        dates = resolve_dates(context["dag_run"], context["params"], project.settings.timezone)
+        connections = resolve_connections(project.root)
+        self.log.info("Warehouse: %s", connections.warehouse_name)
+        self.log.info("Business dates: %s to %s", dates.window.first or "the first", dates.window.last or "the last")
+        return Run(
+            project,
+            connections,
+            window=dates.window,
+            run_id=context["run_id"],
+            as_of=dates.as_of,
+            accept=frozenset(context["params"].get("accept") or ()),
+            fired_at=dates.fired_at,
+        )
+
+
+class StepOperator(ProjectOperator):
+    """Brings one declared table up to date. Its XCom is for people to read; no task depends on it."""
+
+    kinds: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, *, table: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.table = table
+
+    def perform(self, run: "Run", context: Context) -> dict[str, Any]:
+        from meshmart.runner import run_step
+
+        step = run.project.steps.get(self.table)
+        if step is None or step.kind not in self.kinds:
+            raise DeclarationError(f"The project declares no table {self.table} of kind {' or '.join(self.kinds)}.")
+        return asdict(run_step(run, self.table))
+
+
+class FullLoadOperator(StepOperator):
+    """Replaces the ODS copy of a source table."""
+
+    kinds = ("full",)
+    ui_color = "#dbeafe"
+
+
+class SnapshotLoadOperator(StepOperator):
+    """Keeps one ODS copy of a source table for each day."""
+
+    kinds = ("snapshot",)
+    ui_color = "#dbeafe"
+
+
+class IncrementalLoadOperator(StepOperator):
+    """Lands the new and changed rows of a source table."""
+
+    kinds = ("incremental",)
+    ui_color = "#dbeafe"
+
+
+class ZipperLoadOperator(StepOperator):
+    """Lands the changes of a source table whose versions are kept."""
+
+    kinds = ("zipper",)
+    ui_color = "#dbeafe"
+
+
+class MeshJoinOperator(StepOperator):
+    """Joins a fact's stream to its masters, checks the result and publishes it.
+
+    :param memory_budget: bytes for the join; by default `meshjoin_budget` in meshmart.yaml
+    """
+
+    kinds = ("fact",)
+    ui_color = "#fde68a"
+
+    def __init__(self, *, memory_budget: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if memory_budget is not None and memory_budget < 1:
+            raise DeclarationError(f"memory_budget is a number of bytes above 0, not {memory_budget}.")
+        self.memory_budget = memory_budget
+
+    def perform(self, run: "Run", context: Context) -> dict[str, Any]:
+        return super().perform(replace(run, meshjoin_budget=self.memory_budget), context)
+
+
+class BuildTableOperator(StepOperator):
+    """Stages, checks and publishes a zipper's history, a dimension, the calendar or a mart."""
+
+    kinds = ("history", "dimension", "calendar", "mart")
+    ui_color = "#dcfce7"
+
+
+class ReportsOperator(ProjectOperator):
+    """Writes all of the project's reports, and returns their folder."""
+
+    ui_color = "#ede9fe"
+
+    def perform(self, run: "Run", context: Context) -> str:
+        from meshmart.reports import write_reports
+
+        declared = {name for report in run.project.reports.values() for name in report.fields.parameters}
+        given = {
+            name: str(value) for name, value in context["params"].items() if name in declared and value is not None
+        }
+        folder = write_reports(run, given)
+        self.log.info("The reports are in %s", folder)
+        return str(folder)

@@ -1,0 +1,52 @@
+"""What a DAG file needs to put a project's steps into Airflow."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+
+from airflow.sdk import BaseOperator, TaskGroup
+
+from meshmart.airflow import operators
+from meshmart.declarations.project import LAYERS, Project
+
+RETRIES = {"retries": 3, "retry_delay": timedelta(minutes=1), "retry_exponential_backoff": 2.0}
+"""For an unreachable database and for surprises. The operators do not retry what needs a person."""
+
+_OPERATORS = {kind: operator for operator in operators.StepOperator.__subclasses__() for kind in operator.kinds}
+_LAYER_TIPS = {"ods": "The source's rows, as landed", "dw": "The star schema", "dm": "The marts that reports read"}
+_SUBGROUPS = {"history": "dimensions", "dimension": "dimensions", "calendar": "dimensions", "fact": "facts"}
+
+
+def project_of(dag_file: str) -> Project:
+    """The project whose dags/ folder holds the file, or the one that MESHMART_PROJECT names."""
+    return Project.load(Path(os.environ.get("MESHMART_PROJECT") or Path(dag_file).parent.parent))
+
+
+def step_tasks(project: Project) -> dict[str, BaseOperator]:
+    """Adds a task for each table to the current DAG, in groups by layer and kind.
+
+    A task's id is its table's name, without the groups', so that messages can say which task to clear.
+    """
+    layers = {
+        layer: TaskGroup(layer, tooltip=_LAYER_TIPS[layer], prefix_group_id=False)
+        for layer in LAYERS
+        if any(step.layer == layer for step in project.steps.values())
+    }
+    subgroups: dict[str, TaskGroup] = {}
+    tasks: dict[str, BaseOperator] = {}
+    for step in project.steps.values():
+        group = layers[step.layer]
+        if name := step.kind if step.layer == "ods" else _SUBGROUPS.get(step.kind):
+            if name not in subgroups:
+                subgroups[name] = TaskGroup(name, parent_group=group, prefix_group_id=False)
+            group = subgroups[name]
+        task = _OPERATORS[step.kind](
+            task_id=step.table,
+            table=step.table,
+            project_root=project.root,
+            task_group=group,
+            doc_md=f"{step.description}\n\nDeclared in `{step.file}`.",
+        )
+        task.set_upstream([tasks[table] for table in step.upstream])
+        tasks[step.table] = task
+    return tasks

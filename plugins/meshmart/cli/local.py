@@ -1,0 +1,87 @@
+"""Commands that set meshmart up on this machine: init, up and demo."""
+
+import csv
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+DEMO_FOLDER = ".meshmart-demo"
+_DEMO_REPORTS = {
+    "top_stores": "The stores with the most revenue in the last month",
+    "weekend_products": "The products with the most weekend revenue",
+}
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the project goes. Nothing is overwritten.")],
+    example: Annotated[str | None, typer.Option(help="Start with the tables of an example: metro.")] = None,
+) -> None:
+    """Make a new project."""
+    from meshmart.scaffold import create_project
+
+    create_project(folder, example)
+    typer.echo(folder.resolve())
+    declare = "" if example else "declare its tables in include/tables, "
+    typer.echo(f"Next, in that folder: {declare}set MESHMART_SOURCE, then `meshmart run` or `meshmart up`.", err=True)
+
+
+def up(
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="By default 8080, or a free port if that is taken.")
+    ] = None,
+) -> None:
+    """Run Airflow on loopback with this project's DAGs, until stopped."""
+    from meshmart.airflow.home import USER, AirflowHome
+    from meshmart.airflow.server import serving
+    from meshmart.connections import Connections
+    from meshmart.declarations.project import Project
+
+    root = Project.load(Path.cwd()).root
+    connections = Connections.resolve(root)
+    typer.echo(f"Warehouse: {connections.warehouse_name}, unless Airflow has a connection meshmart_warehouse", err=True)
+    typer.echo("Starting Airflow...", err=True)
+    has_source = bool(connections.source or os.environ.get("AIRFLOW_CONN_MESHMART_SOURCE"))
+    with suppress(KeyboardInterrupt), serving(AirflowHome(root), port, paused=not has_source) as server:
+        typer.echo(f"URL: {server.url}\nLogin: {USER}\nPassword: {server.password}")
+        if not has_source:
+            typer.echo(
+                "MESHMART_SOURCE is not set. Add the connection meshmart_source, then unpause warehouse_daily.",
+                err=True,
+            )
+        typer.echo("Stop with Ctrl-C.", err=True)
+        server.watch()
+    typer.echo("Airflow has stopped.", err=True)
+
+
+def demo() -> None:
+    """Generate a shop, run the real DAGs on it, and show the results."""
+    from rich.progress import Progress
+
+    from meshmart.airflow.demo import SOURCE, run_demo, warehouse_file
+
+    root = Path.cwd() / DEMO_FOLDER
+    typer.echo(f"Warehouse: duckdb:///{warehouse_file(root)}", err=True)
+    with Progress(console=Console(stderr=True)) as progress:
+        reports = run_demo(root, progress)
+    for name, title in _DEMO_REPORTS.items():
+        _show(title, reports / f"{name}.csv")
+    typer.echo(f"\nAll reports: {reports}")
+    typer.echo(f"See these runs in Airflow: cd {DEMO_FOLDER} && MESHMART_SOURCE={SOURCE} meshmart up", err=True)
+
+
+def _show(title: str, report: Path) -> None:
+    from rich import box
+    from rich.table import Table
+
+    with report.open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False)
+    table.columns[-1].justify = "right"
+    for row in rows:
+        table.add_row(*row)
+    typer.echo(f"\n{title}")
+    Console(markup=False).print(table)
