@@ -1,6 +1,7 @@
 """The column types of a warehouse, the same on every engine."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -68,3 +69,10 @@ DATE = ColumnType("date")
 TIMESTAMP = ColumnType("timestamp")
 
 Columns = dict[str, ColumnType]
+
+
+def sized_key(columns: Columns, key: Sequence[str]) -> Columns:
+    """Gives text in a key a length, since MySQL indexes at most 3,072 bytes, at 4 a character."""
+    texts = [name for name in key if columns[name].kind == "text"]
+    size = min(255, 720 // max(len(texts), 1))
+    return columns | {name: ColumnType("text", min(columns[name].size or size, 720 // len(texts))) for name in texts}

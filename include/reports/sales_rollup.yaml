@@ -1,0 +1,2 @@
+title: Sales roll-up
+description: Revenue by store, supplier and product, with subtotals.

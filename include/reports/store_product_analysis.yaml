@@ -1,0 +1,2 @@
+title: Store and product analysis
+description: The materialised view, by store name and then product name.

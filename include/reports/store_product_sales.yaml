@@ -1,0 +1,2 @@
+title: Store and product sales
+description: Revenue by store and product.

@@ -1,0 +1,2 @@
+title: Supplier sales
+description: Revenue by supplier, product, quarter and month.

@@ -1,0 +1,2 @@
+title: Weekend products
+description: The five products with the most weekend revenue.

@@ -1,0 +1,2 @@
+title: Weekend suppliers
+description: The ten suppliers with the most weekend revenue.

@@ -1,0 +1,8 @@
+kind: mart
+description: Sales by month, store, supplier and product, weekends apart from weekdays.
+key: [month_start, is_weekend, store_id, supplier_id, product_id]
+date_column: month_start
+columns:
+  revenue: decimal(18,2)
+checks:
+  - {expect: column_values_to_be_between, column: sales, min_value: 1, else: block}

@@ -1,0 +1,3 @@
+kind: dimension
+description: Suppliers under their latest name.
+key: [supplier_id]

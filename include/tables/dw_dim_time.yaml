@@ -1,0 +1,3 @@
+kind: dimension
+description: Every second of a day.
+key: [time_key]

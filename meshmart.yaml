@@ -1,0 +1,5 @@
+# The METRO cash-and-carry warehouse. docs/declarations.md describes every setting.
+timezone: Pacific/Auckland
+currency: NZD
+holidays: NZ
+first_day: 2017-01-01

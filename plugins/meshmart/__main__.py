@@ -1,0 +1,3 @@
+from meshmart.cli import main
+
+main()

@@ -1,0 +1,179 @@
+"""Collects what the checks say about one staged table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+
+from meshmart.checkpoint.expectations import Finding, Suite, columns_needed, is_row_wise
+from meshmart.column_types import Columns
+from meshmart.declarations.tables import Check, Severity
+from meshmart.engines.stage import Stage
+from meshmart.statements import Sql, all_of, among, each, matching, sql
+
+CHUNK_ROWS = 250_000
+_ROW_NUMBERS = pa.schema([("_row", pa.int64())])
+
+Published = Callable[[Sequence[str]], Sql]
+"""Gives a stage query for some columns of the published rows that a batch leaves in place."""
+
+
+@dataclass(frozen=True)
+class Result:
+    check_name: str
+    severity: Severity
+    status: Literal["passed", "failed", "crashed"]
+    rows_checked: int
+    rows_bad: int = 0
+    detail: str = ""
+
+    @property
+    def blocks(self) -> bool:
+        return self.status == "crashed" or (self.status == "failed" and self.severity == "block")
+
+    def __str__(self) -> str:
+        how = f" on {self.rows_bad:,} of {self.rows_checked:,} rows" if self.rows_bad else ""
+        return f"{self.check_name} {self.status}{how}" + (f": {self.detail}" if self.detail else "")
+
+
+class Gate:
+    """The staged table numbers its rows in `_row`. Rows that fail are listed in stage_failures, by check."""
+
+    def __init__(self, stage: Stage, staged: str, columns: Columns, key: Sequence[str] = ()) -> None:
+        self.stage, self.staged, self.columns, self.key = stage, staged, columns, key
+        self.rows = stage.count(sql("FROM {staged}", staged=staged))
+        self.results: list[Result] = []
+        stage.execute("CREATE OR REPLACE TEMP TABLE stage_failures (_row BIGINT, position INTEGER, reason VARCHAR)")
+
+    @property
+    def blockers(self) -> list[Result]:
+        return [result for result in self.results if result.blocks]
+
+    def failures(self, results: slice = slice(None)) -> Sql:
+        """The rows that are held back, with their reasons, by all checks or some."""
+        held = [at for at, one in enumerate(self.results) if one.status == "failed" and one.severity != "warn"]
+        chosen = set(range(len(self.results))[results]).intersection(held)
+        return sql("SELECT * FROM stage_failures WHERE {held}", held=among("position", sorted(chosen)))
+
+    def passing(self, results: slice = slice(None)) -> Sql:
+        return sql(
+            "SELECT s.* FROM {staged} AS s ANTI JOIN ({bad}) USING (_row)",
+            staged=self.staged,
+            bad=self.failures(results),
+        )
+
+    def _list(self, name: str, failing: Sql, reason: Sql | None = None) -> int:
+        insert = "INSERT INTO stage_failures SELECT _row, {position}, {reason:value} FROM ({failing})"
+        return int(self.stage.value(sql(insert, position=len(self.results), reason=reason or name, failing=failing)))
+
+    def rule(self, name: str, severity: Severity, failing: Sql, reason: Sql | None = None) -> None:
+        """`failing` selects the `_row` of each row that breaks the rule."""
+        bad = self._list(name, failing, reason)
+        self.results.append(Result(name, severity, "failed" if bad else "passed", self.rows, bad))
+
+    def condition(self, name: str, severity: Severity, broken: Sql) -> None:
+        self.rule(name, severity, sql("SELECT _row FROM {staged} WHERE {broken}", staged=self.staged, broken=broken))
+
+    def verdict(self, name: str, problem: str, severity: Severity = "block") -> None:
+        """A check on the batch as a whole, which passes if there is no problem."""
+        self.results.append(Result(name, severity, "failed" if problem else "passed", self.rows, detail=problem))
+
+    def not_null(self, columns: Sequence[str], severity: Severity) -> None:
+        for column in columns:
+            self.condition(f"{column} is not null", severity, sql("{c} IS NULL", c=column))
+
+    def lengths(self, severity: Severity) -> None:
+        for name, column in self.columns.items():
+            if column.kind == "text" and column.size:
+                too_long = sql("strlen({c}) > {size} AND length({c}) > {size}", c=name, size=column.size)
+                self.condition(f"{name} fits {column}", severity, too_long)
+
+    def unique_key(self, severity: Severity, drop_copies: bool = False) -> None:
+        """With `drop_copies`, rows that are equal in every column count as one, unless they have failed a check."""
+        shared = sql(
+            "SELECT s.* FROM {staged} AS s SEMI JOIN "
+            "(SELECT {key} FROM {staged} WHERE {complete} GROUP BY ALL HAVING COUNT(*) > 1) AS k ON {on}",
+            staged=self.staged,
+            key=self.key,
+            complete=all_of(each("{c} IS NOT NULL", self.key)),
+            on=matching(self.key, "s", "k"),
+        )
+        if self.stage.create("stage_shared", shared) and drop_copies:
+            copies = sql(
+                "SELECT _row FROM stage_shared ANTI JOIN ({bad}) USING (_row) "
+                "QUALIFY row_number() OVER (PARTITION BY {columns} ORDER BY _row) > 1",
+                bad=self.failures(),
+                columns=self.columns,
+            )
+            self.rule("no row is an exact copy; copies are dropped", "warn", copies)
+            if self.results[-1].rows_bad:
+                self.stage.execute(
+                    sql("DELETE FROM {staged} WHERE _row IN ({copies})", staged=self.staged, copies=copies)
+                )
+                self.stage.create("stage_shared", shared)
+        self.rule(f"key ({', '.join(self.key)}) is unique", severity, sql("FROM stage_shared"))
+
+    def expect_of_each_row(self, checks: Sequence[Check], rows: Sql) -> None:
+        """Runs the row-wise checks among these over some of the staged rows, a chunk at a time."""
+        if not (checks := [check for check in checks if is_row_wise(check)]) or not self.stage.count(rows):
+            return
+        suite = Suite(checks, self.columns)
+        needed = dict.fromkeys(name for check in checks for name in columns_needed(check, self.columns))
+        judged, crashes = [0] * len(checks), [""] * len(checks)
+
+        def unexpected(chunk: pa.RecordBatch) -> list[pa.RecordBatch]:
+            found = []
+            for at, finding in enumerate(suite.run(pa.table(chunk).drop_columns("_row"))):
+                judged[at] += finding.judged
+                crashes[at] = crashes[at] or finding.crash
+                found.append(
+                    pa.record_batch({"_row": _numbers(chunk, finding), "at": pa.repeat(at, len(finding.rows))})
+                )
+            return found
+
+        chunks = self.stage.batches(sql("SELECT _row, {needed} FROM ({rows})", needed=needed, rows=rows), CHUNK_ROWS)
+        schema = _ROW_NUMBERS.append(pa.field("at", pa.int64()))
+        with self.stage.spooled(schema, (batch for chunk in chunks for batch in unexpected(chunk))) as found:
+            for at, check in enumerate(checks):
+                bad = self._list(check.name, sql('FROM {found} WHERE "at" = {at}', found=found, at=at))
+                passed = not bad or (judged[at] - bad) / judged[at] >= check.arguments.get("mostly", 1)
+                self._record(check, Finding(passed, judged=judged[at], crash=crashes[at]), bad)
+
+    def expect_of_all_rows(self, checks: Sequence[Check], rows: Sql, published: Published | None = None) -> None:
+        """Runs the other checks, each over just its columns, of the table as it would be after publishing."""
+        for check in checks:
+            if is_row_wise(check):
+                continue
+            needed = columns_needed(check, self.columns) or list(self.columns)[:1]
+            both = list(dict.fromkeys([*needed, *self.key]))
+            query = sql("SELECT _row, {both} FROM ({rows})", both=both, rows=rows)
+            if published and check.scope == "table":
+                query = sql(
+                    "{query} UNION ALL SELECT NULL, {both} FROM ({rest})", query=query, both=both, rest=published(both)
+                )
+            in_order = sql(
+                "SELECT _row, {needed} FROM ({query}) ORDER BY {order}",
+                needed=needed,
+                query=query,
+                order=self.key or both,
+            )
+            table = self.stage.batches(in_order).read_all()
+            if not table.num_rows and not check.expect.startswith("table_"):
+                continue
+            (finding,) = Suite([check], self.columns).run(table.drop_columns("_row"))
+            staged = pa.table({"_row": _numbers(table, finding).drop_null()})
+            with self.stage.spooled(_ROW_NUMBERS, staged.to_batches()) as found:
+                self._list(check.name, sql("FROM {found}", found=found))
+            self._record(check, finding, len(finding.rows))
+
+    def _record(self, check: Check, finding: Finding, bad: int) -> None:
+        status: Literal["passed", "failed", "crashed"] = (
+            "crashed" if finding.crash else "passed" if finding.passed else "failed"
+        )
+        detail = finding.crash or (f"observed {finding.observed}" if finding.observed else "")
+        self.results.append(Result(check.name, check.severity, status, finding.judged, bad, detail))
+
+
+def _numbers(rows: pa.RecordBatch | pa.Table, finding: Finding) -> pa.Array:
+    return rows["_row"].take(pa.array(finding.rows, pa.int64()))

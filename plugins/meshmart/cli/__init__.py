@@ -1,0 +1,38 @@
+"""The meshmart command. Results go to standard output, everything else to standard error."""
+
+import os
+import sys
+from collections.abc import Callable
+
+import typer
+
+from meshmart.cli import loading, local, querying, upkeep
+from meshmart.errors import MeshmartError
+
+app = typer.Typer(
+    help="A retail warehouse on Airflow that stays right whatever is rerun.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Start": (local.demo, local.init, upkeep.add, local.up),
+    "Load": (loading.run, loading.verify, loading.rebuild, loading.discard),
+    "Read": (querying.sql, querying.report, querying.status, querying.batches),
+    "Keep": (upkeep.backup, upkeep.restore),
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except MeshmartError as error:
+        sys.exit(f"Error: {error}")
+    except BrokenPipeError:
+        # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        sys.exit(f"Error: {error}")

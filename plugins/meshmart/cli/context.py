@@ -1,0 +1,40 @@
+"""What the commands share: the project of the working folder, and how progress is shown."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from meshmart.run import Run
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def run_here(**options: Any) -> "Run":
+    from meshmart.connections import Connections
+    from meshmart.declarations.project import Project
+    from meshmart.run import Run
+
+    project = Project.load(Path.cwd())
+    run = Run(project, Connections.resolve(project.root), **options)
+    say(f"Warehouse: {run.connections.warehouse_name}")
+    return run
+
+
+@contextmanager
+def progress(total: int | None = None) -> Iterator[Callable[[str], None]]:
+    """Gives a function to call with the name of each piece of work as it begins. A bar shows only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda name: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=total, completed=-1)
+        yield lambda name: bar.update(task, description=name, advance=1)

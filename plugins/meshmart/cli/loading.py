@@ -1,0 +1,102 @@
+"""The commands that run steps."""
+
+import sys
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from meshmart.business_time import Window
+from meshmart.cli.context import progress, run_here, say
+from meshmart.errors import MeshmartError
+
+if TYPE_CHECKING:
+    from meshmart.run import Outcome, Run
+
+Accept = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TABLE", help="Waive this table's guards once: a mass deletion, many bad rows, a narrowed type."
+    ),
+]
+
+
+def _day(flag: str, help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(flag, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=help)
+    return option
+
+
+def _show(outcome: "Outcome") -> None:
+    say(f"{outcome.table:<28} {outcome.rows_in:>11,} in {outcome.rows_out:>11,} out  {outcome.note}".rstrip())
+
+
+def _run_steps(run: "Run", tables: list[str], quiet: bool = False) -> list["Outcome"]:
+    from meshmart.runner import run_all
+
+    with progress(len(tables)) as begin:
+        return run_all(run, tables, begin, (lambda outcome: None) if quiet else _show)
+
+
+def run(
+    flow: Annotated[str, typer.Argument(help="warehouse_daily or olap_reports")] = "warehouse_daily",
+    first: Annotated[datetime | None, _day("--from", "The first business date to read and build.")] = None,
+    last: Annotated[datetime | None, _day("--to", "The last business date, inclusive.")] = None,
+    as_of: Annotated[datetime | None, _day("--as-of", "The source is a backup of the close of this day.")] = None,
+    accept: Accept = None,
+) -> None:
+    """Run a flow in this process. Without dates, load all that is not yet loaded."""
+    from meshmart.preflight import preflight
+    from meshmart.reports import write_reports
+
+    window = Window(first and first.date(), last and last.date())
+    current = run_here(window=window, as_of=as_of and as_of.date(), accept=frozenset(accept or ()))
+    if flow == "olap_reports":
+        print(write_reports(current))
+    elif flow != "warehouse_daily":
+        raise MeshmartError(f"There is no flow {flow}. Choose warehouse_daily or olap_reports.")
+    elif not current.project.steps:
+        say("Nothing to do: the project declares no tables. Add one: meshmart add TABLE --load KIND")
+    else:
+        preflight(current)
+        _run_steps(current, list(current.project.steps))
+
+
+def verify(
+    repair: Annotated[bool, typer.Option("--repair", help="Land and publish what differs, then verify.")] = False,
+    accept: Accept = None,
+) -> None:
+    """Compare every row of source, ODS, DW and DM. Exit 1 on a difference."""
+    from meshmart.preflight import preflight
+    from meshmart.reports.csv_text import write_csv
+
+    current = run_here(accept=frozenset(accept or ()))
+    tables = list(current.project.steps)
+    preflight(current)
+    if repair:
+        _run_steps(replace(current, mode="whole"), tables)
+    current.require_warehouse()
+    outcomes = _run_steps(replace(current, mode="compare"), tables, quiet=True)
+    rows = [(one.table, one.rows_in, one.rows_out, one.note) for one in outcomes]
+    write_csv(sys.stdout, ("table", "rows_compared", "differences", "note"), rows, for_spreadsheets=False)
+    if differing := [one.table for one in outcomes if one.changed]:
+        raise MeshmartError(f"Differences in {', '.join(differing)}. To mend them: meshmart verify --repair")
+    say("Source, ODS, DW and DM agree.")
+
+
+def rebuild(accept: Accept = None) -> None:
+    """Compute DW and DM again from ODS. The source is not read."""
+    current = run_here(mode="whole", accept=frozenset(accept or ()))
+    current.require_warehouse()
+    _run_steps(current, [step.table for step in current.project.steps.values() if step.layer != "ods"])
+
+
+def discard(batch: Annotated[int, typer.Argument(help="A read's number, from `meshmart batches`.")]) -> None:
+    """Retract a bad read, and bring the tables below it up to date."""
+    from meshmart.upkeep import discard as discarding
+
+    current = run_here()
+    current.require_warehouse()
+    table = discarding.discard(current, batch)
+    say(f"Discarded batch {batch} of {table}.")
+    _run_steps(current, current.project.below(table))

@@ -1,0 +1,98 @@
+"""The commands that only read the warehouse."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from meshmart.cli.context import run_here, say
+from meshmart.errors import MeshmartError
+
+
+def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.")]) -> None:
+    """Run a read-only query and print CSV."""
+    from sqlglot import exp
+
+    from meshmart.declarations.selects import parse_mysql
+    from meshmart.reports.csv_text import write_csv
+
+    run = run_here()
+    tree = parse_mysql(query, "The query")
+    if not isinstance(tree, exp.Query | exp.Show | exp.Describe) or tree.find(exp.Into):
+        raise MeshmartError("meshmart sql only reads: give it a SELECT, SHOW or DESCRIBE.")
+    # Whether a table's name is case-sensitive in MySQL depends on the server's file system.
+    for node in tree.find_all(exp.Table, exp.TableAlias, exp.Column):
+        if isinstance(name := node.args.get("table" if isinstance(node, exp.Column) else "this"), exp.Identifier):
+            name.set("this", name.name.lower())
+    for output in tree.selects if isinstance(tree, exp.Query) else ():
+        if not output.is_star and not isinstance(output, exp.Alias | exp.Column):
+            output.replace(exp.alias_(output, output.sql("mysql"), quoted=True))
+    with run.reading() as warehouse:
+        write_csv(sys.stdout, *warehouse.query(tree), for_spreadsheets=False)
+
+
+def report(
+    name: Annotated[str, typer.Argument(help="The name of a file in include/sql/reports, without .sql.")],
+    param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter of the report.")] = None,
+) -> None:
+    """Print a report as CSV. Parameters default to the latest period with data."""
+    from meshmart.declarations.documents import suggestion
+    from meshmart.reports import answer
+    from meshmart.reports.csv_text import write_csv
+
+    run = run_here()
+    if name not in run.project.reports:
+        raise MeshmartError(f"There is no report {name}. {suggestion(name, run.project.reports)}")
+    given = {}
+    for pair in param or ():
+        parameter, equals, value = pair.partition("=")
+        if not equals:
+            raise MeshmartError(f"--param takes NAME=VALUE, not '{pair}'.")
+        given[parameter.strip().lower()] = value
+    with run.reading() as warehouse:
+        result = answer(warehouse, run.project.reports[name], given)
+    if result.parameters:
+        say("Parameters: " + ", ".join(f"{parameter}={value}" for parameter, value in result.parameters.items()))
+    write_csv(sys.stdout, result.columns, result.rows, for_spreadsheets=True)
+
+
+def status() -> None:
+    """Show how fresh each table is, and what work is pending."""
+    from tabulate import tabulate
+
+    from meshmart.state.status import table_statuses
+
+    run = run_here()
+    with run.reading() as warehouse:
+        statuses = table_statuses(run.project, warehouse)
+    rows = [
+        (
+            one.table,
+            one.kind,
+            f"{one.fresh_as_of:%Y-%m-%d %H:%M:%S}" if one.fresh_as_of else "",
+            one.quarantined,
+            one.pending or "nothing",
+        )
+        for one in statuses
+    ]
+    print(tabulate(rows, ("table", "kind", "fresh as of (UTC)", "quarantined", "pending")))
+    for one in statuses:
+        if one.failure:
+            print(f"\nThe last step of {one.table} failed: {one.failure}")
+
+
+def batches(table: Annotated[str | None, typer.Argument(help="Only this ODS table's.")] = None) -> None:
+    """List the reads of the source as CSV, with the numbers that `discard` takes."""
+    from meshmart.reports.csv_text import write_csv
+    from meshmart.state.ledger import Ledger
+    from meshmart.statements import TRUE, among, sql
+
+    run = run_here()
+    with run.reading() as warehouse:
+        reads = Ledger(warehouse).batches(
+            sql("stamp IS NOT NULL AND {chosen}", chosen=among("table_name", [table]) if table else TRUE)
+        )
+    columns = ("batch_id", "table_name", "origin", "stamp", "status", "rows_in", "rows_out", "rows_bad", "note")
+    write_csv(
+        sys.stdout, columns, ([getattr(read, name) for name in columns] for read in reads), for_spreadsheets=False
+    )

@@ -1,0 +1,61 @@
+"""The commands that add a table, and that back a warehouse up."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from meshmart.cli.context import progress, run_here, say
+
+
+class Load(StrEnum):
+    full = "full"
+    snapshot = "snapshot"
+    incremental = "incremental"
+    zipper = "zipper"
+
+
+def add(
+    table: Annotated[str, typer.Argument(help="The table's name in the source.")],
+    load: Annotated[Load, typer.Option(help="The load kind.", case_sensitive=False)],
+    key: Annotated[
+        str, typer.Option(metavar="A,B", help="The columns that identify a row, if not the primary key.")
+    ] = "",
+    cursor: Annotated[str | None, typer.Option(metavar="COLUMN", help="A column that grows with each change.")] = None,
+    encoding: Annotated[str, typer.Option(help="Of a text file.")] = "utf-8",
+) -> None:
+    """Declare a source table from its own columns, types and key."""
+    from meshmart.declarations.documents import parse
+    from meshmart.declarations.file_format import FileFormat
+    from meshmart.upkeep.add import add_table
+
+    run = run_here()
+    file = parse(FileFormat, {"encoding": encoding}, "--encoding")
+    path = add_table(
+        run.project, run.connections.source, table, load.value, key.split(",") if key else [], cursor, file
+    )
+    print(path.relative_to(run.project.root))
+    say("Read its columns and types, then load it: meshmart run")
+
+
+def backup(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
+    """Save ODS and the state as Parquet."""
+    from meshmart.upkeep.backup import back_up
+
+    run = run_here()
+    with progress() as begin:
+        manifest = back_up(run, folder, begin)
+    say(f"Saved {sum(table.rows for table in manifest.tables.values()):,} rows of {len(manifest.tables)} tables.")
+    print(folder)
+
+
+def restore(folder: Annotated[Path, typer.Argument(help="A folder that `meshmart backup` wrote.")]) -> None:
+    """Load a backup into an empty warehouse of any engine."""
+    from meshmart.upkeep import backup
+
+    run = run_here()
+    with progress() as begin:
+        manifest = backup.restore(run, folder, begin)
+    say(f"Restored {sum(table.rows for table in manifest.tables.values()):,} rows of {len(manifest.tables)} tables.")
+    say("Build DW and DM from them with `meshmart rebuild`, or with the next run.")

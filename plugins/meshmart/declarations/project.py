@@ -1,0 +1,180 @@
+"""A project folder, read into a graph of steps."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from meshmart.business_time import Clock
+from meshmart.declarations.documents import parse, read_fields, read_text, suggestion
+from meshmart.declarations.reports import Report, load_report
+from meshmart.declarations.selects import Select, parse_repeatable
+from meshmart.declarations.settings import Settings
+from meshmart.declarations.tables import KINDS, CalendarTable, FactTable, SelectTable, SourceTable, Table, ZipperTable
+from meshmart.errors import DeclarationError
+
+SETTINGS_FILE = "meshmart.yaml"
+TABLES_FOLDER = "include/tables"
+CURRENT = "_current"
+LAYERS = ("ods", "dw", "dm")
+_LAYER_OF = {"fact": "dw", "dimension": "dw", "calendar": "dw", "history": "dw", "mart": "dm"}
+
+
+@dataclass(frozen=True)
+class Step:
+    """The work that keeps one table current. A zipper's declaration gives two: its landing and its history."""
+
+    table: str
+    kind: str
+    file: str
+    declaration: Table
+    upstream: tuple[str, ...] = ()
+    select: Select | None = None
+
+    @property
+    def layer(self) -> str:
+        return _LAYER_OF.get(self.kind, "ods")
+
+    @property
+    def description(self) -> str:
+        return self.declaration.description
+
+    @property
+    def source_table(self) -> str:
+        assert isinstance(self.declaration, SourceTable)
+        return self.declaration.source or self.table.removeprefix("ods_")
+
+    @property
+    def surrogate_key(self) -> str:
+        assert isinstance(self.declaration, ZipperTable)
+        return self.declaration.surrogate_key or self.table.removeprefix("dw_").removeprefix("dim_") + "_key"
+
+    @property
+    def date_column(self) -> str | None:
+        """The column by which changes to this table are tracked."""
+        return "dt" if self.kind == "snapshot" else getattr(self.declaration, "date_column", None)
+
+    def mistake(self, problem: object) -> DeclarationError:
+        return DeclarationError(f"{self.file}: {problem}")
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings
+    steps: dict[str, Step]
+    reports: dict[str, Report]
+
+    @classmethod
+    def load(cls, root: Path) -> "Project":
+        root = root.resolve()
+        has_settings = (root / SETTINGS_FILE).exists()
+        if not has_settings and not (root / TABLES_FOLDER).is_dir():
+            raise DeclarationError(f"{root} is not a meshmart project. Go to one, or make one: meshmart init DIR")
+        settings = parse(Settings, read_fields(root, SETTINGS_FILE) if has_settings else {}, SETTINGS_FILE)
+        steps: dict[str, Step] = {}
+        for path in sorted((root / TABLES_FOLDER).glob("[!.]*.y*ml")):
+            for step in _steps_of(root, f"{TABLES_FOLDER}/{path.name}", path.stem.lower()):
+                _check_name(step, steps)
+                steps[step.table] = step
+        queries = sorted((root / "include/sql/reports").glob("[!.]*.sql"))
+        reports = {path.stem: load_report(root, path.stem) for path in queries}
+        asked = [select for report in reports.values() for select in (report.select, *report.defaults.values())]
+        for select in [step.select for step in steps.values()] + asked:
+            _check_inputs(select, steps)
+        return cls(root, settings, _in_order(steps), reports)
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.settings.timezone)
+
+    def below(self, table: str) -> list[str]:
+        """Every table that is built from this one, at any distance, in dependency order."""
+        found = [table]
+        for step in self.steps.values():
+            if set(step.upstream) & set(found):
+                found.append(step.table)
+        return found[1:]
+
+    def is_master(self, table: str) -> bool:
+        facts = (step.declaration for step in self.steps.values() if isinstance(step.declaration, FactTable))
+        return any(enrichment.master == table for fact in facts for enrichment in fact.enrich)
+
+
+def table_behind(name: str) -> str:
+    """The table that a `_current` view shows; any other name as it is."""
+    return name.removesuffix(CURRENT) if name.startswith("ods_") else name
+
+
+def _steps_of(root: Path, file: str, name: str) -> Iterator[Step]:
+    fields = read_fields(root, file)
+    kind = str(fields.get("kind", ""))
+    if kind not in KINDS:
+        problem = f"'{kind}' is not a kind of table" if kind else "missing"
+        raise DeclarationError(f"{file}: kind: {problem}. {suggestion(kind, KINDS)}")
+    table = parse(KINDS[kind], fields, file)
+
+    def select_in(relative: str) -> tuple[tuple[str, ...], Select]:
+        query_file = f"include/sql/{relative}"
+        if not (root / query_file).is_file():
+            raise DeclarationError(f"{file}: its SELECT, {query_file}, does not exist.")
+        select = Select.of(query_file, parse_repeatable(read_text(root, query_file), query_file))
+        return tuple(map(table_behind, select.inputs)), select
+
+    if isinstance(table, SourceTable):
+        yield Step(name, kind, file, table)
+        if isinstance(table, ZipperTable):
+            yield Step(table.history or "dw_" + name.removeprefix("ods_"), "history", file, table, (name,))
+    elif isinstance(table, FactTable):
+        inputs, select = select_in(table.stream)
+        masters = tuple(enrichment.master for enrichment in table.enrich)
+        yield Step(name, kind, file, table, tuple(dict.fromkeys(inputs + masters)), select)
+    elif isinstance(table, SelectTable):
+        inputs, select = select_in(table.select or f"{_LAYER_OF[kind]}/{name}.sql")
+        yield Step(name, kind, file, table, tuple(dict.fromkeys(inputs)), select)
+    elif isinstance(table, CalendarTable):
+        yield Step(name, kind, file, table, table.covers)
+
+
+def _check_name(step: Step, others: dict[str, Step]) -> None:
+    if not re.fullmatch(rf"{step.layer}_\w{{1,48}}", step.table) or table_behind(step.table) != step.table:
+        raise step.mistake(
+            f"the name {step.table} does not fit a table of kind {step.kind}. It starts with {step.layer}_, "
+            f"goes on with up to 48 letters, digits or underscores, and does not end in {CURRENT}."
+        )
+    if step.table in others:
+        raise step.mistake(f"{step.table} is also declared in {others[step.table].file}.")
+
+
+def _check_inputs(select: Select | None, steps: dict[str, Step]) -> None:
+    views = [step.table + CURRENT for step in steps.values() if step.kind in ("incremental", "zipper")]
+    for name in select.inputs if select else ():
+        if select and name not in steps and name not in views:
+            raise DeclarationError(f"{select.file}: there is no table {name}. {suggestion(name, [*steps, *views])}")
+
+
+def _in_order(steps: dict[str, Step]) -> dict[str, Step]:
+    for step in steps.values():
+        named: dict[str, list[str]] = {}
+        if isinstance(step.declaration, FactTable):
+            masters = [other.table for other in steps.values() if other.kind == "history"]
+            named = {enrichment.master: masters for enrichment in step.declaration.enrich}
+            need = "enrich: the master must be a zipper's table"
+        elif isinstance(step.declaration, CalendarTable):
+            dated = [other.table for other in steps.values() if other.date_column]
+            named = dict.fromkeys(step.upstream, dated)
+            need = "covers: the table must be a fact, a snapshot or have a date_column"
+        for name, choices in named.items():
+            if name not in choices:
+                raise step.mistake(f"{need}, and {name} is not. {suggestion(name, choices)}")
+        for name in step.upstream:
+            if LAYERS.index(steps[name].layer) > LAYERS.index(step.layer):
+                raise step.mistake(f"a {step.kind} cannot read the mart {name}. Make it a mart too.")
+    try:
+        order = list(TopologicalSorter({name: step.upstream for name, step in steps.items()}).static_order())
+    except CycleError as error:
+        raise steps[error.args[1][0]].mistake(
+            f"tables read each other in a circle: {' → '.join(error.args[1])}."
+        ) from None
+    return {name: steps[name] for name in sorted(order, key=lambda name: LAYERS.index(steps[name].layer))}

@@ -1,0 +1,55 @@
+"""include/sql/reports/<name>.sql, with its optional include/reports/<name>.yaml."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Literal
+
+from sqlglot import exp
+
+from meshmart.declarations.documents import Document, Name, parse, read_fields, read_text
+from meshmart.declarations.selects import Select, parse_mysql
+from meshmart.errors import DeclarationError
+
+
+class Parameter(Document):
+    type: Literal["integer", "date", "text"] = "integer"
+    default: str
+    """A SELECT that gives one value. It may use the parameters declared before it."""
+    minimum: int | None = None
+    maximum: int | None = None
+
+    @property
+    def sample(self) -> object:
+        return {"integer": 1, "date": date(2000, 1, 1), "text": ""}[self.type]
+
+
+class ReportFields(Document):
+    title: str = ""
+    description: str = ""
+    parameters: dict[Name, Parameter] = {}
+
+
+@dataclass(frozen=True)
+class Report:
+    name: str
+    fields: ReportFields
+    select: Select
+    defaults: dict[str, Select]
+
+
+def load_report(root: Path, name: str) -> Report:
+    query_file, fields_file = f"include/sql/reports/{name}.sql", f"include/reports/{name}.yaml"
+    fields = parse(ReportFields, read_fields(root, fields_file) if (root / fields_file).exists() else {}, fields_file)
+    defaults: dict[str, Select] = {}
+
+    def checked(text: str, place: str) -> Select:
+        select = Select.of(place, parse_mysql(text, place))
+        for placeholder in select.tree.find_all(exp.Placeholder):
+            if placeholder.name.lower() not in defaults:
+                raise DeclarationError(f"{place}: :{placeholder.name} is not under parameters in {fields_file}.")
+        return select
+
+    for parameter, declared in fields.parameters.items():
+        defaults[parameter] = checked(declared.default, f"{fields_file}: parameters.{parameter}.default")
+    return Report(name, fields, checked(read_text(root, query_file), query_file), defaults)

@@ -1,0 +1,159 @@
+"""A user's SELECT: which tables it reads, and where its columns come from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.optimizer.scope import Scope, build_scope, traverse_scope
+
+from meshmart.column_types import Columns
+from meshmart.errors import DeclarationError
+
+_UNREPEATABLE = (
+    exp.CurrentDate,
+    exp.CurrentTimestamp,
+    exp.CurrentTime,
+    exp.UtcDate,
+    exp.UtcTimestamp,
+    exp.Rand,
+    exp.Uuid,
+)
+_UNREPEATABLE_NAMES = {"now", "sysdate"}
+
+
+def parse_mysql(text: str, place: str) -> exp.Expr:
+    try:
+        statements = [one for one in sqlglot.parse(text, "mysql") if one and not isinstance(one, exp.Semicolon)]
+    except sqlglot.ParseError as error:
+        where = error.errors[0] if error.errors else {}
+        raise DeclarationError(
+            f"{place}, line {where.get('line', 1)}: not valid SQL near '{where.get('highlight', '')}'."
+        ) from None
+    except sqlglot.TokenError:
+        raise DeclarationError(f"{place}: not valid SQL. Look for a quote or a comment that is not closed.") from None
+    if len(statements) != 1:
+        raise DeclarationError(f"{place}: expected one statement, found {len(statements)}.")
+    return statements[0]
+
+
+def parse_repeatable(text: str, place: str) -> exp.Expr:
+    """SQL whose result goes into a table, and so must be the same whenever it runs."""
+    tree = parse_mysql(text, place)
+    for call in tree.find_all(exp.Func):
+        if isinstance(call, _UNREPEATABLE) or (
+            isinstance(call, exp.Anonymous) and call.name.lower() in _UNREPEATABLE_NAMES
+        ):
+            raise DeclarationError(
+                f"{place}: {call.sql('mysql')} gives other rows on a rerun. Use a column, or move it into a report."
+            )
+    return tree
+
+
+def lower_names(tree: exp.Expr) -> exp.Expr:
+    for name in tree.find_all(exp.Identifier):
+        name.set("this", name.name.lower())
+    return tree
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An output column that is a function of one input column, and whose rows depend on no other value of it."""
+
+    table: str
+    column: str
+    formula: exp.Expr
+    is_row_wise: bool
+
+    @property
+    def is_copy(self) -> bool:
+        return isinstance(self.formula, exp.Column)
+
+
+@dataclass(frozen=True)
+class Select:
+    file: str
+    tree: exp.Query
+
+    @classmethod
+    def of(cls, file: str, tree: exp.Expr) -> "Select":
+        if not isinstance(tree, exp.Query):
+            raise DeclarationError(f"{file}: expected a SELECT.")
+        lower_names(tree)
+        return cls(file, tree)
+
+    @property
+    def inputs(self) -> list[str]:
+        """Table and view names, once for each mention."""
+        return [table.name for table in _tables(self.tree)]
+
+    def reading(self, substitutes: Mapping[str, str]) -> exp.Query:
+        """The same query over other rows: each substitute is a statement of meshmart's own."""
+        tree = self.tree.copy()
+        for table in _tables(tree):
+            if table.name in substitutes:
+                rows = sqlglot.parse_one(substitutes[table.name], "duckdb")
+                assert isinstance(rows, exp.Query)
+                table.replace(rows.subquery(exp.to_identifier(table.alias_or_name, quoted=True)))
+        return tree
+
+    def origins(self, known: Mapping[str, Columns]) -> dict[str, Origin]:
+        from sqlglot.optimizer.qualify import qualify
+
+        schema: dict[str, object] = {name: dict.fromkeys(known[name], "text") for name in self.inputs}
+        try:
+            root = build_scope(qualify(self.tree.copy(), schema=schema, dialect="mysql"))
+        except sqlglot.errors.OptimizeError:
+            return {}
+        assert root is not None and isinstance(root.expression, exp.Query)
+        found = {name: _trace(root, name, root) for name in root.expression.named_selects}
+        return {name: origin for name, origin in found.items() if origin}
+
+
+def _tables(tree: exp.Expr) -> list[exp.Table]:
+    scopes = traverse_scope(tree)
+    return [table for scope in scopes for table in scope.tables if table.db or table.name not in scope.cte_sources]
+
+
+def _trace(scope: Scope, name: str, root: Scope) -> Origin | None:
+    select = scope.expression
+    if not isinstance(select, exp.Select) or select.args.get("limit"):
+        return None
+    formula = next(output for output in select.selects if output.alias_or_name == name).unalias()
+    used = set(formula.find_all(exp.Column))
+    if len(used) != 1 or formula.find(exp.AggFunc, exp.Window, exp.Query):
+        return None
+    column = used.pop()
+    if column.table not in scope.selected_sources or _may_be_padded(select, column.table):
+        return None
+    groupings = _groupings(select)
+    if any(formula not in grouping and column not in grouping for grouping in groupings):
+        return None
+    node, source = scope.selected_sources[column.table]
+    if isinstance(node, exp.Table) and sum(t.name == node.name for t in root.expression.find_all(exp.Table)) > 1:
+        return None
+    if isinstance(source, Scope):
+        inner = _trace(source, column.name, root)
+    else:
+        inner = Origin(source.name, column.name, exp.column(column.name, quoted=True), is_row_wise=True)
+    if inner is None:
+        return None
+    composed = formula.transform(lambda part: inner.formula.copy() if isinstance(part, exp.Column) else part)
+    return Origin(inner.table, inner.column, composed, inner.is_row_wise and not groupings)
+
+
+def _may_be_padded(select: exp.Select, alias: str) -> bool:
+    """Whether an outer join can give rows that no row of this input accounts for."""
+    joins = select.args.get("joins") or []
+    return any(join.side in ("RIGHT", "FULL") or (join.side and join.alias_or_name == alias) for join in joins)
+
+
+def _groupings(select: exp.Select) -> list[list[exp.Expr]]:
+    """For each way in which the SELECT combines rows, the expressions that keep rows apart."""
+    calls = [call for call in select.find_all(exp.Window, exp.AggFunc) if call.parent_select is select]
+    groupings = [list(call.args.get("partition_by") or []) for call in calls if isinstance(call, exp.Window)]
+    if group := select.args.get("group"):
+        groupings.append([] if group.find(exp.Rollup, exp.Cube, exp.GroupingSets) else list(group.expressions))
+    elif any(isinstance(call, exp.AggFunc) and not isinstance(call.parent, exp.Window) for call in calls):
+        groupings.append([])
+    return groupings

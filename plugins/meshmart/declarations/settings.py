@@ -1,0 +1,47 @@
+"""meshmart.yaml: what holds for the whole project."""
+
+from datetime import date
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
+
+from meshmart.declarations.documents import Document
+
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"'{name}' is not a time zone. Use a name such as Pacific/Auckland") from None
+    return name
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
+
+
+class BadRows(Document):
+    """A read is blocked when its new bad rows exceed both limits."""
+
+    share: float = Field(default=0.05, ge=0, le=1)
+    rows: int = Field(default=10, ge=0)
+
+
+class Reconcile(Document):
+    range_rows: int = Field(default=20_000, ge=1)
+    daily_rows: int = Field(default=2_000_000, ge=2)
+
+
+class Settings(Document):
+    timezone: Zone = "UTC"
+    currency: str = ""
+    first_day: date = date(2000, 1, 1)
+    weekend: tuple[Annotated[Weekday, BeforeValidator(lambda day: str(day).lower())], ...] = ("saturday", "sunday")
+    holidays: str | None = None
+    parallel_tasks: int = Field(default=4, ge=1)
+    meshjoin_budget: ByteSize = Field(default=ByteSize(64 << 20), gt=0)
+    stage_memory: ByteSize = Field(default=ByteSize(512 << 20), ge=128 << 20)
+    bad_rows: BadRows = BadRows()
+    reconcile: Reconcile = Reconcile()

@@ -1,0 +1,193 @@
+"""include/tables/<table>.yaml: the fields of each kind of table."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+
+from meshmart.column_types import Columns, ColumnType
+from meshmart.declarations.documents import Document, Name, Names, suggestion
+from meshmart.declarations.file_format import FileFormat
+from meshmart.declarations.settings import BadRows, Zone
+
+Severity = Literal["warn", "quarantine", "block"]
+Type = Annotated[
+    ColumnType,
+    PlainValidator(lambda spelling: ColumnType.parse(str(spelling)), json_schema_input_type=str),
+    PlainSerializer(str),
+]
+
+
+def reserved_columns(kind: str) -> tuple[str, ...]:
+    """Names that meshmart's own columns take in a source table."""
+    own = {"snapshot": ("dt",), "zipper": ("valid_from", "valid_to", "start_date", "end_date")}
+    return ("_stamp", "_op", "_batch", "_row", "_line", "_problem", "_key", "_given", *own.get(kind, ()))
+
+
+class Column(Document):
+    type: Type | None = None
+    source: Annotated[str, BeforeValidator(lambda name: str(name).strip().lower())] | None = Field(None, alias="from")
+    required: bool = False
+    personal: bool = False
+
+
+class Check(Document):
+    """A Great Expectations expectation. Fields other than these are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+
+    expect: Annotated[str, BeforeValidator(lambda name: str(name).removeprefix("expect_"))]
+    severity: Severity = Field("block", alias="else")
+    scope: Literal["table", "batch"] = "table"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        arguments = dict(self.model_extra or {})
+        for field in {"column", "column_A", "column_B"} & arguments.keys():
+            arguments[field] = str(arguments[field]).lower()
+        if isinstance(arguments.get("column_list"), list):
+            arguments["column_list"] = [str(name).lower() for name in arguments["column_list"]]
+        return arguments
+
+    @property
+    def columns(self) -> list[str]:
+        arguments = self.arguments
+        single = [arguments[field] for field in ("column", "column_A", "column_B") if field in arguments]
+        return single + list(arguments.get("column_list") or ())
+
+    @property
+    def name(self) -> str:
+        shown = [f"{name}={value}" for name, value in self.arguments.items() if not name.startswith("column")]
+        return f"{self.expect}({', '.join(self.columns + shown)})"
+
+
+class Table(Document):
+    description: str = ""
+    key: Names = ()
+    columns: dict[Name, Annotated[Column, BeforeValidator(lambda c: {"type": c} if isinstance(c, str) else c)]] = {}
+    checks: tuple[Check, ...] = ()
+    bad_rows: BadRows | None = None
+
+    @property
+    def types(self) -> Columns:
+        return {name: column.type for name, column in self.columns.items() if column.type}
+
+    @property
+    def required(self) -> list[str]:
+        return [name for name, column in self.columns.items() if column.required and name not in self.key]
+
+
+def check_columns(field: str, wanted: Iterable[str], known: Iterable[str]) -> None:
+    names = list(known)
+    for name in wanted:
+        if name not in names:
+            raise ValueError(f"{field}: there is no column {name}. {suggestion(name, names)}")
+
+
+class SourceTable(Table):
+    kind: Literal["full", "snapshot", "incremental", "zipper"]
+    source: str | None = None
+    timezone: Zone | None = None
+    file: FileFormat = FileFormat()
+    omit: Names = ()
+    max_shrink: float = Field(0.5, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _names_its_columns(self) -> Self:
+        if not self.columns:
+            raise ValueError("columns: missing. List them as `name: type`, or let `meshmart add` write this file")
+        check_columns("key", self.key, self.columns)
+        for name, column in self.columns.items():
+            if column.type is None:
+                raise ValueError(f"columns.{name}.type: missing. Add this field")
+            if name in reserved_columns(self.kind):
+                raise ValueError(f"columns.{name}: the name is taken. Rename it: `new_name: {{type: …, from: {name}}}`")
+            if name in self.omit:
+                raise ValueError(f"omit: {name} is also under columns. Remove it there")
+        return self
+
+
+class SnapshotTable(SourceTable):
+    keep_days: int | None = Field(None, ge=1)
+
+
+class ChangingTable(SourceTable):
+    """A table whose ODS holds changes by key."""
+
+    key: Names = Field(min_length=1)
+    cursor: Name | None = None
+    exports: Literal["whole", "changes"] = "whole"
+
+    @model_validator(mode="after")
+    def _has_its_cursor(self) -> Self:
+        check_columns("cursor", filter(None, [self.cursor]), self.columns)
+        return self
+
+
+class ZipperTable(ChangingTable):
+    history: Name | None = None
+    surrogate_key: Name | None = None
+    modified_at: Name | None = None
+    track: Names = ()
+    ignore: Names = ()
+
+    def tracked(self, columns: Iterable[str]) -> list[str]:
+        untracked = {*self.key, *self.ignore, self.modified_at, self.cursor}
+        return [name for name in columns if (name in self.track if self.track else name not in untracked)]
+
+    @model_validator(mode="after")
+    def _tracks_known_columns(self) -> Self:
+        check_columns("track", self.track, self.columns)
+        check_columns("ignore", self.ignore, self.columns)
+        if self.track and self.ignore:
+            raise ValueError("track: give either track or ignore, not both")
+        if self.modified_at:
+            check_columns("modified_at", [self.modified_at], self.columns)
+            if self.types[self.modified_at].kind != "timestamp":
+                raise ValueError(f"modified_at: {self.modified_at} must be a timestamp")
+        return self
+
+
+class Enrichment(Document):
+    master: Name
+    by: Names
+    take: Annotated[
+        dict[Name, Name],
+        BeforeValidator(lambda take: {name: name for name in take} if isinstance(take, list) else take),
+    ] = {}
+    surrogate_key: Name | None = None
+
+
+class FactTable(Table):
+    kind: Literal["fact"]
+    key: Names = Field(min_length=1)
+    stream: str
+    event_time: Name
+    date_column: Name = "event_date"
+    void_days: int = Field(7, ge=0)
+    enrich: tuple[Enrichment, ...] = ()
+    measures: dict[Name, str] = {}
+
+
+class SelectTable(Table):
+    kind: Literal["dimension", "mart"]
+    select: str | None = None
+    date_column: Name | None = None
+    indexes: tuple[Names, ...] = ()
+
+
+class CalendarTable(Table):
+    kind: Literal["calendar"]
+    covers: Names = Field(min_length=1)
+
+
+KINDS: dict[str, type[Table]] = {
+    "full": SourceTable,
+    "snapshot": SnapshotTable,
+    "incremental": ChangingTable,
+    "zipper": ZipperTable,
+    "fact": FactTable,
+    "dimension": SelectTable,
+    "mart": SelectTable,
+    "calendar": CalendarTable,
+}

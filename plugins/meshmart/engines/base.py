@@ -1,0 +1,97 @@
+"""What a warehouse engine does. A query is meshmart's own `Sql`, or the tree of a user's SELECT."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from sqlglot import exp
+
+from meshmart.column_types import Columns
+from meshmart.engines.stage import Stage
+from meshmart.statements import Sql, sql
+
+Query = Sql | exp.Expr
+Row = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Shape:
+    columns: Columns
+    key: Sequence[str] = ()
+    indexes: Sequence[Sequence[str]] = ()
+    """Hints for an engine that has indexes."""
+
+
+class Warehouse(ABC):
+    """An open warehouse with its stage. Tables are created and replaced outside transactions."""
+
+    stage: Stage
+
+    @abstractmethod
+    def tables(self) -> set[str]: ...
+
+    @abstractmethod
+    def query(self, query: Query) -> tuple[list[str], Iterator[Row]]:
+        """Column names, and rows that are fetched as they are used."""
+
+    @abstractmethod
+    def execute(self, statement: Sql) -> None: ...
+
+    @abstractmethod
+    def pull(self, name: str, query: Query, columns: Columns) -> int:
+        """Runs a query in the warehouse, keeps its result as a stage table, and returns the number of rows."""
+
+    @abstractmethod
+    def share(self, name: str, key: Columns) -> None:
+        """Lets warehouse queries join a stage table of distinct keys, under its name, once in a query."""
+
+    @abstractmethod
+    def append(self, table: str, rows: Sql, columns: Columns) -> None:
+        """Writes the result of a stage query in bulk."""
+
+    @abstractmethod
+    def remove(self, table: str, name: str, key: Columns) -> None:
+        """Deletes the rows that match a stage table of distinct keys."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def create_table(self, table: str, shape: Shape) -> None:
+        """Does nothing if the table exists."""
+
+    @abstractmethod
+    def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
+        """Swaps in a table of a new shape, filled from a stage query, in one step for its readers."""
+
+    def rows(self, query: Query) -> list[Row]:
+        return list(self.query(query)[1])
+
+    def column_names(self, table: str) -> list[str]:
+        names, rows = self.query(sql("SELECT * FROM {table} LIMIT 0", table=table))
+        next(rows, None)
+        return names
+
+    def value(self, query: Query) -> Any:
+        rows = self.rows(query)
+        return rows[0][0] if rows else None
+
+
+class Engine(ABC):
+    def __init__(self, url: str, stage_memory: int) -> None:
+        self.url = url
+        self.stage_memory = stage_memory
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[Warehouse]:
+        """Holds the warehouse-wide lock, which dies with its holder."""
+
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[Warehouse]:
+        """One consistent view, through which nothing can be changed."""
+
+    @abstractmethod
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        """A lock of its own, always taken before the warehouse-wide one."""

@@ -1,0 +1,142 @@
+"""The embedded warehouse: one DuckDB file, which is also its own stage."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+from filelock import FileLock
+
+from meshmart.column_types import Columns, ColumnType
+from meshmart.engines.base import Engine, Query, Row, Shape, Warehouse
+from meshmart.engines.dialects import to_duckdb
+from meshmart.engines.stage import Stage, reason_of
+from meshmart.errors import MeshmartError, UnreachableError
+from meshmart.statements import Sql, definitions, matching, sql
+
+
+def cast_to(value: Sql, column: ColumnType) -> Sql:
+    if column.kind != "decimal":
+        return sql("CAST({value} AS {type})", value=value, type=column)
+    # A quotient is a DOUBLE in DuckDB. Going through its text rounds 1.005 up, as exact arithmetic does.
+    return sql(
+        "CASE WHEN typeof({value}) = 'DOUBLE' THEN CAST(CAST({value} AS VARCHAR) AS {type}) "
+        "ELSE CAST({value} AS {type}) END",
+        value=value,
+        type=column,
+    )
+
+
+class DuckDbWarehouse(Warehouse):
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+
+    def tables(self) -> set[str]:
+        listing = "SELECT table_name FROM information_schema.tables WHERE table_catalog = current_database()"
+        return {name for (name,) in self.stage.rows(listing)}
+
+    def query(self, query: Query) -> tuple[list[str], Iterator[Row]]:
+        result = self.stage.connection.execute(to_duckdb(query))
+        chunks = iter(lambda: result.fetchmany(10_000), [])
+        return [column[0] for column in result.description or ()], (row for chunk in chunks for row in chunk)
+
+    def execute(self, statement: Sql) -> None:
+        self.stage.execute(statement)
+
+    def pull(self, name: str, query: Query, columns: Columns) -> int:
+        typed = [sql("{value} AS {c}", value=cast_to(sql("{c:q}", c=c), type), c=c) for c, type in columns.items()]
+        return self.stage.create(
+            name,
+            sql("SELECT {typed} FROM ({query}) AS q ({names})", typed=typed, query=to_duckdb(query), names=columns),
+        )
+
+    def share(self, name: str, key: Columns) -> None:
+        """Stage tables are in this database already."""
+
+    def append(self, table: str, rows: Sql, columns: Columns) -> None:
+        self.execute(
+            sql("INSERT INTO {table} ({names}) SELECT {names} FROM ({rows})", table=table, names=columns, rows=rows)
+        )
+
+    def remove(self, table: str, name: str, key: Columns) -> None:
+        self.execute(
+            sql(
+                "DELETE FROM {table} AS t USING {name} AS k WHERE {on}",
+                table=table,
+                name=name,
+                on=matching(key, "t", "k"),
+            )
+        )
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.stage.execute("BEGIN")
+        try:
+            yield
+        except BaseException:
+            with suppress(duckdb.Error):
+                self.stage.execute("ROLLBACK")
+            raise
+        self.stage.execute("COMMIT")
+
+    def create_table(self, table: str, shape: Shape) -> None:
+        self.execute(
+            sql("CREATE TABLE IF NOT EXISTS {table} ({columns})", table=table, columns=definitions(shape.columns))
+        )
+
+    def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
+        with self.transaction():
+            self.execute(sql("DROP TABLE IF EXISTS {table}", table=table))
+            self.create_table(table, shape)
+            self.append(table, rows, shape.columns)
+
+
+class DuckDbEngine(Engine):
+    @property
+    def path(self) -> Path:
+        return Path(self.url.removeprefix("duckdb:///"))
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        # Never the database file itself: closing a second handle on it would drop DuckDB's own lock.
+        folder = self.path.with_name(self.path.name + ".locks")
+        lock = FileLock(folder / name)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire(poll_interval=0.02)
+        except OSError as error:
+            raise MeshmartError(f"Cannot use the warehouse {self.url}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def writing(self) -> Iterator[Warehouse]:
+        with self._opened(read_only=False) as warehouse:
+            yield warehouse
+
+    @contextmanager
+    def reading(self) -> Iterator[Warehouse]:
+        if not self.path.exists():
+            raise MeshmartError(f"The warehouse {self.url} does not exist yet. Load it first: meshmart run")
+        with self._opened(read_only=True) as warehouse:
+            yield warehouse
+
+    @contextmanager
+    def _opened(self, read_only: bool) -> Iterator[Warehouse]:
+        try:
+            with self.lock("warehouse"), ExitStack() as stack:
+                if not self.path.exists():
+                    self._create()
+                yield DuckDbWarehouse(stack.enter_context(Stage.open(self.stage_memory, str(self.path), read_only)))
+        except duckdb.Error as error:
+            kind = UnreachableError if "Could not set lock" in str(error) else MeshmartError
+            raise kind(f"The warehouse {self.url} answered: {reason_of(error)}") from None
+
+    def _create(self) -> None:
+        """A process killed while DuckDB writes a new file's header would leave a file that cannot be opened."""
+        draft = self.path.with_name(self.path.name + ".new")
+        draft.unlink(missing_ok=True)
+        duckdb.connect(str(draft)).close()
+        draft.rename(self.path)

@@ -1,0 +1,189 @@
+"""A warehouse in MySQL 8+ or MariaDB 10.11+, with a local stage."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+import duckdb
+import pymysql
+from pymysql.cursors import SSCursor
+from sqlglot import exp
+
+from meshmart.column_types import Columns, ColumnType
+from meshmart.databases import connect, driver_of, failures_of, parse_url
+from meshmart.engines.base import Engine, Query, Row, Shape, Warehouse
+from meshmart.engines.dialects import to_mysql
+from meshmart.engines.stage import Stage, reason_of
+from meshmart.errors import MeshmartError
+from meshmart.mysql_rows import read_text
+from meshmart.scratch import text_schema
+from meshmart.statements import Sql, sql
+
+_TYPES = {"integer": "BIGINT", "timestamp": "DATETIME(6)"}
+_SHORTEST_VARCHAR = 16
+_NEW, _OLD = "meta_swap_new", "meta_swap_old"
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(exp.to_identifier(name, quoted=True).sql("mysql") for name in names)
+
+
+def _type(column: ColumnType) -> str:
+    if column.kind == "text":
+        return f"VARCHAR({max(column.size, _SHORTEST_VARCHAR)})" if column.size else "LONGTEXT"
+    return _TYPES.get(column.kind, str(column).upper())
+
+
+class MySqlWarehouse(Warehouse):
+    def __init__(self, driver: pymysql.Connection, stage: Stage) -> None:
+        self.driver = driver
+        self.stage = stage
+        # Only these collations tell 'a' from 'A' and from 'a '.
+        self.collation = "utf8mb4_nopad_bin" if "MariaDB" in driver.get_server_info() else "utf8mb4_0900_bin"
+        self._run(
+            f"SET NAMES utf8mb4 COLLATE {self.collation}, time_zone = '+00:00', "
+            "sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', div_precision_increment = 16, "
+            "group_concat_max_len = 1073741824, net_write_timeout = 3600, "
+            "tmp_table_size = 268435456, max_heap_table_size = 268435456, sort_buffer_size = 16777216"
+        )
+
+    def _run(self, statement: str) -> int:
+        with self.driver.cursor() as cursor:
+            return cursor.execute(statement)
+
+    def tables(self) -> set[str]:
+        return {name for (name,) in self.rows(exp.Show(this="TABLES"))}
+
+    def query(self, query: Query) -> tuple[list[str], Iterator[Row]]:
+        cursor = self.driver.cursor(SSCursor)
+        cursor.execute(to_mysql(query))
+        return [column[0] for column in cursor.description or ()], iter(cursor.fetchone, None)
+
+    def execute(self, statement: Sql) -> None:
+        self._run(to_mysql(statement))
+
+    def pull(self, name: str, query: Query, columns: Columns) -> int:
+        schema = text_schema(columns)
+        typed = [sql("CAST({c} AS {type}) AS {c}", c=c, type=type) for c, type in columns.items()]
+        with self.stage.spooled(schema, read_text(self.driver, to_mysql(query), schema)) as rows:
+            return self.stage.create(name, sql("SELECT {typed} FROM {rows}", typed=typed, rows=rows))
+
+    def share(self, name: str, key: Columns) -> None:
+        self._run(f"DROP TEMPORARY TABLE IF EXISTS {_quoted([name])}")
+        self._run(f"CREATE TEMPORARY TABLE {self._definition(name, Shape(key, list(key)))}")
+        self.append(name, sql("SELECT * FROM {name} ORDER BY {key}", name=name, key=key), key)
+
+    @cached_property
+    def _takes_files(self) -> bool:
+        with self.driver.cursor() as cursor:
+            cursor.execute("SELECT @@local_infile")
+            return cursor.fetchone() == (1,)
+
+    def append(self, table: str, rows: Sql, columns: Columns) -> None:
+        values = [sql("CAST({c} AS TINYINT)" if type.kind == "boolean" else "{c}", c=c) for c, type in columns.items()]
+        rows = sql("SELECT {values} FROM ({rows})", values=values, rows=rows)
+        if self._takes_files:
+            self._load_file(table, rows, columns)
+            return
+        target = f"{_quoted([table])} ({_quoted(columns)})".replace("%", "%%")
+        result = self.stage.connection.execute(rows)
+        with self.driver.cursor() as cursor:
+            while chunk := result.fetchmany(10_000):
+                cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(columns))})", chunk)
+
+    def _load_file(self, table: str, rows: Sql, columns: Columns) -> None:
+        path = self.stage.folder / "load.csv"
+        copy = "COPY ({rows}) TO {path:value} (FORMAT csv, HEADER false, NULLSTR 'NULL', FORCE_QUOTE *)"
+        if not (expected := self.stage.value(sql(copy, rows=rows, path=str(path)))):
+            return
+        with self.driver.cursor() as cursor:
+            loaded = cursor.execute(
+                f"LOAD DATA LOCAL INFILE {self.driver.escape(str(path))} INTO TABLE {_quoted([table])} "
+                f"CHARACTER SET utf8mb4 FIELDS TERMINATED BY ',' ENCLOSED BY '\"' ESCAPED BY '' ({_quoted(columns)})"
+            )
+            # LOAD DATA LOCAL cuts values short and skips rows, with no more than a warning.
+            if loaded != expected or cursor.warning_count:
+                cursor.execute("SHOW WARNINGS LIMIT 1")
+                warning = cursor.fetchone()
+                raise MeshmartError(f"{table} did not take its {expected} rows as they are: {warning and warning[2]}")
+        path.unlink()
+
+    def remove(self, table: str, name: str, key: Columns) -> None:
+        self.share(name, key)
+        self._run(f"DELETE t FROM {_quoted([name])} AS k JOIN {_quoted([table])} AS t USING ({_quoted(key)})")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.driver.begin()
+        try:
+            yield
+        except BaseException:
+            with suppress(pymysql.MySQLError):
+                self.driver.rollback()
+            raise
+        self.driver.commit()
+
+    def _definition(self, table: str, shape: Shape) -> str:
+        def can_index(columns: Sequence[str]) -> bool:
+            return all(_type(shape.columns[name]) != "LONGTEXT" for name in columns)
+
+        parts = [f"{_quoted([name])} {_type(column)}" for name, column in shape.columns.items()]
+        parts += [f"PRIMARY KEY ({_quoted(shape.key)})"] if shape.key else []
+        parts += [f"KEY ({_quoted(index)})" for index in shape.indexes if can_index(index)]
+        return f"{_quoted([table])} ({', '.join(parts)}) ENGINE = InnoDB CHARSET utf8mb4 COLLATE {self.collation}"
+
+    def create_table(self, table: str, shape: Shape) -> None:
+        self._run(f"CREATE TABLE IF NOT EXISTS {self._definition(table, shape)}")
+
+    def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
+        self._run(f"DROP TABLE IF EXISTS {_NEW}, {_OLD}")
+        self.create_table(_NEW, shape)
+        with self.transaction():
+            self.append(_NEW, rows, shape.columns)
+        retire = f"{_quoted([table])} TO {_OLD}, " if table in self.tables() else ""
+        self._run(f"RENAME TABLE {retire}{_NEW} TO {_quoted([table])}")
+        self._run(f"DROP TABLE IF EXISTS {_OLD}")
+
+
+class MySqlEngine(Engine):
+    @contextmanager
+    def _connected(self, lock: str | None) -> Iterator[pymysql.Connection]:
+        url = parse_url(self.url)
+        with failures_of("warehouse", self.url):
+            connection = connect(url, local_infile=True, autocommit=True)
+            try:
+                with (driver := driver_of(connection)).cursor() as cursor:
+                    # The lock belongs to this connection, which may be idle while the stage or a source works.
+                    cursor.execute("SET wait_timeout = 86400")
+                    name = "meshmart-" + hashlib.sha1(f"{url.database}/{lock}".encode()).hexdigest()
+                    while lock and cursor.execute("SELECT GET_LOCK(%s, 60)", [name]) and cursor.fetchone() != (1,):
+                        continue
+                yield driver
+            finally:
+                connection.invalidate()
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        with self._connected(name):
+            yield
+
+    @contextmanager
+    def _opened(self, lock: str | None) -> Iterator[MySqlWarehouse]:
+        try:
+            with self._connected(lock) as driver, Stage.open(self.stage_memory) as stage:
+                yield MySqlWarehouse(driver, stage)
+        except duckdb.Error as error:
+            raise MeshmartError(f"The stage answered: {reason_of(error)}") from None
+
+    @contextmanager
+    def writing(self) -> Iterator[Warehouse]:
+        with self._opened("warehouse") as warehouse:
+            yield warehouse
+
+    @contextmanager
+    def reading(self) -> Iterator[Warehouse]:
+        with self._opened(None) as warehouse:
+            warehouse._run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            warehouse._run("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+            yield warehouse

@@ -1,0 +1,111 @@
+"""Reads a MySQL result as Arrow text columns, without making a Python object for each value.
+
+PyMySQL sends the query and reads the column list. The row packets are then taken from its socket in blocks and
+cut into columns with NumPy. A row packet is 3 bytes of length, a sequence byte, and for each column either the
+byte 251 (NULL) or a length and that many bytes of text.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pymysql
+from pymysql.constants import CR
+
+_BLOCK_BYTES = 6 << 20
+_FULL_PACKET = 0xFFFFFF
+_NULL, _END, _ERROR = 251, 254, 255
+_LENGTH_BYTES = {252: 2, 253: 3, 254: 8}
+
+
+def read_text(connection: pymysql.Connection, query: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    driver: Any = connection
+    driver.query(query, unbuffered=True)
+    driver._result.unbuffered_active = False
+    try:
+        for block, starts in _blocks(driver._rfile):
+            yield pa.RecordBatch.from_arrays(_columns(block, starts, len(schema)), schema=schema)
+    except BaseException:
+        # The rest of the result may still be on the wire, where it would be taken for the next query's answer.
+        driver._force_close()
+        raise
+
+
+def _blocks(socket: Any) -> Iterator[tuple[bytearray, list[int]]]:
+    """Blocks of whole rows, each with the offsets at which its rows start."""
+    block, at = bytearray(), 0
+    starts: list[int] = []
+    while True:
+        block += _receive(socket)
+        size = len(block)
+        while at + 5 <= size:
+            end = at + 4 + (block[at] | block[at + 1] << 8 | block[at + 2] << 16)
+            if end > size:
+                break
+            if end - at - 4 == _FULL_PACKET:
+                end = _join_packets(block, end, socket)
+                size = len(block)
+            elif block[at + 4] >= _END:
+                if block[at + 4] == _ERROR:
+                    pymysql.err.raise_mysql_exception(bytes(block[at + 4 : end]))
+                if starts:
+                    yield block, starts
+                return
+            starts.append(at + 4)
+            at = end
+        if at >= _BLOCK_BYTES:
+            yield block, starts
+            block, starts, at = block[at:], [], 0
+
+
+def _receive(socket: Any) -> bytes:
+    try:
+        data: bytes = socket.read1(1 << 18)
+    except OSError:
+        data = b""
+    if not data:
+        raise pymysql.OperationalError(CR.CR_SERVER_LOST, "Lost connection to the server during a query")
+    return data
+
+
+def _join_packets(block: bytearray, end: int, socket: Any) -> int:
+    """A row of 16 MB or more goes on in further packets. Removes their headers and returns the row's end."""
+    length = _FULL_PACKET
+    while length == _FULL_PACKET:
+        while len(block) < end + 4 or len(block) < end + 4 + int.from_bytes(block[end : end + 3], "little"):
+            block += _receive(socket)
+        length = int.from_bytes(block[end : end + 3], "little")
+        del block[end : end + 4]
+        end += length
+    return end
+
+
+def _columns(block: bytearray, starts: list[int], count: int) -> list[pa.Array]:
+    data = np.frombuffer(block, np.uint8)
+    buffer = pa.py_buffer(block)
+    at = np.array(starts, np.int64)
+    rows = len(at)
+    every_other = pa.py_buffer(np.arange(0, 2 * rows, 2))
+    columns = []
+    for _ in range(count):
+        lead = data[at]
+        length = lead.astype(np.int64)
+        at += 1
+        valid = None
+        if lead.max() >= _NULL:
+            valid = pa.py_buffer(np.packbits(lead != _NULL, bitorder="little"))
+            length[lead >= _NULL] = 0
+            for marker, width in _LENGTH_BYTES.items():
+                long = np.flatnonzero(lead == marker)
+                for place in range(width):
+                    length[long] |= data[at[long] + place].astype(np.int64) << 8 * place
+                at[long] += width
+        # Seen as one binary array, the block alternates between a value and the bytes up to the next row's value.
+        edges = np.empty(2 * rows, np.int32)
+        edges[0::2] = at
+        at += length
+        edges[1::2] = at
+        pieces = pa.Array.from_buffers(pa.binary(), 2 * rows - 1, [None, pa.py_buffer(edges), buffer])
+        columns.append(pieces.take(pa.Array.from_buffers(pa.int64(), rows, [valid, every_other])).cast(pa.string()))
+    return columns

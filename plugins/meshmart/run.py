@@ -1,0 +1,115 @@
+"""One run of a flow, and one step's turn at the warehouse within it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Literal
+
+from meshmart.business_time import Clock, Window, now
+from meshmart.connections import Connections
+from meshmart.declarations.documents import suggestion
+from meshmart.declarations.project import Project, Step
+from meshmart.engines import Engine, Warehouse, engine_for
+from meshmart.engines.stage import Stage
+from meshmart.errors import MeshmartError
+from meshmart.state.ledger import Batch, Ledger
+from meshmart.state.schema import set_up, stored_version
+
+Mode = Literal["changes", "whole", "compare"]
+"""Take in what is new; compute everything again and write what differs; or only count what differs."""
+
+
+@dataclass(frozen=True)
+class Run:
+    project: Project
+    connections: Connections
+    window: Window = field(default_factory=Window)
+    run_id: str = field(default_factory=lambda: f"cli__{now().isoformat()}")
+    as_of: date | None = None
+    accept: frozenset[str] = frozenset()
+    """Tables whose guards are waived in this run."""
+    fired_at: datetime | None = None
+    """When the schedule started this run."""
+    meshjoin_budget: int | None = None
+    mode: Mode = "changes"
+
+    def __post_init__(self) -> None:
+        if self.as_of and self.as_of > self.project.clock.day_of(now()):
+            raise MeshmartError(f"The as-of date, {self.as_of}, has not begun yet in the shop's time zone.")
+        for table in self.accept - self.project.steps.keys():
+            raise MeshmartError(f"There is no table {table} to accept. {suggestion(table, self.project.steps)}")
+
+    @property
+    def engine(self) -> Engine:
+        return engine_for(self.connections.warehouse, self.project.settings.stage_memory)
+
+    @contextmanager
+    def writing(self) -> Iterator[Warehouse]:
+        with self.engine.writing() as warehouse:
+            set_up(warehouse)
+            yield warehouse
+
+    @contextmanager
+    def reading(self) -> Iterator[Warehouse]:
+        with self.engine.reading() as warehouse:
+            if stored_version(warehouse) is None:
+                raise MeshmartError(f"The warehouse {self.connections.warehouse_name} is empty. Load it: meshmart run")
+            yield warehouse
+
+    def require_warehouse(self) -> None:
+        """For work that should not set up a new one."""
+        with self.reading():
+            pass
+
+    @contextmanager
+    def session(self, step: Step) -> Iterator["Session"]:
+        with self.writing() as warehouse:
+            yield Session(self, step, warehouse)
+
+
+@dataclass(frozen=True)
+class Session:
+    """Lasts as long as the warehouse's lock is held."""
+
+    run: Run
+    step: Step
+    warehouse: Warehouse
+
+    @property
+    def table(self) -> str:
+        return self.step.table
+
+    @property
+    def stage(self) -> Stage:
+        return self.warehouse.stage
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.warehouse)
+
+    @property
+    def clock(self) -> Clock:
+        return self.run.project.clock
+
+    def new_batch(self) -> Batch:
+        return self.ledger.new_batch(self.table, self.run.run_id)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    table: str
+    rows_in: int = 0
+    rows_out: int = 0
+    """Rows added, changed or removed; in a comparison, those that would be."""
+    note: str = ""
+
+    @property
+    def changed(self) -> bool:
+        return self.rows_out > 0
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]

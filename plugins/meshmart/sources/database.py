@@ -1,0 +1,119 @@
+"""A source that is a database, reached by a SQLAlchemy URL."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from meshmart.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, MAX_PRECISION, TEXT, TIMESTAMP, ColumnType
+from meshmart.connections import safe_name
+from meshmart.databases import connect, failures_of, parse_url
+from meshmart.declarations.documents import suggestion
+from meshmart.errors import SourceError
+from meshmart.scratch import text_schema
+from meshmart.sources.base import BATCH_ROWS, Layout, SourceColumn
+
+Condition = sa.ColumnElement[bool]
+
+
+def decimal_for(precision: int, scale: int) -> ColumnType:
+    """With room to spare, so that a source column may grow."""
+    if precision > MAX_PRECISION or scale > 30:
+        return TEXT
+    return ColumnType("decimal", 18 if precision <= 18 else MAX_PRECISION, scale)
+
+
+class DatabaseTable:
+    """One table, as it stood when it was opened."""
+
+    def __init__(self, connection: sa.Connection, name: str) -> None:
+        self.connection = connection
+        inspector = sa.inspect(connection)
+        names = inspector.get_table_names() + inspector.get_view_names()
+        found = [name] if name in names else [other for other in names if other.lower() == name.lower()]
+        if len(found) != 1:
+            hint = suggestion(name, names) if names else "It has no tables that this user may read."
+            raise SourceError(f"The source {safe_name(str(connection.engine.url))} has no table {name}. {hint}")
+        described = {column["name"].strip().lower(): column for column in inspector.get_columns(found[0])}
+        self.native = {name: column["type"] for name, column in described.items()}
+        self.columns: dict[str, sa.ColumnClause[Any]] = {
+            name: sa.column(sa.quoted_name(column["name"], quote=True)) for name, column in described.items()
+        }
+        self.table = sa.table(sa.quoted_name(found[0], quote=True), *self.columns.values())
+        self.layout = Layout(
+            tuple(SourceColumn(name, self.type_of(type), self._spelling(type)) for name, type in self.native.items()),
+            tuple(name.lower() for name in inspector.get_pk_constraint(found[0])["constrained_columns"]),
+        )
+
+    def _spelling(self, native: sa.types.TypeEngine[Any]) -> str:
+        return "" if isinstance(native, sa.types.NullType) else native.compile(self.connection.dialect).lower()
+
+    def type_of(self, native: sa.types.TypeEngine[Any]) -> ColumnType:
+        if isinstance(native, sa.Float):
+            return DOUBLE
+        if isinstance(native, sa.Numeric):
+            return decimal_for(native.precision, native.scale or 0) if native.precision else decimal_for(38, 9)
+        plain = ((sa.Boolean, BOOLEAN), (sa.Integer, INTEGER), (sa.DateTime, TIMESTAMP), (sa.Date, DATE))
+        return next((column for kind, column in plain if isinstance(native, kind)), TEXT)
+
+    def value(self, column: str, text: str) -> sa.BindParameter[Any]:
+        """A value in its text form, fit to be compared with a column."""
+        kind = self.type_of(self.native[column])
+        if not kind.is_number:
+            return sa.literal(text)
+        return sa.literal(int(text) if text.lstrip("-").isdigit() else Decimal(text))
+
+    def scalar(self, query: sa.Select[Any]) -> str | None:
+        return _text(self.connection.scalar(query))
+
+    def count(self, where: Condition) -> int:
+        return self.connection.scalar(sa.select(sa.func.count()).select_from(self.table).where(where)) or 0
+
+    def checksum(self, columns: Sequence[str], where: Condition) -> tuple[int, str | None]:
+        """The number of rows and a checksum of their values; None where the database cannot compute one."""
+        return self.count(where), None
+
+    def read(self, columns: Sequence[str], where: Condition) -> Iterator[pa.RecordBatch]:
+        query = sa.select(*(self.columns[name] for name in columns)).where(where)
+        for rows in self.connection.execute(query, execution_options={"yield_per": BATCH_ROWS}).partitions():
+            arrays = [pa.array(map(_text, values), pa.string(), size=len(rows)) for values in zip(*rows, strict=True)]
+            yield pa.RecordBatch.from_arrays(arrays, schema=text_schema(columns))
+
+
+def _text(value: object) -> str | None:
+    if value is None:
+        return None
+    return value.hex() if isinstance(value, bytes | memoryview) else str(value)
+
+
+class DatabaseSource:
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self.url = parse_url(location)
+
+    @contextmanager
+    def open(self, table: str) -> Iterator[DatabaseTable]:
+        with failures_of("source", self.location), self._connect() as connection:
+            if self.url.get_backend_name() == "mysql":
+                from meshmart.sources.mysql import MySqlTable
+
+                try:
+                    yield MySqlTable(connection, table)
+                finally:
+                    connection.invalidate()
+            else:
+                yield DatabaseTable(connection, table)
+
+    def _connect(self) -> sa.Connection:
+        if self.url.get_backend_name() != "sqlite":
+            return connect(self.url)
+        path = Path(self.url.database or "")
+        if not path.is_file():
+            raise SourceError(f"The source {self.location} does not exist.")
+        connection = connect(self.url.set(database=path.resolve().as_uri(), query={"mode": "ro", "uri": "true"}))
+        connection.exec_driver_sql("BEGIN")
+        return connection

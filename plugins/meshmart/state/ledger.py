@@ -1,0 +1,132 @@
+"""Typed access to the state of tables, their batches and their days."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import date, datetime
+from itertools import islice
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from meshmart.business_time import now
+from meshmart.column_types import Columns
+from meshmart.declarations.tables import Type
+from meshmart.engines import Warehouse
+from meshmart.state.schema import META
+from meshmart.statements import TRUE, Sql, among, sql
+
+LIVE = "live"
+
+
+class Landed(BaseModel):
+    """Where an ODS column comes from."""
+
+    source: str
+    native: str = ""
+    first_seen: datetime | None = None
+
+
+class TableState(BaseModel):
+    kind: str = ""
+    key: list[str] = []
+    columns: dict[str, Type] = {}
+    fingerprint: str = ""
+    """Of all that defines the table's rows. Empty while the table is being replaced."""
+    last_batch: int = 0
+    """The last batch that changed rows."""
+    last_rewrite: int = 0
+    """The last batch whose changes cannot be found by batch number, so that readers must compare everything."""
+    used: dict[str, int] = {}
+    """For each upstream table, the last batch that this one has taken in."""
+    landed: dict[str, Landed] = {}
+    timezone: str = ""
+    cursor: str | None = None
+
+
+@dataclass
+class Batch:
+    """One write, or one refusal to write. A batch with a stamp is a read of the source."""
+
+    batch_id: int
+    table_name: str
+    run_id: str
+    status: Literal["accepted", "blocked", "replaced", "discarded"] = "accepted"
+    written_at: datetime = field(default_factory=now)
+    rows_in: int = 0
+    rows_out: int = 0
+    rows_bad: int = 0
+    note: str = ""
+    stamp: datetime | None = None
+    origin: str | None = None
+    """LIVE, or the day of a dated export or an as-of read."""
+    is_whole: bool | None = None
+    digest: str | None = None
+    fingerprint: str | None = None
+    rows_judged: int | None = None
+    """What a share of bad rows in this read is measured against."""
+    affects_from: datetime | None = None
+    """For a zipper's history: the earliest instant at which a key that it had before now reads differently."""
+
+
+class Ledger:
+    def __init__(self, warehouse: Warehouse) -> None:
+        self.warehouse = warehouse
+
+    def select(self, table: str, where: Sql = TRUE) -> list[dict[str, Any]]:
+        shape = META[table]
+        query = sql("SELECT {names} FROM {table} WHERE {where}", names=shape.columns, table=table, where=where)
+        rows = [dict(zip(shape.columns, row, strict=True)) for row in self.warehouse.rows(query)]
+        return sorted(rows, key=lambda row: [row[name] for name in shape.key])
+
+    def insert(self, table: str, rows: Iterable[Mapping[str, object]]) -> None:
+        names = list(META[table].columns)
+        values = (sql("({row:value})", row=[row[name] for name in names]) for row in rows)
+        while chunk := list(islice(values, 500)):
+            self.warehouse.execute(
+                sql("INSERT INTO {table} ({names}) VALUES {chunk}", table=table, names=names, chunk=chunk)
+            )
+
+    def delete(self, table: str, of: str, where: Sql = TRUE) -> None:
+        self.warehouse.execute(
+            sql("DELETE FROM {table} WHERE table_name = {of:value} AND {where}", table=table, of=of, where=where)
+        )
+
+    def states(self) -> dict[str, TableState]:
+        return {row["table_name"]: TableState.model_validate_json(row["state"]) for row in self.select("meta_table")}
+
+    def state(self, table: str) -> TableState:
+        return self.states().get(table) or TableState()
+
+    def save_state(self, table: str, state: TableState) -> None:
+        self.delete("meta_table", table)
+        self.insert("meta_table", [{"table_name": table, "state": state.model_dump_json()}])
+
+    def new_batch(self, table: str, run_id: str) -> Batch:
+        """Numbers follow the order of commits, because batches are written under the warehouse's lock."""
+        return Batch((self.warehouse.value(sql("SELECT MAX(batch_id) FROM meta_batch")) or 0) + 1, table, run_id)
+
+    def save_batch(self, batch: Batch) -> None:
+        self.delete("meta_batch", batch.table_name, among("batch_id", [batch.batch_id]))
+        self.insert("meta_batch", [asdict(batch)])
+
+    def batches(self, where: Sql) -> list[Batch]:
+        return [Batch(**row) for row in self.select("meta_batch", where)]
+
+    def reads(self, table: str, status: str = "accepted", where: Sql = TRUE) -> list[Batch]:
+        """In the order of their stamps."""
+        of_table = "table_name = {table:value} AND status = {status:value} AND stamp IS NOT NULL AND {where}"
+        found = self.batches(sql(of_table, table=table, status=status, where=where))
+        return sorted(found, key=lambda read: read.stamp or datetime.min)
+
+    def days(self, table: str) -> dict[date, int | None]:
+        """The last batch that changed each business date; None for a date that waits to be built."""
+        return {row["day"]: row["batch_id"] for row in self.select("meta_day", among("table_name", [table]))}
+
+    def mark_days(self, table: str, days: Sequence[date], batch_id: int | None) -> None:
+        if days:
+            self.delete("meta_day", table, among("day", days))
+            self.insert("meta_day", ({"table_name": table, "day": day, "batch_id": batch_id} for day in days))
+
+
+def stored_columns(states: Mapping[str, TableState]) -> dict[str, Columns]:
+    return {table: state.columns for table, state in states.items() if state.columns}

@@ -1,0 +1,118 @@
+"""The meta_* tables, and the version of the format in which a warehouse is stored."""
+
+from meshmart.column_types import BOOLEAN, DATE, INTEGER, NAME, TEXT, TIMESTAMP, ColumnType
+from meshmart.engines import Shape, Warehouse
+from meshmart.errors import MeshmartError
+from meshmart.statements import sql
+
+FORMAT_VERSION = 1
+
+_WORD = ColumnType("text", 64)
+
+META: dict[str, Shape] = {
+    "meta_format": Shape({"version": INTEGER}, ["version"]),
+    "meta_table": Shape({"table_name": _WORD, "state": TEXT}, ["table_name"]),
+    "meta_batch": Shape(
+        {
+            "batch_id": INTEGER,
+            "table_name": _WORD,
+            "run_id": TEXT,
+            "status": _WORD,
+            "written_at": TIMESTAMP,
+            "rows_in": INTEGER,
+            "rows_out": INTEGER,
+            "rows_bad": INTEGER,
+            "note": TEXT,
+            "stamp": TIMESTAMP,
+            "origin": TEXT,
+            "is_whole": BOOLEAN,
+            "digest": _WORD,
+            "fingerprint": _WORD,
+            "rows_judged": INTEGER,
+            "affects_from": TIMESTAMP,
+        },
+        ["batch_id"],
+        [["table_name", "batch_id"]],
+    ),
+    "meta_day": Shape({"table_name": _WORD, "day": DATE, "batch_id": INTEGER}, ["table_name", "day"]),
+    "meta_range": Shape(
+        {
+            "table_name": _WORD,
+            "position": INTEGER,
+            "low": _WORD,
+            "row_count": INTEGER,
+            "checksum": _WORD,
+            "checked_at": TIMESTAMP,
+            "grew_at": TIMESTAMP,
+        },
+        ["table_name", "position"],
+    ),
+    "meta_quarantine": Shape(
+        {
+            "table_name": _WORD,
+            "row_key": TEXT,
+            "reasons": TEXT,
+            "row_data": TEXT,
+            "scope": _WORD,
+            "is_blocked": BOOLEAN,
+            "batch_id": INTEGER,
+            "row_id": _WORD,
+        },
+        ["row_id"],
+        [["table_name"]],
+    ),
+    "meta_check": Shape(
+        {
+            "batch_id": INTEGER,
+            "position": INTEGER,
+            "table_name": _WORD,
+            "run_id": NAME,
+            "checked_at": TIMESTAMP,
+            "check_name": TEXT,
+            "severity": _WORD,
+            "status": _WORD,
+            "rows_checked": INTEGER,
+            "rows_bad": INTEGER,
+            "detail": TEXT,
+        },
+        ["batch_id", "position"],
+        [["run_id"]],
+    ),
+    "meta_run_log": Shape(
+        {
+            "started_at": TIMESTAMP,
+            "table_name": _WORD,
+            "run_id": NAME,
+            "ended_at": TIMESTAMP,
+            "status": _WORD,
+            "rows_in": INTEGER,
+            "rows_out": INTEGER,
+            "note": TEXT,
+        },
+        ["started_at", "table_name", "run_id"],
+    ),
+}
+
+
+def refuse_newer(version: int, what: str) -> None:
+    if version > FORMAT_VERSION:
+        raise MeshmartError(
+            f"{what} is stored in format {version}, and this meshmart knows formats up to {FORMAT_VERSION}. "
+            "Upgrade meshmart."
+        )
+
+
+def stored_version(warehouse: Warehouse) -> int | None:
+    """None for a warehouse that has not been set up to the end."""
+    if "meta_format" not in warehouse.tables():
+        return None
+    version: int | None = warehouse.value(sql("SELECT MAX(version) FROM meta_format"))
+    refuse_newer(version or 0, "The warehouse")
+    return version
+
+
+def set_up(warehouse: Warehouse) -> None:
+    if stored_version(warehouse) is None:
+        for table, shape in META.items():
+            warehouse.create_table(table, shape)
+        warehouse.execute(sql("INSERT INTO meta_format VALUES ({version})", version=FORMAT_VERSION))

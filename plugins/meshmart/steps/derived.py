@@ -1,0 +1,178 @@
+"""What every write into DW and DM does: stage, checkpoint, publish."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import date
+
+from meshmart.checkpoint.expectations import is_row_wise, verify_checks
+from meshmart.checkpoint.gate import Gate
+from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
+from meshmart.checkpoint.verdict import judge_bad_rows, record, stop_if_blocked
+from meshmart.engines import Shape
+from meshmart.errors import MeshmartError
+from meshmart.run import Outcome, Session, fingerprint
+from meshmart.state.ledger import Batch, TableState, stored_columns
+from meshmart.statements import TRUE, Sql, sql
+from meshmart.steps.catalog import Catalog
+from meshmart.steps.replacement import BATCH_COLUMN, Replacement
+
+
+class Build(ABC):
+    """Brings one derived table up to date. A subclass says which slice to compute again, and computes it."""
+
+    unit: Sequence[str]
+    covered: Sql = TRUE
+    """The quarantined rows that belong to the slice."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.step, self.stage, self.warehouse = session, session.step, session.stage, session.warehouse
+        self.states = session.ledger.states()
+        self.state = self.states.get(session.table) or TableState()
+        for table in self.step.upstream:
+            if table not in self.states or not self.states[table].columns:
+                raise MeshmartError(f"{session.table} reads {table}, which has not been built. Run that task first.")
+        self.catalog = Catalog(session.run.project, self.stage, stored_columns(self.states))
+        self.columns = self.catalog.columns_of(self.step)
+        self.rows_in = 0
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def shape(self) -> Shape:
+        """Without the audit column."""
+
+    @abstractmethod
+    def compute(self, is_whole: bool) -> Sql | None:
+        """Fills stage_new, with `_row`. Returns the FROM clause of the rows that it replaces, or None for all."""
+
+    def definition(self) -> list[object]:
+        """Further things that decide the table's rows."""
+        return []
+
+    def has_own_work(self) -> bool:
+        return False
+
+    def check(self, gate: Gate, replacement: Replacement) -> Sql:
+        """Runs the checks, and returns the rows to publish."""
+        table = self.step.declaration
+
+        def published(columns: Sequence[str]) -> Sql:
+            if self.is_whole:
+                return sql("FROM stage_old LIMIT 0")
+            query = sql("SELECT {names} FROM {table}", names=columns, table=self.step.table)
+            self.warehouse.pull("stage_published", query, {name: self.columns[name] for name in columns})
+            return sql("FROM stage_published EXCEPT ALL SELECT {names} FROM stage_old", names=columns)
+
+        gate.expect_of_each_row(table.checks, gate.passing())
+        gate.expect_of_all_rows(table.checks, gate.passing(), published)
+        return gate.passing()
+
+    def collect(self, quarantine: Quarantine, gate: Gate) -> None:
+        quarantine.collect(
+            gate.failures(), sql("FROM stage_new"), key_text(self.step.declaration.key), row_text(self.columns)
+        )
+
+    def shares(self, quarantine: Quarantine, gate: Gate) -> list[tuple[int, int]]:
+        return [(self.stage.count(quarantine.unjudged), gate.rows)]
+
+    def is_rewrite(self, batch: Batch, replacement: Replacement) -> bool:
+        """Whether readers must compare everything to follow this batch. May note on the batch what it affects."""
+        return False
+
+    def publish_more(self, batch: Batch, days: list[date]) -> None:
+        """Part of the batch's transaction."""
+        self.session.ledger.mark_days(self.step.table, days, batch.batch_id)
+
+    def changed_upstream(self) -> list[str]:
+        return [table for table in self.step.upstream if self.states[table].last_batch > self.used(table)]
+
+    def used(self, table: str) -> int:
+        return self.state.used.get(table, 0)
+
+    def _fingerprint(self) -> str:
+        step = self.step
+        return fingerprint(
+            step.kind,
+            step.declaration.model_dump(exclude={"description", "bad_rows"}),
+            step.select and step.select.tree.sql("mysql", comments=False),
+            [self.states[table].columns for table in step.upstream],
+            self.session.clock.zone,
+            self.definition(),
+        )
+
+    def run(self) -> Outcome:
+        session, step, state, mode = self.session, self.step, self.state, self.session.run.mode
+        definition, shape = self._fingerprint(), self.shape()
+        exists = step.table in self.warehouse.tables()
+        if exists and not state.kind:
+            raise step.mistake(
+                f"the warehouse has a table {step.table} that meshmart did not make. Rename one of them."
+            )
+        fits = (
+            exists
+            and bool(state.fingerprint)
+            and (list(state.columns.items()), state.key) == (list(self.columns.items()), list(shape.key))
+        )
+        is_redefined = not fits or state.fingerprint != definition
+        if mode == "changes" and not is_redefined and not self.changed_upstream() and not self.has_own_work():
+            return Outcome(step.table, note="; ".join(self.notes) or "nothing new upstream")
+        if is_redefined:
+            verify_checks(step, self.columns)
+        self.is_whole = (
+            mode != "changes"
+            or is_redefined
+            or any(self.states[table].last_rewrite > self.used(table) for table in step.upstream)
+            # Which rows such a check holds back depends on all the others.
+            or any(check.severity == "quarantine" and not is_row_wise(check) for check in step.declaration.checks)
+        )
+        published = self.compute(self.is_whole)
+        self.is_whole = published is None
+        replacement = Replacement(
+            session, self.columns, self.unit, (published or sql("{t} AS t", t=step.table)) if fits else None
+        )
+        gate = Gate(self.stage, "stage_new", self.columns, step.declaration.key)
+        rows = self.check(gate, replacement)
+        quarantine = Quarantine(session)
+        self.collect(quarantine, gate)
+        changes = replacement.compare(rows)
+        if quarantine.rows:
+            self.notes.append(f"{quarantine.rows:,} rows are in quarantine")
+        if mode == "compare":
+            notes = [*self.notes, *map(str, gate.blockers)]
+            return Outcome(
+                step.table,
+                self.rows_in,
+                changes or quarantine.differences(self.covered) or len(gate.blockers),
+                "; ".join(notes),
+            )
+
+        batch = session.new_batch()
+        batch.rows_in, batch.rows_out, batch.rows_bad = self.rows_in, changes, quarantine.rows
+        judge_bad_rows(session, gate, self.shares(quarantine, gate))
+        stop_if_blocked(session, batch, gate, quarantine, self.covered)
+        if self.is_rewrite(batch, replacement) or not fits:
+            state.last_rewrite = batch.batch_id
+        if changes or not fits:
+            state.last_batch = batch.batch_id
+        if not fits:
+            self._swap_in(
+                Shape(shape.columns | BATCH_COLUMN, shape.key, shape.indexes),
+                replacement.numbered(batch.batch_id, shape.key),
+            )
+        state.kind, state.key, state.columns, state.fingerprint = step.kind, list(shape.key), self.columns, definition
+        state.used = {table: self.states[table].last_batch for table in step.upstream}
+        with self.warehouse.transaction():
+            if fits:
+                replacement.write(batch.batch_id, shape.key)
+            quarantine.write(batch.batch_id, self.covered)
+            self.publish_more(batch, replacement.days(step.date_column))
+            record(session, batch, gate)
+            session.ledger.save_state(step.table, state)
+        return Outcome(
+            step.table, self.rows_in, changes, "; ".join(self.notes) or ("" if changes else "no row differs")
+        )
+
+    def _swap_in(self, shape: Shape, rows: Sql) -> None:
+        """A swap cannot share a transaction with the state, so the state first says that the table is in doubt."""
+        with self.warehouse.transaction():
+            self.session.ledger.save_state(self.step.table, TableState(kind=self.step.kind))
+        self.warehouse.replace_table(self.step.table, shape, rows)

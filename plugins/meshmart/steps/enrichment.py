@@ -1,0 +1,100 @@
+"""Joins a fact's staged stream to its masters with MESHJOIN, and computes its measures."""
+
+import logging
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from meshmart.column_types import DATE, Columns
+from meshmart.declarations.tables import FactTable
+from meshmart.engines.duckdb import cast_to
+from meshmart.engines.stage import parquet
+from meshmart.meshjoin import Master, MeshJoin
+from meshmart.run import Session
+from meshmart.scratch import spool
+from meshmart.sources.base import BATCH_ROWS
+from meshmart.statements import Sql, any_of, sql
+from meshmart.steps.catalog import FactColumns
+from meshmart.steps.placeholder import PLACEHOLDER_KEY, placeholder_row
+
+log = logging.getLogger(__name__)
+
+
+def lookup_instant(session: Session, table: FactTable, columns: Columns) -> Sql:
+    """An event that has only a date takes the version at that day's close."""
+    if columns[table.event_time] != DATE:
+        return sql("{c}", c=table.event_time)
+    midnight = sql("CAST(least({c}, DATE '9999-12-30') + 1 AS TIMESTAMP)", c=table.event_time)
+    return sql("{midnight} - INTERVAL 1 MICROSECOND", midnight=session.clock.instant(midnight))
+
+
+def enrich(session: Session, fact: FactColumns, masters: dict[str, Columns], stream: Sql) -> None:
+    """Makes stage_new from a stream that has the fact's dated columns and `is_archived`."""
+    table, stage = session.step.declaration, session.stage
+    assert isinstance(table, FactTable)
+    rows = sql("SELECT *, {at} AS _at FROM ({stream})", at=lookup_instant(session, table, fact.dated), stream=stream)
+    # A master that is looked up by a column taken from another one needs a further pass.
+    passes: list[list[int]] = []
+    for at, enrichment in enumerate(table.enrich):
+        if not passes or any(name in fact.taken[earlier] for earlier in passes[-1] for name in enrichment.by):
+            passes.append([])
+        passes[-1].append(at)
+    for number, positions in enumerate(passes):
+        scanned = [_master(session, table, fact, masters[table.enrich[at].master], at) for at in positions]
+        _join(session, scanned, rows, joined := stage.folder / f"joined-{number}.parquet")
+        rows = sql("FROM {joined}", joined=parquet(joined))
+    for name, formula in fact.measures.items():
+        rows = sql(
+            "SELECT *, {value} AS {c} FROM ({rows})",
+            value=cast_to(sql("({f})", f=formula), fact.all[name]),
+            c=name,
+            rows=rows,
+        )
+    values = _finished(session, table, fact, masters)
+    stage.create(
+        "stage_new", sql("SELECT row_number() OVER () AS _row, {values} FROM ({rows})", values=values, rows=rows)
+    )
+
+
+def _finished(session: Session, table: FactTable, fact: FactColumns, masters: dict[str, Columns]) -> list[Sql]:
+    """The placeholder's values go in after the measures, which must stay NULL without a master."""
+    values = {name: sql("{c}", c=name) for name in fact.all}
+    matched = [sql("{c}", c=f"_m{at}_matched") for at in range(len(table.enrich))]
+    for at, enrichment in enumerate(table.enrich):
+        master = session.run.project.steps[enrichment.master]
+        row = placeholder_row(masters[master.table], master.declaration.key, master.surrogate_key)
+        for name, source in fact.taken[at].items():
+            filled = "CASE WHEN {matched} THEN {c} ELSE TRY_CAST({value:value} AS {type}) END"
+            values[name] = sql(filled, matched=matched[at], c=name, value=row[source], type=fact.all[name])
+    values["is_placeholder"] = any_of(sql("NOT {flag}", flag=flag) for flag in matched)
+    values["is_assumed"] = any_of(sql("{c}", c=f"_m{at}_assumed") for at in range(len(table.enrich)))
+    return [sql("{value} AS {c}", value=value, c=name) for name, value in values.items()]
+
+
+def _master(session: Session, table: FactTable, fact: FactColumns, columns: Columns, at: int) -> Master:
+    enrichment, stage = table.enrich[at], session.stage
+    step = session.run.project.steps[enrichment.master]
+    needed = {name: columns[name] for name in (*step.declaration.key, "valid_from", *fact.taken[at].values())}
+    versions = "SELECT {needed} FROM {master} WHERE {surrogate} <> {placeholder}"
+    query = sql(versions, needed=needed, master=step.table, surrogate=step.surrogate_key, placeholder=PLACEHOLDER_KEY)
+    session.warehouse.pull("stage_master", query, needed)
+    path = stage.folder / f"master-{at}.parquet"
+    rows = stage.batches(sql("FROM stage_master"))
+    spool(path, rows.schema, rows)
+    stage.drop("stage_master")
+    copy = pq.ParquetFile(path)
+    reader = pa.RecordBatchReader.from_batches(copy.schema_arrow, copy.iter_batches(BATCH_ROWS))
+    return Master(f"m{at}", reader, step.declaration.key, enrichment.by, fact.taken[at], "valid_from")
+
+
+def _join(session: Session, masters: list[Master], stream: Sql, output: Path) -> None:
+    budget = session.run.meshjoin_budget or session.run.project.settings.meshjoin_budget
+    with MeshJoin(masters, budget=budget, folder=session.stage.folder, at="_at") as join:
+        rows = session.stage.batches(stream)
+        spool(output, join.output_schema(rows.schema), join.join(rows))
+        stats = join.stats
+    log.info(
+        "MESHJOIN joined %d rows within %d bytes: %d of %d masters held whole, %d partitions read, %d unmatched",
+        *(stats.rows_in, budget, len(stats.held_whole), len(masters), stats.partitions_read, stats.unmatched),
+    )

@@ -1,0 +1,254 @@
+"""A fact table: the stream's new rows, and the published rows that a change in a master touches."""
+
+from datetime import date
+
+from sqlglot import exp
+
+from meshmart.business_time import BEGINNING
+from meshmart.checkpoint.gate import Gate
+from meshmart.checkpoint.quarantine import Quarantine, key_text, key_values
+from meshmart.column_types import DATE, TEXT, TIMESTAMP
+from meshmart.declarations.project import CURRENT, table_behind
+from meshmart.declarations.tables import Enrichment, FactTable
+from meshmart.engines import Shape
+from meshmart.run import Session
+from meshmart.state.ledger import Batch
+from meshmart.statements import FALSE, TRUE, Sql, all_of, among, each, matching, no_rows, sql
+from meshmart.steps.derived import Build
+from meshmart.steps.enrichment import enrich
+from meshmart.steps.ods import last_good_rows
+from meshmart.steps.replacement import Replacement
+
+
+class FactBuild(Build):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        assert isinstance(self.step.declaration, FactTable) and self.step.select
+        self.table, self.select = self.step.declaration, self.step.select
+        self.fact = self.catalog.fact(self.step)
+        self.unit = self.table.key
+        self.key = {name: self.columns[name] for name in self.table.key}
+        days = session.ledger.days(session.table)
+        self.built = [day for day, batch in days.items() if batch]
+        self.waiting = {day for day, batch in days.items() if not batch}
+        self.due = sorted(day for day in self.waiting if day in session.run.window)
+        self.postponed: list[date] = []
+
+    def shape(self) -> Shape:
+        return Shape(self.columns, self.table.key, [[self.table.date_column], ["is_placeholder"]])
+
+    def has_own_work(self) -> bool:
+        if self.waiting and not self.due:
+            self.notes = [f"nothing new for these dates; {len(self.waiting):,} other dates wait"]
+        return bool(self.due)
+
+    def compute(self, is_whole: bool) -> Sql | None:
+        driver, masters = self.fact.driver, {enrichment.master for enrichment in self.table.enrich}
+        joined = {table_behind(name) for name in self.select.inputs} - {driver}
+        is_whole = is_whole or not driver or bool(joined.intersection(self.changed_upstream()))
+        if driver and not is_whole:
+            self._choose_keys(driver)
+            self.covered = sql("row_key IN (SELECT {text} FROM stage_keys)", text=key_text(self.table.key))
+        self.rows_in = self.warehouse.pull("stage_stream", self._stream(by_key=not is_whole), self.fact.stream)
+        self._pull_deletions(is_whole)
+        self.stage.create("stage_dated", self._dated())
+        self.stage.drop("stage_stream")
+        window, day = self.session.run.window, self.table.date_column
+        chosen = sql(
+            "({day} IS NULL OR {day} BETWEEN {first} AND {last} OR {built})",
+            day=day,
+            first=window.first or date.min,
+            last=window.last or date.max,
+            built=among(day, [one for one in self.built if one not in window]),
+        )
+        others = sql("SELECT DISTINCT {day} FROM stage_dated WHERE NOT {chosen}", day=day, chosen=chosen)
+        self.postponed = [one for (one,) in self.stage.rows(others)]
+        if is_whole:
+            self.due = sorted(self.waiting)
+        waiting = len(self.waiting.difference(self.due).union(self.postponed))
+        self.notes = [f"{waiting:,} dates outside the window wait"] if waiting else []
+        enrich(
+            self.session,
+            self.fact,
+            {name: self.states[name].columns for name in masters},
+            sql("FROM stage_dated WHERE {chosen}", chosen=chosen),
+        )
+        self.stage.drop("stage_dated")
+        if is_whole:
+            return None
+        return sql("stage_keys AS k JOIN {table} AS t ON {on}", table=self.step.table, on=matching(self.key, "t", "k"))
+
+    def _stream(self, by_key: bool) -> exp.Query:
+        """Deleted rows stay in, with their last values: whether a deletion voids a fact depends on the fact's date."""
+        steps = self.session.run.project.steps
+        tables = {table_behind(name) for name in self.select.inputs if name.endswith(CURRENT)}
+        return self.select.reading(
+            {
+                table + CURRENT: last_good_rows(
+                    table,
+                    self.states[table],
+                    with_deleted=True,
+                    keys="stage_source_keys" if by_key and table == self.fact.driver else None,
+                )
+                for table in tables
+                if steps[table].kind == "incremental"
+            }
+        )
+
+    def _share_as_source_keys(self, rows: Sql) -> None:
+        state = self.states[str(self.fact.driver)]
+        self.stage.create("stage_source_keys", sql("FROM ({rows}) AS k ({theirs})", rows=rows, theirs=state.key))
+        self.warehouse.share("stage_source_keys", {name: state.columns[name] for name in state.key})
+
+    def _choose_keys(self, driver: str) -> None:
+        """stage_keys: the facts to compute again."""
+        landed = sql(
+            "SELECT {key} FROM {ods} WHERE _batch > {used}",
+            key=self.states[driver].key,
+            ods=driver,
+            used=self.used(driver),
+        )
+        self.warehouse.pull("stage_wanted", landed, self.key)
+        if self.due:
+            self.warehouse.pull("stage_more", self._keys_of_due_days(), self.key)
+            self.stage.execute("INSERT INTO stage_wanted FROM stage_more")
+        changed = [one for one in self.table.enrich if one.master in self.changed_upstream()]
+        for enrichment in changed:
+            self._want_repairs(enrichment)
+        if changed:
+            # A row may be in quarantine for a value that it took from a master.
+            held = sql("SELECT row_key FROM meta_quarantine WHERE table_name = {table:value}", table=self.step.table)
+            self.warehouse.pull("stage_more", held, {"row_key": TEXT})
+            self.stage.execute(sql("INSERT INTO stage_wanted SELECT {key} FROM stage_more", key=key_values(self.key)))
+        self.stage.create(
+            "stage_keys",
+            sql("SELECT DISTINCT * FROM stage_wanted WHERE {whole}", whole=all_of(each("{c} IS NOT NULL", self.key))),
+        )
+        self.warehouse.share("stage_keys", self.key)
+        self._share_as_source_keys(sql("FROM stage_keys"))
+
+    def _keys_of_due_days(self) -> exp.Query:
+        first, last, clock = self.due[0], self.due[-1], self.session.clock
+        ends = (
+            (first, last)
+            if self.columns[self.table.event_time] == DATE
+            else (clock.start_of(first), clock.close_of(last))
+        )
+        template = sql(
+            "SELECT {key} FROM stream WHERE {c} BETWEEN {first} AND {last}",
+            key=self.key,
+            c=self.table.event_time,
+            first=ends[0],
+            last=ends[1],
+        )
+        return exp.maybe_parse(template, into=exp.Select, dialect="duckdb").from_(
+            self._stream(by_key=False).subquery("stream")
+        )
+
+    def _want_repairs(self, enrichment: Enrichment) -> None:
+        master = self.session.run.project.steps[enrichment.master]
+        used, columns = self.used(master.table), self.states[master.table].columns
+        key = {name: columns[name] for name in master.declaration.key}
+        self.warehouse.pull(
+            "stage_changed",
+            sql("SELECT {key} FROM {master} WHERE _batch > {used}", key=key, master=master.table, used=used),
+            key,
+        )
+        earliest = "SELECT MIN(affects_from) FROM meta_batch WHERE table_name = {master:value} AND batch_id > {used}"
+        since = self.warehouse.value(sql(earliest, master=master.table, used=used))
+        needed = self.key | {name: self.columns[name] for name in enrichment.by}
+        candidates = sql(
+            "SELECT {needed} FROM {table} WHERE is_placeholder = TRUE "
+            "UNION ALL SELECT {needed} FROM {table} WHERE {late}",
+            needed=needed,
+            table=self.step.table,
+            late=sql("{day} >= {first}", day=self.table.date_column, first=self.session.clock.day_of(since))
+            if since and since > BEGINNING
+            else TRUE
+            if since
+            else FALSE,
+        )
+        self.warehouse.pull("stage_more", candidates, needed)
+        on = all_of(
+            sql("{ours:f} = {theirs:m}", ours=ours, theirs=theirs)
+            for ours, theirs in zip(enrichment.by, key, strict=True)
+        )
+        self.stage.execute(
+            sql(
+                "INSERT INTO stage_wanted SELECT {key:f} FROM stage_more AS f SEMI JOIN stage_changed AS m ON {on}",
+                key=self.key,
+                on=on,
+            )
+        )
+
+    def _pull_deletions(self, is_whole: bool) -> None:
+        columns = self.key | {"_deleted_at": TIMESTAMP}
+        if not (driver := self.fact.driver):
+            self.stage.create("stage_deleted", no_rows(columns))
+            return
+        key = self.states[driver].key
+        deleted = sql(
+            """SELECT {key:o}, MIN(o._stamp) FROM {ods} AS o {join}
+               WHERE o._op = 'delete' AND NOT EXISTS (
+                   SELECT 1 FROM {ods} AS n WHERE {same} AND n._stamp > o._stamp AND n._op = 'upsert')
+               GROUP BY {key:o}""",
+            key=key,
+            ods=driver,
+            join=sql("" if is_whole else "JOIN stage_source_keys AS k ON {on}", on=matching(key, "o", "k")),
+            same=matching(key, "n", "o"),
+        )
+        self.warehouse.pull("stage_deleted", deleted, columns)
+
+    def _dated(self) -> Sql:
+        """The stream with business dates, without voided rows."""
+        table, clock = self.table, self.session.clock
+        is_date = self.columns[table.event_time] == DATE
+        event = sql("{c:s}", c=table.event_time)
+        return sql(
+            """WITH timed AS (
+                   SELECT s.*, {local} AS _local, CAST(_local AS DATE) AS _day, _deleted_at
+                   FROM stage_stream AS s LEFT JOIN stage_deleted AS d ON {on})
+               SELECT {stream}, _day AS {date_column}, year(_day) * 10000 + month(_day) * 100 + day(_day) AS date_key,
+                      CAST({time_key} AS BIGINT) AS time_key, _deleted_at IS NOT NULL AS is_archived
+               FROM timed WHERE _deleted_at IS NULL OR CAST({deleted} AS DATE) - _day > {void_days}""",
+            local=event if is_date else clock.local(event),
+            on=matching(self.key, "s", "d"),
+            stream=[name for name in self.fact.stream if name != table.date_column],
+            date_column=table.date_column,
+            time_key=None if is_date else sql("hour(_local) * 10000 + minute(_local) * 100 + second(_local)"),
+            deleted=clock.local(sql("_deleted_at")),
+            void_days=table.void_days,
+        )
+
+    def check(self, gate: Gate, replacement: Replacement) -> Sql:
+        gate.not_null(list(dict.fromkeys([*self.key, self.table.event_time, *self.table.required])), "quarantine")
+        gate.lengths("quarantine")
+        gate.unique_key("quarantine", drop_copies=True)
+        return super().check(gate, replacement)
+
+    def shares(self, quarantine: Quarantine, gate: Gate) -> list[tuple[int, int]]:
+        """Each read is judged by itself, however many of them this batch happens to take in."""
+        if not (driver := self.fact.driver):
+            return super().shares(quarantine, gate)
+        keys = sql(
+            "SELECT DISTINCT {key} FROM stage_new SEMI JOIN ({bad}) USING (_row)", key=self.key, bad=quarantine.unjudged
+        )
+        if not self.stage.count(keys):
+            return []
+        self._share_as_source_keys(keys)
+        key = self.states[driver].key
+        by_read = sql(
+            """SELECT COUNT(*), MAX(b.rows_judged) FROM (
+                   SELECT MAX(o._batch) AS batch_id FROM stage_source_keys AS k JOIN {ods} AS o ON {on} GROUP BY {key:o}
+               ) AS bad JOIN meta_batch AS b ON b.batch_id = bad.batch_id GROUP BY b.batch_id""",
+            ods=driver,
+            on=matching(key, "o", "k"),
+            key=key,
+        )
+        return [(bad, max(bad, rows)) for bad, rows in self.warehouse.rows(by_read)]
+
+    def publish_more(self, batch: Batch, days: list[date]) -> None:
+        ledger = self.session.ledger
+        ledger.delete("meta_day", self.step.table, among("day", self.due))
+        ledger.mark_days(self.step.table, self.postponed, None)
+        super().publish_more(batch, days)

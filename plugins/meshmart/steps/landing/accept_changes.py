@@ -1,0 +1,148 @@
+"""Lands a read of a zipper or an incremental table."""
+
+from typing import TYPE_CHECKING
+
+from meshmart.business_time import Clock
+from meshmart.checkpoint.quarantine import key_text
+from meshmart.run import Outcome, Session
+from meshmart.scratch import text_schema
+from meshmart.state.ledger import LIVE, TableState
+from meshmart.statements import FALSE, TRUE, Sql, all_of, any_of, literal, matching, sql
+from meshmart.steps.landing.admission import Admission
+from meshmart.steps.landing.changes import Splice
+from meshmart.steps.landing.inspection import named_in_broken_lines, source_clock
+from meshmart.steps.landing.reads import Read
+from meshmart.steps.landing.values import parsed
+
+if TYPE_CHECKING:
+    from meshmart.steps.landing.queries import Ranged
+
+
+def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
+    stage, key, ranged = session.stage, state.key, read.ranged
+    admission = Admission(session, state, read, read.origin)
+    if admission.is_empty and not state.last_batch:
+        return admission.outcome(0, "the source is empty")
+    splice = Splice(session, state.columns, read.stamp)
+    is_everything = ranged.is_everything if ranged else read.is_whole
+    covered = TRUE if is_everything else _within(session, state, ranged) if ranged else FALSE
+    stage.create("stage_unknown", admission.inspection.unknown_keys)
+    present = sql(
+        "SELECT {names}, 'upsert' AS _op FROM ({good}) UNION ALL BY NAME SELECT *, 'unknown' AS _op FROM stage_unknown",
+        names=state.columns,
+        good=admission.inspection.good,
+    )
+    if is_everything or (splice.following and not ranged):
+        splice.pull_history(sql("{table} AS t", table=session.table))
+    else:
+        _share_keys(session, state, present, covered, splice)
+        splice.pull_history(
+            sql("stage_keys AS k JOIN {table} AS t ON {on}", table=session.table, on=matching(key, "t", "k"))
+        )
+
+    before = stage.count(sql("FROM stage_before WHERE {covered}", covered=covered))
+    if stage.create("stage_gone", splice.missing_from(present, covered)):
+        stage.execute(sql("INSERT INTO stage_unknown {keys}", keys=named_in_broken_lines(sql("FROM stage_gone"), key)))
+        stage.execute(
+            sql("DELETE FROM stage_gone AS g USING stage_unknown AS u WHERE {on}", on=matching(key, "g", "u"))
+        )
+        if ranged and not is_everything and ranged.column not in key:
+            _spare_moved_rows(session, state, read, ranged)
+    # A day's file of changes has to hold all that it said, whichever days are loaded before it later.
+    splice.add(
+        admission.batch.batch_id, present, sql("FROM stage_gone"), verbatim=not read.is_whole and read.origin != LIVE
+    )
+    rows = splice.finish()
+    if session.run.mode == "compare":
+        return admission.outcome(rows)
+
+    new_rows = stage.count(sql("FROM stage_spliced WHERE _op = 'upsert' AND _stamp = {stamp}", stamp=read.stamp))
+    admission.judge(
+        before + (ranged.coverage.unchanged_rows if ranged else 0),
+        splice.deleted,
+        splice.replaced,
+        new_rows if state.kind == "incremental" else None,
+    )
+    with session.warehouse.transaction():
+        splice.write()
+        if splice.is_rewrite(rows):
+            state.last_rewrite = state.last_batch = admission.batch.batch_id
+        if ranged:
+            _save_progress(session, state, ranged)
+        admission.commit(
+            rows, splice.replaced, None if is_everything or read.origin != LIVE else _rows_seen(session, state)
+        )
+    return admission.outcome(rows)
+
+
+def _share_keys(session: Session, state: TableState, present: Sql, covered: Sql, splice: Splice) -> None:
+    """The keys that a partial read says anything about: those it has, and those it would have had."""
+    key = {name: state.columns[name] for name in state.key}
+    was_replaced = sql("_stamp = {stamp}", stamp=splice.stamp) if splice.replaced else FALSE
+    stored = sql(
+        "SELECT {key} FROM {table} WHERE {where}", key=key, table=session.table, where=any_of([covered, was_replaced])
+    )
+    session.warehouse.pull("stage_covered", stored, key)
+    session.stage.create(
+        "stage_keys", sql("FROM stage_covered UNION SELECT {key} FROM ({present})", key=key, present=present)
+    )
+    session.warehouse.share("stage_keys", key)
+
+
+def _bound(session: Session, state: TableState, ranged: "Ranged", text: Sql) -> Sql:
+    return parsed(text, state.columns[ranged.column], Clock("UTC") if ranged.is_instant else source_clock(session))
+
+
+def _within(session: Session, state: TableState, ranged: "Ranged") -> Sql:
+    """The ranges that were read, as a condition on ODS rows."""
+
+    def end(text: str) -> object:
+        return session.stage.value(sql("SELECT {bound}", bound=_bound(session, state, ranged, literal(text))))
+
+    conditions = []
+    for low, high in ranged.coverage.spans:
+        above = sql("{c} >= {low}", c=ranged.column, low=end(low)) if low else TRUE
+        below = sql("{c} < {high}", c=ranged.column, high=end(high)) if high else TRUE
+        conditions += [all_of([above, below]), *([] if low else [sql("{c} IS NULL", c=ranged.column)])]
+    return any_of(conditions)
+
+
+def _spare_moved_rows(session: Session, state: TableState, read: Read, ranged: "Ranged") -> None:
+    stage, sources = session.stage, [read.plan.landed[name].source for name in state.key]
+    found = ranged.still_there(sources, stage.rows("FROM stage_gone"))
+    same = all_of(
+        sql("CAST({c:g} AS VARCHAR) = {source:s}", c=c, source=source)
+        for c, source in zip(state.key, sources, strict=True)
+    )
+    with stage.spooled(text_schema(sources), found) as there:
+        stage.execute(sql("DELETE FROM stage_gone AS g USING {there} AS s WHERE {same}", there=there, same=same))
+
+
+def _save_progress(session: Session, state: TableState, ranged: "Ranged") -> None:
+    """A range that took in a row by cursor no longer holds what its checksum stands for."""
+    from meshmart.steps.landing.ranges import save_ranges, without_checksums
+
+    coverage, stale = ranged.coverage, set()
+    if len(coverage.due) < len(coverage.ranges):
+        hit = sql(
+            """WITH lows AS (SELECT unnest([{lows:value}]) AS low, unnest(range(1, {count})) AS position)
+               SELECT DISTINCT COALESCE(position, 0) FROM stage_spliced AS s
+               ASOF LEFT JOIN (SELECT {bound} AS bound, position FROM lows) AS b ON {c:s} >= b.bound""",
+            lows=[one.low for one in coverage.ranges[1:]],
+            count=len(coverage.ranges),
+            bound=_bound(session, state, ranged, sql("low")),
+            c=ranged.column,
+        )
+        stale = {position for (position,) in session.stage.rows(hit)} - coverage.due
+    save_ranges(session.ledger, session.table, without_checksums(coverage.ranges, stale))
+    state.cursor = ranged.cursor
+
+
+def _rows_seen(session: Session, state: TableState) -> Sql:
+    """The quarantined rows that a partial read has seen again, or seen to be gone."""
+    seen = "SELECT {text} AS seen FROM stage_read UNION SELECT {text} FROM stage_gone"
+    session.stage.create("stage_seen", sql(seen, text=key_text(state.key)))
+    return sql(
+        "scope = {live:value} AND (row_key IS NULL OR row_key IN (SELECT seen FROM stage_seen WHERE seen IS NOT NULL))",
+        live=LIVE,
+    )

@@ -1,0 +1,90 @@
+"""What the landing of any read has in common: its batch, its guards, its quarantined rows and its state."""
+
+from meshmart.checkpoint.quarantine import Quarantine
+from meshmart.checkpoint.verdict import guard, judge_bad_rows, record, stop_if_blocked
+from meshmart.declarations.tables import SourceTable
+from meshmart.run import Outcome, Session
+from meshmart.state.ledger import Batch, TableState
+from meshmart.statements import Sql, literal, sql
+from meshmart.steps.landing.inspection import inspect
+from meshmart.steps.landing.reads import Read, declaration_print
+
+
+class Admission:
+    def __init__(self, session: Session, state: TableState, read: Read, scope: str) -> None:
+        """A later read with the same `scope` releases this one's quarantined rows."""
+        self.session, self.state, self.read, self.scope = session, state, read, scope
+        self.inspection = inspect(session, read)
+        self.gate = self.inspection.gate
+        histories = [
+            step.table
+            for step in session.run.project.steps.values()
+            if step.kind == "history" and session.table in step.upstream
+        ]
+        self.quarantine = Quarantine(session, histories)
+        self.covered = sql("scope = {scope:value}", scope=scope)
+        self.batch = session.new_batch()
+        self.batch.stamp, self.batch.origin, self.batch.is_whole = read.stamp, read.origin, read.is_whole
+        self.batch.digest, self.batch.fingerprint = read.digest, declaration_print(session.run, session.step)
+        self.batch.rows_in = self.batch.rows_judged = read.rows
+        self._collect(self.inspection.decisive)
+
+    def _collect(self, results: slice) -> None:
+        inspection = self.inspection
+        self.quarantine.collect(
+            self.gate.failures(results), inspection.raw, sql("_key"), inspection.raw_text, literal(self.scope)
+        )
+        self.batch.rows_bad = self.quarantine.rows
+
+    def judge(self, before: int, vanished: int, replaced: Batch | None, good_rows: int | None = None) -> None:
+        """Raises BlockedError. With `good_rows`, bad rows are measured against these and not the whole read."""
+        session, table = self.session, self.session.step.declaration
+        assert isinstance(table, SourceTable)
+        is_judged = bool(replaced and replaced.digest and replaced.digest == self.read.digest)
+        problem = ""
+        if vanished > table.max_shrink * before and not is_judged:
+            problem = f"{vanished:,} of the {before:,} rows that were there before are missing from this read"
+        elif self.is_empty and table.max_shrink < 1 and not is_judged:
+            # With no read before it there is nothing to measure against, and an earlier day may still arrive.
+            earlier = session.ledger.reads(session.table, where=sql("stamp < {stamp}", stamp=self.read.stamp))
+            problem = "" if earlier else "the read is empty"
+        guard(session, self.gate, "the table has not shrunk", problem)
+        is_split = self.inspection.decisive != slice(None)
+        if is_split:
+            self._collect(slice(None))
+        bad = session.stage.count(self.quarantine.unjudged)
+        if good_rows is not None:
+            self.batch.rows_judged = good_rows + bad
+        judge_bad_rows(session, self.gate, [(bad, self.batch.rows_judged or 0)])
+        stop_if_blocked(session, self.batch, self.gate, self.quarantine, self.covered)
+        if is_split:
+            self._collect(self.inspection.decisive)
+
+    @property
+    def is_empty(self) -> bool:
+        return (
+            self.read.is_whole and not self.read.rows and (self.read.ranged is None or self.read.ranged.is_everything)
+        )
+
+    def commit(self, rows_out: int, superseded: Batch | None, covered: Sql | None = None) -> None:
+        """Part of the transaction that writes the rows."""
+        ledger, batch = self.session.ledger, self.batch
+        batch.rows_out = rows_out
+        if superseded:
+            superseded.status = "replaced"
+            ledger.save_batch(superseded)
+        self.quarantine.write(batch.batch_id, covered or self.covered)
+        record(self.session, batch, self.gate)
+        self.state.landed, self.state.fingerprint = self.read.plan.landed, batch.fingerprint or ""
+        if rows_out:
+            self.state.last_batch = batch.batch_id
+        ledger.save_state(self.session.table, self.state)
+
+    def outcome(self, rows_out: int, note: str = "") -> Outcome:
+        bad = f"{self.quarantine.rows:,} rows are in quarantine" if self.quarantine.rows else ""
+        return Outcome(
+            self.session.table,
+            self.read.rows,
+            rows_out,
+            note or bad or ("" if rows_out else "nothing changed in the source"),
+        )

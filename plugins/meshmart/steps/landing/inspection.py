@@ -1,0 +1,135 @@
+"""Types the rows of a read into stage_read, and checks them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from meshmart.business_time import Clock
+from meshmart.checkpoint.gate import Gate
+from meshmart.checkpoint.quarantine import key_text, row_text
+from meshmart.declarations.tables import SourceTable
+from meshmart.run import Session
+from meshmart.sources.base import LINE, PROBLEM
+from meshmart.statements import Sql, all_of, each, sql
+from meshmart.steps.landing.reads import Read
+from meshmart.steps.landing.values import is_zero_date, parsed
+
+
+@dataclass(frozen=True)
+class Inspection:
+    gate: Gate
+    decisive: slice
+    """The results that keep a row out of ODS."""
+    raw: Sql
+    """The rows as the source gave them, with `_row` and `_key`."""
+    raw_text: Sql
+
+    @property
+    def good(self) -> Sql:
+        return self.gate.passing(self.decisive)
+
+    @property
+    def unknown_keys(self) -> Sql:
+        """Keys that the source has, with no row that can be trusted."""
+        gate = self.gate
+        fits = [
+            sql("length({c}) <= {n}", c=c, n=gate.columns[c].size) for c in gate.key if gate.columns[c].kind == "text"
+        ]
+        return sql(
+            "SELECT DISTINCT {key} FROM stage_read SEMI JOIN ({bad}) USING (_row) WHERE {usable}",
+            key=gate.key,
+            bad=gate.failures(self.decisive),
+            usable=all_of([*each("{c} IS NOT NULL", gate.key), *fits]),
+        )
+
+
+def source_clock(session: Session) -> Clock:
+    table = session.step.declaration
+    assert isinstance(table, SourceTable)
+    return Clock(table.timezone) if table.timezone else session.clock
+
+
+def inspect(session: Session, read: Read) -> Inspection:
+    stage, table, plan = session.stage, session.step.declaration, read.plan
+    is_file = read.digest is not None
+    texts = [
+        sql("{text} AS {c}", c=c, text=plan.landed[c].source if c in plan.present else sql("CAST(NULL AS VARCHAR)"))
+        for c in plan.columns
+    ]
+    raw = sql(
+        "SELECT file_row_number AS _row, {texts}, {problem} AS _problem, {line} AS _line "
+        "FROM read_parquet({path:value}, file_row_number = true, hive_partitioning = false)",
+        texts=texts,
+        problem=PROBLEM if is_file else sql("CAST(NULL AS VARCHAR)"),
+        line=LINE if is_file else None,
+        path=str(read.path),
+    )
+    values = {c: parsed(sql("{c:r}", c=c), type, source_clock(session)) for c, type in plan.columns.items()}
+    typed = [c for c in plan.present if plan.columns[c].kind != "text"]
+    stage.create(
+        "stage_read",
+        sql(
+            "SELECT _row, {values}, {given} AS _given, _problem FROM ({raw}) AS r",
+            values=[sql("{value} AS {c}", value=value, c=c) for c, value in values.items()],
+            given=Sql(" + ".join(each("CAST({c:r} IS NOT NULL AS INTEGER)", typed)) or "0"),
+            raw=raw,
+        ),
+    )
+    understood = Sql(" + ".join(each("CAST({c} IS NOT NULL AS INTEGER)", typed)) or "0")
+    # Few rows lose a value to typing, so that only those are looked at column by column.
+    stage.create(
+        "stage_odd",
+        sql(
+            "SELECT r.* FROM ({raw}) AS r SEMI JOIN "
+            "(SELECT _row FROM stage_read WHERE _given <> {understood} OR _problem IS NOT NULL) USING (_row)",
+            raw=raw,
+            understood=understood,
+        ),
+    )
+    gate = Gate(stage, "stage_read", plan.columns, table.key)
+    if is_file:
+        where = sql("concat('line ' || _line || ': ', _problem)")
+        gate.rule(
+            "each line splits into the header's columns",
+            "quarantine",
+            sql("FROM stage_odd WHERE _problem IS NOT NULL"),
+            where,
+        )
+    for name in typed:
+        text, column = sql("{c:r}", c=name), plan.columns[name]
+        lost = sql("FROM stage_odd AS r WHERE {text} IS NOT NULL AND {value} IS NULL", text=text, value=values[name])
+        zero = is_zero_date(text, column)
+        gate.rule(f"{name} is a valid {column}", "quarantine", sql("{lost} AND NOT {zero}", lost=lost, zero=zero))
+        if column.is_time:
+            gate.rule(
+                f"{name} is not a zero date; those land as NULL", "warn", sql("{lost} AND {zero}", lost=lost, zero=zero)
+            )
+    for name in (*table.key, *table.required):
+        gate.condition(f"{name} is not null", "quarantine", sql("{c} IS NULL AND _problem IS NULL", c=name))
+    gate.lengths("quarantine")
+    if table.key:
+        gate.unique_key("quarantine", drop_copies=True)
+    own_rules = len(gate.results)
+    readable = gate.passing()
+    gate.expect_of_each_row(table.checks, readable)
+    gate.expect_of_all_rows(table.checks, gate.passing())
+    # A zipper's ODS keeps rows that break a declared rule, so that its history can follow when the rule is corrected.
+    decisive = slice(own_rules if session.step.kind == "zipper" else None)
+    keyed = sql(
+        "SELECT r.*, COALESCE(t._key, {raw_key}) AS _key FROM ({raw}) AS r "
+        "JOIN (SELECT _row, {typed_key} AS _key FROM stage_read) AS t USING (_row)",
+        raw=raw,
+        raw_key=key_text(table.key),
+        typed_key=key_text(table.key),
+    )
+    return Inspection(gate, decisive, keyed, row_text(plan.present))
+
+
+def named_in_broken_lines(keys: Sql, key: Sequence[str]) -> Sql:
+    """Of some keys, those that stand in a line which could not be split. They are unreadable, not deleted."""
+    fields = r"""
+        SELECT DISTINCT trim(unnest(regexp_split_to_array(line, '[,;|\t"\n{{}}:]'))) AS field
+        FROM (SELECT substr(_problem, strpos(_problem, ': ') + 2) AS line FROM stage_odd)"""
+    is_named = all_of(each("CAST({c} AS VARCHAR) IN (SELECT field FROM fields)", key))
+    return sql(
+        "WITH fields AS ({fields}) FROM ({keys}) WHERE {is_named}", fields=sql(fields), keys=keys, is_named=is_named
+    )

@@ -1,0 +1,139 @@
+"""Decides which reads a run owes a table, and takes each into a local file, without holding the warehouse's lock."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from meshmart.business_time import DAY, TICK, now, utc
+from meshmart.declarations.project import Step
+from meshmart.declarations.tables import ChangingTable, SourceTable
+from meshmart.errors import SourceError
+from meshmart.run import Run, fingerprint
+from meshmart.scratch import spool, text_schema
+from meshmart.sources.base import LINE, PROBLEM, Layout, SourceColumn
+from meshmart.sources.folder import Export, FolderSource
+from meshmart.state.ledger import LIVE, Batch, TableState
+from meshmart.steps.landing.drift import Plan, declared_sources, plan_columns
+
+if TYPE_CHECKING:
+    from meshmart.steps.landing.queries import Ranged
+
+_MIDNIGHT_GRACE = timedelta(minutes=15)
+
+
+@dataclass(frozen=True)
+class Read:
+    path: Path
+    """Parquet: text columns under the source's names; from a file, also LINE and PROBLEM."""
+    rows: int
+    plan: Plan
+    stamp: datetime
+    origin: str
+    is_whole: bool = True
+    digest: str | None = None
+    ranged: "Ranged | None" = None
+
+
+@dataclass(frozen=True)
+class Landing:
+    """A table's landing in one run, and what the warehouse knew when it began."""
+
+    run: Run
+    step: Step
+    folder: Path
+    state: Callable[[], TableState]
+    accepted: list[Batch]
+    discarded: list[Batch]
+
+    @property
+    def table(self) -> SourceTable:
+        assert isinstance(self.step.declaration, SourceTable)
+        return self.step.declaration
+
+    @property
+    def path(self) -> Path:
+        return self.folder / "read.parquet"
+
+    def plan(self, layout: Layout, stamp: datetime, inferred: Callable[[], Layout] | None = None) -> Plan:
+        return plan_columns(
+            self.step, self.state(), layout, stamp, inferred=inferred, accept=self.step.table in self.run.accept
+        )
+
+    def present(self) -> tuple[datetime, str]:
+        """The stamp and origin of a read of the live source, or of an undated file, that begins now."""
+        clock, moment = self.run.project.clock, now()
+        if self.run.as_of:
+            return clock.close_of(self.run.as_of), str(self.run.as_of)
+        last = max((read.stamp for read in self.accepted if read.origin == LIVE and read.stamp), default=datetime.min)
+        midnight = clock.start_of(today := clock.day_of(moment))
+        is_daily_run = self.run.fired_at is not None and abs(utc(self.run.fired_at) - midnight) <= _MIDNIGHT_GRACE
+        if is_daily_run and moment - midnight <= _MIDNIGHT_GRACE and last < clock.close_of(today - DAY):
+            return clock.close_of(today - DAY), LIVE
+        return max(moment, last + TICK), LIVE
+
+
+def declaration_print(run: Run, step: Step) -> str:
+    """Changes when files and ranges that were landed would land differently now."""
+    fields = {"key", "columns", "checks", "source", "timezone", "file", "omit", "cursor", "exports"}
+    return fingerprint(step.declaration.model_dump(include=fields), run.project.settings.timezone)
+
+
+def declared_layout(table: SourceTable) -> Layout:
+    return Layout(tuple(SourceColumn(source, table.types[name]) for name, source in declared_sources(table).items()))
+
+
+def owed_exports(run: Run, step: Step, source: FolderSource) -> list[Export]:
+    today = run.project.clock.day_of(now())
+    exports = [
+        one for one in source.exports(step.source_table) if not one.day or (one.day in run.window and one.day <= today)
+    ]
+    return exports[-1:] if step.kind == "full" else exports
+
+
+def file_reads(landing: Landing, source: FolderSource) -> Iterator[Callable[[], Read] | str]:
+    """For each export, a way to read it, or why it is left."""
+    for export in owed_exports(landing.run, landing.step, source):
+        stamp, origin = _stamp_of(landing, export.day)
+        digest, definition = export.digest(), declaration_print(landing.run, landing.step)
+        earlier = [read for read in landing.accepted if read.origin == origin][-1:]
+        is_known = any((read.digest, read.fingerprint) == (digest, definition) for read in earlier)
+        if origin == LIVE:
+            # A snapshot needs today's copy, and a zipper the knowledge that nothing had changed by now.
+            is_known &= landing.step.kind in ("full", "incremental") and earlier == landing.accepted[-1:]
+        if any((read.origin, read.digest) == (origin, digest) for read in landing.discarded):
+            yield f"{export.path.name} was discarded, and is left until it changes"
+        elif not is_known or landing.run.mode != "changes":
+            yield lambda export=export, stamp=stamp, origin=origin, digest=digest: _read_file(
+                landing, source, export, stamp, origin, digest
+            )  # type: ignore[misc]
+
+
+def _stamp_of(landing: Landing, day: date | None) -> tuple[datetime, str]:
+    return (landing.run.project.clock.close_of(day), str(day)) if day else landing.present()
+
+
+def file_plan(landing: Landing, source: FolderSource, export: Export, stamp: datetime) -> Plan:
+    table, expected = landing.table, declared_sources(landing.table).values()
+    layout = source.layout(export, table.file, expected)
+    if not layout.columns:
+        raise SourceError(f"{export.path} is empty: it has no header. Export it again.")
+    try:
+        return landing.plan(layout, stamp, lambda: source.infer(export, table.file, expected))
+    except SourceError as error:
+        raise SourceError(f"{export.path}: {error}") from None
+
+
+def _read_file(
+    landing: Landing, source: FolderSource, export: Export, stamp: datetime, origin: str, digest: str
+) -> Read:
+    table, plan = landing.table, file_plan(landing, source, export, stamp)
+    schema = text_schema(plan.sources).append(pa.field(LINE, pa.int64())).append(pa.field(PROBLEM, pa.string()))
+    rows = spool(landing.path, schema, source.read(export, table.file, plan.sources))
+    if export.digest() != digest:
+        raise SourceError(f"{export.path} changed while it was being read. Run again when it is complete.")
+    is_whole = not (isinstance(table, ChangingTable) and table.exports == "changes")
+    return Read(landing.path, rows, plan, stamp, origin, is_whole, digest)

@@ -1,0 +1,64 @@
+"""Turns a source's text into typed values. Nothing is rounded or cut: such a value is unreadable."""
+
+from meshmart.business_time import Clock
+from meshmart.column_types import ColumnType
+from meshmart.statements import FALSE, Sql, sql
+
+_OFFSET = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
+_NUMBER = r" *[+-]?[\d.]+{exponent} *"
+_ZERO_DATE = r"^(0000-|\d{4}-00-|\d{4}-\d\d-00)"
+
+
+def parsed(text: Sql, column: ColumnType, clock: Clock) -> Sql:
+    """NULL where the text is no value of the type. A time without an offset is on `clock`."""
+    if column.kind == "text":
+        return text
+    if column.kind == "timestamp":
+        return sql(
+            """CASE WHEN NOT {is_iso} THEN NULL
+                    WHEN ends_with({text}, '+00:00') THEN TRY_CAST({text}[:-7] AS TIMESTAMP)
+                    WHEN strlen({text}) <> 19 AND regexp_matches({text}, {offset:value})
+                        THEN timezone('UTC', TRY_CAST({text} AS TIMESTAMPTZ))
+                    ELSE {local} END""",
+            is_iso=_is_iso(text),
+            text=text,
+            offset=_OFFSET,
+            local=sql(
+                # The ends of the calendar mean "always" and "never", and have no room to shift.
+                "CASE WHEN {text}[:4] IN ('0001', '9999') THEN {plain} ELSE {shifted} END",
+                text=text,
+                plain=(plain := sql("TRY_CAST({text} AS TIMESTAMP)", text=text)),
+                shifted=clock.instant(plain),
+            ),
+        )
+    value = sql("TRY_CAST({text} AS {type})", text=text, type=column)
+    if column.kind == "date":
+        exact = sql(
+            "{is_iso} AND (strlen({text}) <= 10 OR regexp_matches({text}, '^.{{10}}[ T]00:00(:00(\\.0+)?)?$'))",
+            is_iso=_is_iso(text),
+            text=text,
+        )
+    elif column.kind == "double":
+        exact = sql("isfinite({value})", value=value)
+    elif column.is_number:
+        # A float's noise, as in 0.30000000000000004, is not a further decimal place.
+        exact = sql(
+            "regexp_full_match({text}, {spelling:value}) AND "
+            "abs(TRY_CAST({text} AS DOUBLE) - CAST({value} AS DOUBLE)) <= 1e-15 * greatest(4, abs({value}::DOUBLE))",
+            # A whole number with an exponent is an id whose last digits a spreadsheet has dropped.
+            spelling=_NUMBER.format(exponent="([eE][+-]?\\d+)?" if column.scale else ""),
+            text=text,
+            value=value,
+        )
+    else:
+        return value
+    return sql("CASE WHEN {exact} THEN {value} END", exact=exact, value=value)
+
+
+def is_zero_date(text: Sql, column: ColumnType) -> Sql:
+    """MySQL's way to say that a date is not known."""
+    return sql("regexp_matches({text}, {zero:value})", text=text, zero=_ZERO_DATE) if column.is_time else FALSE
+
+
+def _is_iso(text: Sql) -> Sql:
+    return sql("({text} LIKE '____-%' AND {text} >= '0001')", text=text)

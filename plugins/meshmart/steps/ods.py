@@ -1,0 +1,45 @@
+"""How ODS tables are stored, and how their latest rows are found."""
+
+from collections.abc import Sequence
+
+from meshmart.column_types import DATE, INTEGER, TIMESTAMP, Columns, ColumnType
+from meshmart.declarations.project import CURRENT, Step
+from meshmart.engines import Shape, Warehouse
+from meshmart.state.ledger import TableState
+from meshmart.statements import Sql, matching, sql
+
+LOAD_KINDS = ("full", "snapshot", "incremental", "zipper")
+
+
+def stored_shape(kind: str, key: Sequence[str], columns: Columns, cursor: str | None = None) -> Shape:
+    if kind in ("incremental", "zipper"):
+        audit = {"_stamp": TIMESTAMP, "_op": ColumnType("text", 16), "_batch": INTEGER}
+        by_cursor = [[cursor]] if cursor and cursor != key[0] else []
+        return Shape(columns | audit, [*key, "_stamp"], [["_batch"], *by_cursor])
+    if kind == "snapshot":
+        return Shape(columns | {"dt": DATE, "_batch": INTEGER}, ["dt", *key] if key else [], [] if key else [["dt"]])
+    return Shape(columns | {"_batch": INTEGER}, key)
+
+
+def ods_shape(step: Step, columns: Columns) -> Shape:
+    return stored_shape(step.kind, step.declaration.key, columns, getattr(step.declaration, "cursor", None))
+
+
+def last_good_rows(table: str, state: TableState, *, with_deleted: bool, keys: str | None = None) -> Sql:
+    """The latest readable row of each key, or of the keys in a shared stage table."""
+    return sql(
+        """SELECT {columns:o} FROM {table} AS o {join}
+           WHERE o._op = 'upsert' AND NOT EXISTS (
+               SELECT 1 FROM {table} AS n WHERE {same} AND n._stamp > o._stamp AND n._op IN ({later:value}))""",
+        columns=state.columns,
+        table=table,
+        join=sql("JOIN {keys} AS k ON {on}", keys=keys, on=matching(state.key, "o", "k")) if keys else sql(""),
+        same=matching(state.key, "n", "o"),
+        later=["upsert"] if with_deleted else ["upsert", "delete"],
+    )
+
+
+def create_view(warehouse: Warehouse, table: str, state: TableState) -> None:
+    if state.kind in ("incremental", "zipper"):
+        rows = last_good_rows(table, state, with_deleted=False)
+        warehouse.execute(sql("CREATE OR REPLACE VIEW {view} AS {rows}", view=table + CURRENT, rows=rows))

@@ -1,0 +1,96 @@
+"""The SQL that turns a zipper's ODS rows into versions. Times are whole microseconds until the last step."""
+
+from collections.abc import Sequence
+
+from meshmart.business_time import END, Clock
+from meshmart.column_types import Columns
+from meshmart.declarations.tables import ZipperTable
+from meshmart.statements import Sql, any_of, each, sql
+
+# A change whose time is not known took effect at the start of its read's day, or at the previous read if later.
+_READS = """
+    SELECT stamp AS _stamp,
+           epoch_us(greatest({day_start}, lag(stamp) OVER (ORDER BY stamp))) AS _assumed
+    FROM stage_stamps"""
+
+# An event is a run of ODS rows with the same tracked values, or a deletion. It shows its last row's other values.
+_EVENTS = """
+    WITH compared AS (
+        SELECT *, {differs} AS _opens,
+               CASE WHEN {modified} IS DISTINCT FROM lag({modified}) OVER by_stamp AND {modified} <= _stamp
+                    THEN epoch_us({modified}) END AS _declared
+        FROM ({changes}) JOIN ({reads}) USING (_stamp)
+        WINDOW by_stamp AS (PARTITION BY {key} ORDER BY _stamp)
+    ), numbered AS (
+        SELECT *, COUNT(*) FILTER (_opens) OVER (PARTITION BY {key} ORDER BY _stamp) AS _n FROM compared
+    )
+    SELECT {columns}, _op, _n, first_value(_assumed) OVER run AS _assumed, first_value(_declared) OVER run AS _declared
+    FROM numbered
+    WINDOW run AS (PARTITION BY {key}, _n ORDER BY _stamp)
+    QUALIFY lead(_stamp) OVER run IS NULL"""
+
+# A modification time counts if it is after the start of the event before, and that start is that event's
+# modification time only if that one counted. Each event thus settles the question, repeats the previous answer, or
+# inverts it; so the answer is the last settled one, inverted once for each inversion since.
+_TIMED = """
+    WITH candidates AS (
+        SELECT *, COALESCE(_declared > lag(_assumed) OVER by_n, _declared IS NOT NULL) AS _if_assumed,
+                  COALESCE(_declared > lag(_declared) OVER by_n, _if_assumed) AS _if_declared
+        FROM ({events}) WINDOW by_n AS (PARTITION BY {key} ORDER BY _n)
+    ), chained AS (
+        SELECT *, COUNT(*) FILTER (_if_assumed = _if_declared) OVER (PARTITION BY {key} ORDER BY _n) AS _chain
+        FROM candidates
+    )
+    SELECT {columns}, _op, _n,
+           CASE WHEN first_value(_if_assumed) OVER link
+                     <> (COUNT(*) FILTER (_if_assumed AND NOT _if_declared) OVER link % 2 = 1)
+                THEN _declared ELSE _assumed END AS _start
+    FROM chained WINDOW link AS (PARTITION BY {key}, _chain ORDER BY _n)"""
+
+_VERSIONS = """
+    WITH spaced AS (
+        SELECT *, make_timestamp(_n + MAX(_start - _n) OVER (PARTITION BY {key} ORDER BY _n)) AS valid_from
+        FROM ({timed})
+    ), closed AS (
+        SELECT *, lead(valid_from) OVER (PARTITION BY {key} ORDER BY _n) AS _end FROM spaced
+    )
+    SELECT {surrogate} AS {surrogate_key}, {columns}, valid_from, COALESCE(_end, {end}) AS valid_to,
+           CAST({local_start} AS DATE) AS start_date, COALESCE(CAST({local_end} AS DATE) - 1, {last_day}) AS end_date
+    FROM closed WHERE _op = 'upsert'"""
+
+
+def surrogate(key: Sequence[str], columns: Columns) -> Sql:
+    """The first 60 bits of the MD5 of `<length>:<value>|` for each key part, then valid_from in microseconds."""
+    texts = [
+        sql("CAST(epoch_us({c}) AS VARCHAR)" if columns[c].kind == "timestamp" else "CAST({c} AS VARCHAR)", c=c)
+        for c in key
+    ]
+    parts = [sql("length({text}), ':', {text}, '|'", text=text) for text in texts]
+    return sql("CAST('0x' || md5(concat({parts}, epoch_us(valid_from)))[:15] AS BIGINT)", parts=parts)
+
+
+def versions(table: ZipperTable, columns: Columns, surrogate_key: str, changes: Sql, clock: Clock) -> Sql:
+    """`changes` has all usable ODS rows of some keys; stage_stamps has the stamps of the accepted reads."""
+    tracked = [name for name in table.tracked(columns) if name not in table.omit]
+    events = sql(
+        _EVENTS,
+        differs=any_of(each("{c} IS DISTINCT FROM lag({c}) OVER by_stamp", ["_op", *tracked])),
+        modified=table.modified_at or sql("CAST(NULL AS TIMESTAMP)"),
+        changes=changes,
+        reads=sql(_READS, day_start=clock.instant(sql("date_trunc('day', {local})", local=clock.local(sql("stamp"))))),
+        key=table.key,
+        columns=columns,
+    )
+    timed = _TIMED if table.modified_at else "SELECT *, _assumed AS _start FROM ({events})"
+    return sql(
+        _VERSIONS,
+        timed=sql(timed, events=events, key=table.key, columns=columns),
+        key=table.key,
+        columns=columns,
+        surrogate=surrogate(table.key, columns),
+        surrogate_key=surrogate_key,
+        end=END,
+        last_day=END.date(),
+        local_start=clock.local(sql("valid_from")),
+        local_end=clock.local(sql("_end")),
+    )

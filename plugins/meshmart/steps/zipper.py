@@ -1,0 +1,122 @@
+"""A zipper's DW table: one row for each version, computed again for the keys whose ODS rows changed."""
+
+from meshmart.business_time import BEGINNING
+from meshmart.checkpoint.audits import overlapping_versions
+from meshmart.checkpoint.gate import Gate
+from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
+from meshmart.column_types import TIMESTAMP
+from meshmart.declarations.tables import ZipperTable
+from meshmart.engines import Shape
+from meshmart.run import Session
+from meshmart.state.ledger import Batch
+from meshmart.statements import Sql, matching, sql
+from meshmart.steps.derived import Build
+from meshmart.steps.ods import ods_shape
+from meshmart.steps.placeholder import PLACEHOLDER_KEY, placeholder_row
+from meshmart.steps.replacement import Replacement
+from meshmart.steps.versions import versions
+
+
+class ZipperBuild(Build):
+    """stage_new holds ODS rows, which are what declared checks judge. Versions follow from those that pass."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        assert isinstance(self.step.declaration, ZipperTable)
+        self.table, self.ods = self.step.declaration, self.step.upstream[0]
+        self.landed = self.states[self.ods].columns
+        self.unit = self.table.key
+        self.is_master = session.run.project.is_master(session.table)
+
+    def shape(self) -> Shape:
+        return Shape(
+            self.columns,
+            [*self.table.key, "valid_from"],
+            [[self.step.surrogate_key], ["_batch"]] if self.is_master else [],
+        )
+
+    def definition(self) -> list[object]:
+        return [self.is_master]
+
+    def _placeholder(self) -> Sql:
+        row = placeholder_row(self.columns, self.table.key, self.step.surrogate_key)
+        values = [
+            sql("TRY_CAST({value:value} AS {type}) AS {c}", value=row[c], type=type, c=c)
+            for c, type in self.columns.items()
+        ]
+        return sql("SELECT {values} WHERE {is_master}", values=values, is_master=self.is_master)
+
+    def compute(self, is_whole: bool) -> Sql | None:
+        key = {name: self.landed[name] for name in self.table.key}
+        rows = "{table} AS t" if is_whole else "stage_keys AS k JOIN {table} AS t ON {on}"
+        if not is_whole:
+            changed = sql(
+                "SELECT {key} FROM {ods} WHERE _batch > {used}", key=key, ods=self.ods, used=self.used(self.ods)
+            )
+            self.warehouse.pull("stage_changed", changed, key)
+            # A real key may equal the placeholder's, and the rows of one key are replaced together.
+            self.stage.create(
+                "stage_keys",
+                sql("FROM stage_changed UNION SELECT {key} FROM ({row})", key=key, row=self._placeholder()),
+            )
+            self.warehouse.share("stage_keys", key)
+            self.covered = sql("row_key IN (SELECT {text} FROM stage_keys)", text=key_text(self.table.key))
+        on, columns = matching(key, "t", "k"), ods_shape(self.session.run.project.steps[self.ods], self.landed).columns
+        changes = sql(
+            "SELECT {names:t} FROM {rows} WHERE t._op <> 'unknown'",
+            names=columns,
+            rows=sql(rows, table=self.ods, on=on),
+        )
+        self.rows_in = self.warehouse.pull("stage_changes", changes, columns)
+        self.stage.create("stage_new", sql("SELECT row_number() OVER () AS _row, * FROM stage_changes"))
+        self.stage.drop("stage_changes")
+        stamps = (
+            "SELECT stamp FROM meta_batch WHERE table_name = {ods:value} AND status = 'accepted' AND stamp IS NOT NULL"
+        )
+        self.warehouse.pull("stage_stamps", sql(stamps, ods=self.ods), {"stamp": TIMESTAMP})
+        return None if is_whole else sql(rows, table=self.step.table, on=on)
+
+    def check(self, gate: Gate, replacement: Replacement) -> Sql:
+        """Checks that warn or block have judged each read as it landed."""
+        checks = [check for check in self.table.checks if check.severity == "quarantine"]
+        gate.expect_of_each_row(checks, sql("FROM stage_new WHERE _op = 'upsert'"))
+        history = versions(self.table, self.landed, self.step.surrogate_key, gate.passing(), self.session.clock)
+        self.stage.create("stage_versions", history)
+        overlaps = self.stage.count(overlapping_versions("stage_versions", self.table.key))
+        gate.verdict("versions do not overlap, and at most one is open", f"{overlaps:,} do" if overlaps else "")
+        repeated = self.stage.value(
+            sql("SELECT COUNT(*) - COUNT(DISTINCT {c}) FROM stage_versions", c=self.step.surrogate_key)
+        )
+        gate.verdict("surrogate keys are unique", f"{repeated:,} repeat" if repeated else "")
+        return sql("FROM stage_versions UNION ALL {row}", row=self._placeholder())
+
+    def collect(self, quarantine: Quarantine, gate: Gate) -> None:
+        """A bad row is released once the source has put a later one in its place."""
+        latest = sql(
+            "FROM stage_new AS n WHERE _row IN (SELECT _row FROM stage_failures) "
+            "AND NOT EXISTS (FROM stage_new AS l WHERE {same} AND l._stamp > n._stamp)",
+            same=matching(self.table.key, "l", "n"),
+        )
+        quarantine.collect(gate.failures(), latest, key_text(self.table.key), row_text(self.landed))
+
+    def shares(self, quarantine: Quarantine, gate: Gate) -> list[tuple[int, int]]:
+        return []
+
+    def is_rewrite(self, batch: Batch, replacement: Replacement) -> bool:
+        """Facts find changed keys by batch number, which a key that lost all its rows no longer has."""
+        if not (self.is_master and replacement.rows and replacement.old_rows):
+            return False
+        key, real = self.table.key, sql("{c} <> {placeholder}", c=self.step.surrogate_key, placeholder=PLACEHOLDER_KEY)
+        seen = [*key, "valid_from", *self.table.tracked(self.landed)]
+        earliest = """
+            WITH old AS (SELECT {seen} FROM stage_old WHERE {real}),
+                 new AS (SELECT {seen} FROM stage_versions AS v SEMI JOIN old AS o ON {same}),
+                 firsts AS (SELECT {key}, MIN(valid_from) AS _first FROM (FROM old UNION ALL FROM new) GROUP BY ALL)
+            SELECT MIN(CASE WHEN valid_from = _first THEN {beginning} ELSE valid_from END)
+            FROM ((FROM old EXCEPT FROM new) UNION ALL (FROM new EXCEPT FROM old)) JOIN firsts USING ({key})"""
+        same = matching(key, "v", "o")
+        batch.affects_from = self.stage.value(
+            sql(earliest, seen=seen, real=real, same=same, key=key, beginning=BEGINNING)
+        )
+        lost = "FROM (FROM stage_old WHERE {real}) AS o ANTI JOIN stage_versions AS v ON {same}"
+        return bool(self.stage.count(sql(lost, real=real, same=same)))

@@ -1,0 +1,1 @@
+"""What a user does to a warehouse besides loading it."""

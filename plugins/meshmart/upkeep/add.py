@@ -1,0 +1,125 @@
+"""Writes a table's declaration from what the source says about it."""
+
+import re
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import yaml
+
+from meshmart.column_types import TEXT, TIMESTAMP, ColumnType
+from meshmart.declarations.documents import parse, suggestion
+from meshmart.declarations.file_format import FileFormat
+from meshmart.declarations.project import TABLES_FOLDER, Project
+from meshmart.declarations.tables import KINDS, reserved_columns
+from meshmart.errors import MeshmartError, SourceError
+from meshmart.sources import source_at
+from meshmart.sources.base import Layout, SourceColumn
+from meshmart.sources.folder import Export, FolderSource
+
+_EXPORTS_LOOKED_AT = 5
+
+
+def _wider(one: ColumnType, other: ColumnType) -> ColumnType:
+    if one == other:
+        return one
+    if one.is_number and other.is_number:
+        return max(one, other, key=lambda column: (column.kind == "double", column.scale, column.size or 0))
+    return TIMESTAMP if one.is_time and other.is_time else TEXT
+
+
+def _layout_of_files(
+    source: FolderSource, exports: Sequence[Export], file: FileFormat, expected: Sequence[str]
+) -> Layout:
+    """The first export's columns, since those of later ones land by themselves, in types that hold the latest too."""
+    layouts = [
+        source.infer(export, file, expected) for export in dict.fromkeys([exports[0], *exports[-_EXPORTS_LOOKED_AT:]])
+    ]
+    return Layout(
+        tuple(
+            SourceColumn(
+                first.name,
+                reduce(_wider, (one.type for layout in layouts for one in layout.columns if one.name == first.name)),
+            )
+            for first in layouts[0].columns
+        )
+    )
+
+
+def _hold_only_changes(source: FolderSource, exports: Sequence[Export], file: FileFormat, key: Sequence[str]) -> bool:
+    """Whether the last export lacks most keys of the one before it, as one day's sales do."""
+    if len(exports) < 2:
+        return False
+    before, last = (
+        pa.Table.from_batches(batches).select(key)
+        if (batches := list(source.read(export, file, dict.fromkeys(key, TEXT))))
+        else None
+        for export in exports[-2:]
+    )
+    return bool(before and last and 2 * before.join(last, list(key), join_type="left semi").num_rows < before.num_rows)
+
+
+def add_table(
+    project: Project,
+    location: str | None,
+    table: str,
+    kind: str,
+    key: Sequence[str],
+    cursor: str | None,
+    file: FileFormat,
+) -> Path:
+    name = "ods_" + re.sub(r"\W+", "_", table.lower()).strip("_")[:48]
+    relative = f"{TABLES_FOLDER}/{name}.yaml"
+    if name in project.steps:
+        raise MeshmartError(f"{name} is declared already, in {project.steps[name].file}. Edit that file.")
+    keeps_changes = kind in ("incremental", "zipper")
+    if cursor and not keeps_changes:
+        raise MeshmartError(f"A {kind} table is always read whole, so it takes no --cursor.")
+    source, exports = source_at(location), []
+    key, cursor = [part.strip().lower() for part in key], cursor and cursor.strip().lower()
+    if isinstance(source, FolderSource):
+        if not (exports := source.exports(table)):
+            raise SourceError(f"The folder of {table} holds no export to read the columns from.")
+        layout = _layout_of_files(source, exports, file, [*key, *filter(None, [cursor])])
+    else:
+        with source.open(table) as opened:
+            layout = opened.layout
+    types = {column.name: column.type for column in layout.columns}
+    key = key or list(layout.key)
+    for column in filter(None, [*key, cursor]):
+        if column not in types:
+            raise SourceError(f"{table} has no column {column}. {suggestion(column, types)}")
+    if keeps_changes and not key:
+        raise SourceError(f"{table} has no primary key. Name the columns that identify a row with --key.")
+    names = {column: f"source_{column}" if column in reserved_columns(kind) else column for column in types}
+
+    fields: dict[str, Any] = {"kind": kind, "source": table}
+    if key:
+        fields["key"] = [names[column] for column in key]
+    if cursor:
+        fields["cursor"] = names[cursor]
+    if kind == "zipper":
+        if cursor and types[cursor] == TIMESTAMP:
+            fields["modified_at"] = names[cursor]
+        if (usual := name.removeprefix("ods_").removeprefix("dim_") + "_key") in types:
+            fields["surrogate_key"] = usual.removesuffix("key") + "version_key"
+    if kind == "incremental" and isinstance(source, FolderSource) and _hold_only_changes(source, exports, file, key):
+        fields["exports"] = "changes"
+    if file != FileFormat():
+        fields["file"] = file.model_dump(exclude_defaults=True)
+    fields["columns"] = {
+        names[column]: str(type) if names[column] == column else {"type": str(type), "from": column}
+        for column, type in types.items()
+    }
+    parse(KINDS[kind], fields, relative)
+    path = project.root / relative
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(yaml.safe_dump(fields, sort_keys=False, allow_unicode=True), encoding="utf-8")
+    try:
+        Project.load(project.root)
+    except MeshmartError:
+        path.unlink()
+        raise
+    return path

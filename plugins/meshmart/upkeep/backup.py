@@ -1,0 +1,118 @@
+"""ODS and the state as a folder of Parquet files, the same for every engine. DW and DM follow from these."""
+
+import hashlib
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from meshmart.declarations.tables import Type
+from meshmart.engines import Shape
+from meshmart.engines.stage import parquet
+from meshmart.errors import MeshmartError
+from meshmart.run import Run
+from meshmart.state.ledger import Ledger, TableState
+from meshmart.state.schema import FORMAT_VERSION, META, refuse_newer
+from meshmart.statements import TRUE, among, no_rows, sql
+from meshmart.steps.ods import LOAD_KINDS, create_view, stored_shape
+
+MANIFEST = "manifest.json"
+
+
+class SavedTable(BaseModel):
+    columns: dict[str, Type]
+    key: list[str]
+    indexes: list[list[str]]
+    rows: int
+    sha256: str
+
+
+class Version(BaseModel):
+    format_version: int
+
+
+class Manifest(Version):
+    tables: dict[str, SavedTable]
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def back_up(run: Run, folder: Path, on_table: Callable[[str], None] = lambda table: None) -> Manifest:
+    """The folder appears only when it is complete."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise MeshmartError(f"{folder} exists already. Give a new folder, so that no backup is overwritten.")
+    folder = folder.resolve()
+    draft = folder.with_name(f".{folder.name}.unfinished")
+    shutil.rmtree(draft, ignore_errors=True)
+    manifest = Manifest(format_version=FORMAT_VERSION, tables={})
+    with run.reading() as warehouse:
+        draft.mkdir(mode=0o700, parents=True)
+        landed = {table: state for table, state in Ledger(warehouse).states().items() if state.kind in LOAD_KINDS}
+        shapes = {table: shape for table, shape in META.items() if table != "meta_format"}
+        for table, state in landed.items():
+            step = run.project.steps.get(table)
+            cursor = getattr(step.declaration, "cursor", None) if step else None
+            shapes[table] = stored_shape(
+                state.kind, state.key, state.columns, cursor if cursor in state.columns else None
+            )
+        for table, shape in shapes.items():
+            on_table(table)
+            # A derived table without a state is built anew.
+            where = among("table_name", landed) if table == "meta_table" else TRUE
+            query = sql("SELECT {names} FROM {table} WHERE {where}", names=shape.columns, table=table, where=where)
+            rows, path = warehouse.pull("stage_saved", query, shape.columns), draft / f"{table}.parquet"
+            warehouse.stage.execute(
+                sql("COPY stage_saved TO {path:value} (FORMAT parquet, COMPRESSION zstd)", path=str(path))
+            )
+            manifest.tables[table] = SavedTable(
+                columns=shape.columns,
+                key=list(shape.key),
+                indexes=[list(index) for index in shape.indexes],
+                rows=rows,
+                sha256=_sha256(path),
+            )
+    (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+    draft.rename(folder)
+    return manifest
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    try:
+        text = (folder / MANIFEST).read_bytes()
+        refuse_newer(Version.model_validate_json(text).format_version, f"The backup {folder}")
+        manifest = Manifest.model_validate_json(text)
+    except (OSError, ValidationError):
+        raise MeshmartError(f"{folder} is not a backup: it has no readable {MANIFEST}.") from None
+    for table, saved in manifest.tables.items():
+        path = folder / f"{table}.parquet"
+        if not path.is_file() or _sha256(path) != saved.sha256:
+            raise MeshmartError(f"The backup is damaged: {path} is missing or has changed. Nothing was restored.")
+    return manifest
+
+
+def restore(run: Run, folder: Path, on_table: Callable[[str], None] = lambda table: None) -> Manifest:
+    """All rows go in in one transaction, so that a restore which was cut short can simply be run again."""
+    manifest = _read_manifest(folder)
+    with run.writing() as warehouse:
+        existing = warehouse.tables()
+        shapes = {table: Shape(saved.columns, saved.key, saved.indexes) for table, saved in manifest.tables.items()}
+        for table in existing.intersection(shapes) - {"meta_run_log"}:
+            if warehouse.rows(sql("SELECT 1 FROM {table} LIMIT 1", table=table)):
+                raise MeshmartError(
+                    f"The warehouse {run.connections.warehouse_name} is not empty: {table} has rows. "
+                    "Restore into a new database, so that no history is overwritten."
+                )
+        for table in shapes.keys() - META.keys():
+            warehouse.replace_table(table, shapes[table], no_rows(shapes[table].columns))
+        saved_states = sql("SELECT table_name, state FROM {file}", file=parquet(folder / "meta_table.parquet"))
+        for table, state in warehouse.stage.rows(saved_states):
+            create_view(warehouse, table, TableState.model_validate_json(state))
+        with warehouse.transaction():
+            for table, shape in shapes.items():
+                on_table(table)
+                warehouse.append(table, sql("FROM {file}", file=parquet(folder / f"{table}.parquet")), shape.columns)
+    return manifest

@@ -1,0 +1,66 @@
+"""Retracts a read, as if it had never landed."""
+
+from meshmart.errors import MeshmartError
+from meshmart.run import Run, Session
+from meshmart.state.ledger import Batch, Ledger
+from meshmart.statements import among, sql
+from meshmart.steps.landing import landing_lock
+from meshmart.steps.landing.changes import Splice
+
+
+def _discardable(ledger: Ledger, run: Run, batch_id: int) -> Batch:
+    found = ledger.batches(among("batch_id", [batch_id]))
+    if not found:
+        raise MeshmartError(f"There is no batch {batch_id}. `meshmart batches` lists them.")
+    batch, step = found[0], run.project.steps.get(found[0].table_name)
+    if not batch.stamp or not step:
+        raise MeshmartError(
+            f"Batch {batch_id} ({batch.table_name}) is not a read of a declared source table. DW and DM follow from "
+            "ODS, so discard the ODS batch that brought the rows. `meshmart batches` lists them."
+        )
+    if batch.status in ("discarded", "replaced"):
+        raise MeshmartError(f"Batch {batch_id} has been {batch.status} already.")
+    if step.kind == "full" and batch.status == "accepted":
+        raise MeshmartError(
+            f"{step.table} is a full table and keeps no earlier copy. Correct the source and run again."
+        )
+    return batch
+
+
+def discard(run: Run, batch_id: int) -> str:
+    """Returns the read's table. The tables below it catch up on their next run."""
+    with run.writing() as warehouse:
+        table = _discardable(Ledger(warehouse), run, batch_id).table_name
+    with run.engine.lock(landing_lock(table)), run.session(run.project.steps[table]) as session:
+        ledger = session.ledger
+        read = _discardable(ledger, run, batch_id)
+        with session.warehouse.transaction():
+            if read.status == "accepted":
+                _remove_rows(session, read)
+            ledger.delete("meta_quarantine", table, among("batch_id", [batch_id]))
+            read.status = "discarded"
+            ledger.save_batch(read)
+    return table
+
+
+def _remove_rows(session: Session, read: Batch) -> None:
+    assert read.stamp is not None
+    ledger, table = session.ledger, session.table
+    state, batch = ledger.state(table), session.new_batch()
+    batch.note = f"discards batch {read.batch_id}"
+    if state.kind == "snapshot":
+        day = session.clock.day_of(read.stamp)
+        session.warehouse.execute(sql("DELETE FROM {table} WHERE dt = {day}", table=table, day=day))
+        ledger.delete("meta_quarantine", table, among("scope", [str(day)]))
+        ledger.mark_days(table, [day], batch.batch_id)
+    else:
+        splice = Splice(session, state.columns, read.stamp)
+        splice.pull_history(sql("{table} AS t", table=table))
+        batch.rows_out = splice.finish()
+        splice.write()
+        # Without its ranges and cursor, the table's next read is whole.
+        ledger.delete("meta_range", table)
+        state.cursor, state.last_rewrite = None, batch.batch_id
+    state.last_batch = batch.batch_id
+    ledger.save_batch(batch)
+    ledger.save_state(table, state)

@@ -1,0 +1,69 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from mariadb_server import Server, own_server, program
+from support import METRO_DATA, Project
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def missing(what):
+    """In CI a missing server or browser is a failure, so that a green run has tested everything."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+@pytest.fixture(autouse=True)
+def no_connections_from_outside(monkeypatch):
+    for variable in ("MESHMART_SOURCE", "MESHMART_WAREHOUSE", "MESHMART_PROJECT"):
+        monkeypatch.delenv(variable, raising=False)
+
+
+@pytest.fixture(scope="session")
+def mariadbd():
+    if not program("mariadbd"):
+        missing("mariadbd is not installed (Debian: mariadb-server)")
+
+
+@pytest.fixture(scope="session")
+def mariadb(request):
+    """The server named in MESHMART_TEST_MYSQL, or one of our own, which runs at UTC+8 so that zones matter."""
+    if url := os.environ.get("MESHMART_TEST_MYSQL"):
+        server = Server(url)
+        yield server
+        server.drop_databases()
+        return
+    request.getfixturevalue("mariadbd")
+    quick = ("--innodb-flush-log-at-trx-commit=0", "--innodb-file-per-table=0", "--debug-no-sync")
+    with own_server("--default-time-zone=+08:00", *quick) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def metro_data():
+    if not METRO_DATA.is_dir():
+        pytest.skip("the METRO tables are not in ../shared/data/metro")
+    return METRO_DATA
+
+
+@pytest.fixture(params=["duckdb", "mariadb"])
+def new_warehouse(request, tmp_path_factory):
+    if request.param == "mariadb":
+        return request.getfixturevalue("mariadb").new_database
+    return lambda: f"duckdb:///{tmp_path_factory.mktemp('warehouse') / 'warehouse.duckdb'}"
+
+
+@pytest.fixture
+def project(tmp_path, new_warehouse):
+    """An empty project with a folder source, once on each engine."""
+    return Project(tmp_path / "project", new_warehouse())
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    """The same on DuckDB alone, for behaviour in which the engine plays no part."""
+    return Project(tmp_path / "project", f"duckdb:///{tmp_path / 'warehouse.duckdb'}")

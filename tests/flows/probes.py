@@ -1,0 +1,72 @@
+"""Questions for Airflow. They are asked in a process of their own, since importing it takes over logging."""
+
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import pytest
+
+
+def enter(home):
+    os.environ.update(AIRFLOW_HOME=str(home), AIRFLOW__CORE__LOAD_EXAMPLES="False")
+    import airflow  # noqa: F401
+
+
+def parse(dags_folder, environment=()):
+    """The import errors, the DAGs as plain values, and which heavy libraries were imported."""
+    from airflow.dag_processing.dagbag import DagBag
+    from airflow.serialization.serialized_objects import DagSerialization
+
+    with patch.dict(os.environ, environment):
+        bag = DagBag(dags_folder)
+    dags = {}
+    for dag in bag.dags.values():
+        tasks = {
+            task.task_id: SimpleNamespace(
+                operator=task.task_type,
+                upstream=task.upstream_task_ids,
+                groups=(
+                    task.task_group.parent_group and task.task_group.parent_group.group_id,
+                    task.task_group.group_id,
+                ),
+                retries=task.retries,
+                start_date=task.start_date,
+            )
+            for task in dag.tasks
+        }
+        dags[dag.dag_id] = SimpleNamespace(tasks=tasks, stored=DagSerialization.to_dict(dag)["dag"])
+    return SimpleNamespace(errors=bag.import_errors, dags=dags, modules=set(sys.modules))
+
+
+def connections(root, environment):
+    from meshmart.airflow.connections import resolve_connections
+
+    with patch.dict(os.environ, environment):
+        resolved = resolve_connections(Path(root))
+    return resolved.source, resolved.warehouse
+
+
+def connections_while_api_server_fails(root):
+    from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
+    from airflow.sdk.execution_time import task_runner
+    from airflow.sdk.execution_time.comms import ErrorResponse
+
+    def send(message):
+        raise AirflowRuntimeError(ErrorResponse(error=ErrorType.API_SERVER_ERROR))
+
+    with patch.object(task_runner, "SUPERVISOR_COMMS", SimpleNamespace(send=send), create=True):
+        return connections(root, {})
+
+
+def failure_of(operator, arguments, environment):
+    """The class and the message of what a task raises."""
+    from meshmart.airflow import operators
+
+    task = getattr(operators, operator)(task_id="probe", **arguments)
+    context = {"dag_run": SimpleNamespace(run_type="manual"), "params": {}, "run_id": "probe"}
+    with patch.dict(os.environ, environment), pytest.raises(Exception) as failure:
+        task.execute(context)
+    assert failure.value.__context__ is None
+    return failure.type.__name__, str(failure.value)

@@ -1,0 +1,179 @@
+"""The DAGs, their operators and their connections, without a scheduler."""
+
+import json
+import multiprocessing
+import socket
+from concurrent.futures import ProcessPoolExecutor
+
+import probes
+import pytest
+
+from meshmart.declarations.project import Project
+from meshmart.errors import MeshmartError, UnreachableError
+from meshmart.scaffold import create_project
+from support import REPOSITORY
+
+
+@pytest.fixture(scope="module")
+def airflow_process(tmp_path_factory):
+    home = tmp_path_factory.mktemp("airflow")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), probes.enter, (home,)) as process:
+        yield lambda probe, *arguments: process.submit(probe, *arguments).result()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def metro(airflow_process):
+    """Parsed before any other probe has imported anything."""
+    return airflow_process(probes.parse, REPOSITORY / "dags")
+
+
+@pytest.fixture
+def own_project(tmp_path):
+    create_project(tmp_path)
+    (tmp_path / "meshmart.yaml").write_text("timezone: Asia/Karachi\nparallel_tasks: 2\n")
+    for kind in ("full", "snapshot", "incremental", "zipper"):
+        cursor = "cursor: id\n" if kind == "incremental" else ""
+        declaration = f"kind: {kind}\nkey: [id]\n{cursor}columns:\n  id: bigint\n"
+        (tmp_path / f"include/tables/ods_{kind}.yaml").write_text(declaration)
+    return tmp_path
+
+
+def test_all_dags_parse_without_loading_the_heavy_libraries(metro):
+    assert metro.errors == {}
+    assert set(metro.dags) == {"warehouse_daily", "olap_reports"}
+    assert not metro.modules & {"great_expectations", "duckdb", "meshmart.runner"}
+    assert all(dag.stored["doc_md"] for dag in metro.dags.values())
+
+
+def test_the_tasks_follow_the_projects_steps(metro):
+    tasks, steps = metro.dags["warehouse_daily"].tasks, Project.load(REPOSITORY).steps
+
+    assert set(tasks) == {*steps, "announce_marts"}
+    assert all(tasks[table].upstream == set(step.upstream) for table, step in steps.items())
+    assert (tasks["dw_fact_sales"].operator, tasks["dw_fact_sales"].groups) == ("MeshJoinOperator", ("dw", "facts"))
+    assert all(task.retries and task.start_date is None for task in tasks.values())
+
+
+def test_the_marts_are_announced_only_after_every_table(metro):
+    tasks = metro.dags["warehouse_daily"].tasks
+
+    assert set(tasks) - set().union(*(task.upstream for task in tasks.values())) == {"announce_marts"}
+
+
+def test_a_project_gets_its_own_operators_and_midnight_and_no_reports_dag(airflow_process, own_project):
+    parsed = airflow_process(probes.parse, own_project / "dags")
+
+    assert (parsed.errors, list(parsed.dags)) == ({}, ["warehouse_daily"])
+    daily = parsed.dags["warehouse_daily"]
+    assert {table: task.operator for table, task in daily.tasks.items()} == {
+        "ods_full": "FullLoadOperator",
+        "ods_snapshot": "SnapshotLoadOperator",
+        "ods_incremental": "IncrementalLoadOperator",
+        "ods_zipper": "ZipperLoadOperator",
+        "dw_zipper": "BuildTableOperator",
+        "announce_marts": "AnnounceMartsOperator",
+    }
+    assert daily.stored["timetable"]["__var"] == {"expression": "0 0 * * *", "timezone": "Asia/Karachi"}
+    assert daily.stored["max_active_tasks"] == 2
+
+
+def test_meshmart_project_overrides_the_dag_files_place(airflow_process, own_project):
+    parsed = airflow_process(probes.parse, REPOSITORY / "dags", {"MESHMART_PROJECT": str(own_project)})
+
+    assert "ods_snapshot" in parsed.dags["warehouse_daily"].tasks
+
+
+def test_an_empty_project_has_no_dags(airflow_process, tmp_path):
+    create_project(tmp_path)
+
+    parsed = airflow_process(probes.parse, tmp_path / "dags")
+
+    assert (parsed.errors, parsed.dags) == ({}, {})
+
+
+def test_a_mistake_in_a_declaration_shows_as_an_import_error(airflow_process, own_project):
+    (own_project / "include/tables/ods_full.yaml").write_text("kind: ful\n")
+
+    errors = airflow_process(probes.parse, own_project / "dags").errors
+
+    assert errors
+    assert all("include/tables/ods_full.yaml: kind" in error for error in errors.values())
+
+
+@pytest.mark.parametrize(
+    ("connection", "location"),
+    [
+        (
+            "mysql://me:p%40ss%2Fword@db.invalid:3307/shop?ssl_ca=ca.pem",
+            "mysql+pymysql://me:p%40ss%2Fword@db.invalid:3307/shop?ssl_ca=ca.pem",
+        ),
+        (
+            {"conn_type": "generic", "host": "mysql://db.invalid/shop", "login": "me", "password": "p@ss"},
+            "mysql+pymysql://me:p%40ss@db.invalid/shop",
+        ),
+        ({"conn_type": "fs", "extra": {"path": "exports"}}, "{root}/exports"),
+        ({"conn_type": "sqlite", "host": "shop.db"}, "sqlite:///{root}/shop.db"),
+        ("sqlite:////data/shop.db", "sqlite:////data/shop.db"),
+        ("duckdb:///shop.duckdb", "duckdb:///{root}/shop.duckdb"),
+    ],
+)
+def test_a_connection_becomes_a_url_or_a_folder(airflow_process, tmp_path, connection, location):
+    environment = {
+        "AIRFLOW_CONN_MESHMART_SOURCE": connection if isinstance(connection, str) else json.dumps(connection)
+    }
+
+    source, warehouse = airflow_process(probes.connections, tmp_path, environment)
+
+    assert source == location.format(root=tmp_path)
+    assert warehouse == f"duckdb:///{tmp_path}/.meshmart/warehouse.duckdb"
+
+
+@pytest.mark.parametrize(
+    ("connection", "message"),
+    [
+        ("mysql://me:hunter2@db.invalid/other", "disagree"),
+        ("mysql://me:hunter2@db.invalid", "has no schema"),
+        ("http://me:hunter2@db.invalid/warehouse", "has the type http"),
+        ("mysql://me:hunter2@db.invalid:port/warehouse", "cannot read it"),
+        ('{"conn_type": "mysql", "password": "hunter2"', "cannot read it"),
+        ('{"conn_type": "generic", "host": "db.invalid", "password": "hunter2"}', "must be a URL"),
+    ],
+)
+def test_an_unusable_connection_is_an_error_and_not_a_fall_back(airflow_process, tmp_path, connection, message):
+    environment = {
+        "AIRFLOW_CONN_MESHMART_WAREHOUSE": connection,
+        "MESHMART_WAREHOUSE": "mysql+pymysql://me:hunter2@db.invalid/warehouse",
+    }
+
+    with pytest.raises(MeshmartError, match=message) as failure:
+        airflow_process(probes.connections, tmp_path, environment)
+    assert "hunter2" not in str(failure.value)
+
+
+def test_a_failed_look_up_is_not_taken_for_a_missing_connection(airflow_process, tmp_path):
+    with pytest.raises(UnreachableError, match="meshmart_source"):
+        airflow_process(probes.connections_while_api_server_fails, tmp_path)
+
+
+def test_an_unreachable_source_is_retried(airflow_process, own_project):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        source = f"mysql+pymysql://me:hunter2@127.0.0.1:{not_listening.getsockname()[1]}/shop"
+        arguments = {"project_root": own_project, "table": "ods_full"}
+
+        kind, message = airflow_process(probes.failure_of, "FullLoadOperator", arguments, {"MESHMART_SOURCE": source})
+
+    assert kind == "AirflowException"
+    assert "127.0.0.1" in message
+    assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(("operator", "expected"), [("FullLoadOperator", "full"), ("MeshJoinOperator", "kind fact")])
+def test_what_needs_a_person_is_not_retried(airflow_process, own_project, tmp_path_factory, operator, expected):
+    arguments = {"project_root": own_project, "table": "ods_full"}
+    environment = {"MESHMART_SOURCE": str(tmp_path_factory.mktemp("no_exports"))}
+
+    kind, message = airflow_process(probes.failure_of, operator, arguments, environment)
+
+    assert kind == "AirflowFailException"
+    assert expected in message

@@ -1,0 +1,110 @@
+"""A MariaDB server of our own, on a free loopback port."""
+
+import getpass
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import pymysql
+import sqlalchemy as sa
+
+
+def program(name):
+    return shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"]))
+
+
+def execute(url, *statements, rows=None):
+    """Runs statements as they are, and returns the last one's rows. With `rows`, runs each once for every row."""
+    address = sa.make_url(url)
+    login = {
+        "host": address.host,
+        "port": address.port or 3306,
+        "user": address.username,
+        "password": address.password or "",
+    }
+    with (
+        pymysql.connect(**login, database=address.database, autocommit=True) as connection,
+        connection.cursor() as cursor,
+    ):
+        for statement in statements:
+            cursor.execute(statement) if rows is None else cursor.executemany(statement, rows)
+        return list(cursor.fetchall())
+
+
+class Server:
+    """Any server whose user may create databases."""
+
+    def __init__(self, url):
+        self.url = url
+        self.databases = []
+
+    def new_database(self):
+        self.databases.append(name := f"meshmart_test_{uuid.uuid4().hex[:12]}")
+        execute(self.url, f"CREATE DATABASE {name} CHARACTER SET utf8mb4")
+        return sa.make_url(self.url).set(database=name).render_as_string(hide_password=False)
+
+    def drop_databases(self):
+        execute(self.url, *(f"DROP DATABASE {name}" for name in self.databases), "SELECT 1")
+        self.databases = []
+
+
+class OwnServer(Server):
+    def __init__(self, folder, options):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        password = secrets.token_hex(12)
+        super().__init__(f"mysql+pymysql://tester:{password}@127.0.0.1:{port}")
+        self.folder = folder
+        common = ["--no-defaults", f"--datadir={folder / 'data'}", f"--tmpdir={folder}", f"--user={getpass.getuser()}"]
+        subprocess.run([program("mariadb-install-db"), *common, "--skip-test-db"], check=True, capture_output=True)
+        (folder / "init.sql").write_text(
+            f"CREATE USER IF NOT EXISTS tester@'127.0.0.1' IDENTIFIED BY '{password}';\n"
+            "GRANT ALL ON *.* TO tester@'127.0.0.1' WITH GRANT OPTION;\n"
+        )
+        self.command = [
+            program("mariadbd"),
+            *common,
+            "--bind-address=127.0.0.1",
+            f"--port={port}",
+            f"--socket={folder / 'socket'}",
+            f"--init-file={folder / 'init.sql'}",
+            f"--log-error={folder / 'error.log'}",
+            "--skip-name-resolve",
+            "--max-allowed-packet=128M",
+            *options,
+        ]
+
+    def start(self):
+        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        deadline = time.monotonic() + 120
+        while True:
+            try:
+                execute(self.url, "SELECT 1")
+                return
+            except pymysql.OperationalError:
+                if self.process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError((self.folder / "error.log").read_text()) from None
+                time.sleep(0.1)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@contextmanager
+def own_server(*options):
+    with tempfile.TemporaryDirectory(prefix="mariadb-") as folder:
+        server = OwnServer(Path(folder), options)
+        try:
+            server.start()
+            yield server
+        finally:
+            server.kill()
