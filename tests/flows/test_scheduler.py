@@ -9,9 +9,10 @@ import shutil
 import subprocess
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import httpx
 import psutil
@@ -40,7 +41,10 @@ def airflow(tmp_path_factory):
     root = tmp_path_factory.mktemp("project")
     create_project(root, "metro")
     settings = yaml.safe_load((root / "meshmart.yaml").read_text())
-    (root / "meshmart.yaml").write_text(yaml.safe_dump(settings | {"meshjoin_budget": BUDGET}))
+    settings["meshjoin_budget"] = BUDGET
+    if datetime.now(ZoneInfo(settings["timezone"])).hour == 23:
+        settings["timezone"] = "America/Lima"  # A midnight during the tests would add a scheduled run.
+    (root / "meshmart.yaml").write_text(yaml.safe_dump(settings))
     with meshmart_up(root) as airflow:
         yield airflow
 

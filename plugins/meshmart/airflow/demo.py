@@ -49,12 +49,14 @@ def _empty(folder: Path, keep: Path) -> None:
 
 def _generate(project: Project, connections: Connections, progress: Progress) -> None:
     source = str(connections.source)
-    # A live table shows only today's prices, so the year's are landed as restored backups would be.
+    # A live table shows only today's rows, so the year's master data is landed as restored backups would be.
+    SHOP.write(source, tables=["customers"])
+    run_step(Run(project, connections, as_of=SHOP.first_day), "ods_customers")
     for day in progress.track(SHOP.price_days, description="Landing a year of price lists"):
         SHOP.write(source, tables=["products"], as_of=day, replace=True)
         run_step(Run(project, connections, as_of=day), "ods_products")
-    bar = progress.add_task(f"Generating {SHOP.sales:,} sales", total=SHOP.sales + SHOP.customers)
-    SHOP.write(source, tables=["customers", "transactions"], on_rows=lambda rows: progress.advance(bar, rows))
+    bar = progress.add_task(f"Generating {SHOP.sales:,} sales", total=SHOP.sales)
+    SHOP.write(source, tables=["transactions"], on_rows=lambda rows: progress.advance(bar, rows))
 
 
 def _run_dags(project: Project, connections: Connections, home: AirflowHome, progress: Progress) -> None:

@@ -43,6 +43,11 @@ class AirflowHome:
     def password(self) -> str:
         return _kept(self._passwords, {USER: secrets.token_hex(10)})[USER]
 
+    def write_local_settings(self) -> None:
+        file = self.folder / "config" / "airflow_local_settings.py"
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("# Written at each start.\nimport meshmart.airflow.sqlite_savepoints\n")
+
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """Tuning gives way to the user's AIRFLOW__ variables. What keeps this Airflow private does not."""
         tuning = {

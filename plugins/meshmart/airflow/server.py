@@ -25,7 +25,7 @@ class Server:
     services: list[Child]
 
     def watch(self) -> None:
-        """Return never: raise when a service ends."""
+        """Waits until a service ends, and raises."""
         while True:
             _check_alive(self.services)
             time.sleep(1)
@@ -37,6 +37,7 @@ def serving(home: AirflowHome, port: int | None, paused: bool) -> Iterator[Serve
         port = _choose_port(port)
         url = f"http://{_HOST}:{port}"
         password = home.password()
+        home.write_local_settings()
         environment = {
             "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": str(paused),
             **home.environment(os.environ),
@@ -49,13 +50,13 @@ def serving(home: AirflowHome, port: int | None, paused: bool) -> Iterator[Serve
         environment["no_proxy"] = ",".join(filter(None, [os.getenv("no_proxy") or os.getenv("NO_PROXY"), _HOST]))
         with children(home, environment) as group:
             group.start("setup", "meshmart.airflow.metadata").finish()
-            # No task defers, so there is no triggerer. The scheduler's log server would listen on every interface.
+            # No task defers, so there is no triggerer.
             services = [
                 group.start("api-server", "airflow", "api-server"),
                 group.start("dag-processor", "airflow", "dag-processor"),
             ]
             _wait_until_healthy(port, "metadatabase", services)
-            services.append(group.start("scheduler", "airflow", "scheduler", "--skip-serve-logs"))
+            services.append(group.start("scheduler", "meshmart.airflow.scheduler"))
             _wait_until_healthy(port, "scheduler", services)
             yield Server(url, password, services)
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 DEMO_FOLDER = ".meshmart-demo"
 _DEMO_REPORTS = {
@@ -59,13 +58,14 @@ def up(
 
 def demo() -> None:
     """Generate a shop, run the real DAGs on it, and show the results."""
-    from rich.progress import Progress
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
     from meshmart.airflow.demo import SOURCE, run_demo, warehouse_file
 
     root = Path.cwd() / DEMO_FOLDER
     typer.echo(f"Warehouse: duckdb:///{warehouse_file(root)}", err=True)
-    with Progress(console=Console(stderr=True)) as progress:
+    with Progress("{task.description}", BarColumn(), TimeElapsedColumn(), console=Console(stderr=True)) as progress:
         reports = run_demo(root, progress)
     for name, title in _DEMO_REPORTS.items():
         _show(title, reports / f"{name}.csv")
@@ -75,13 +75,15 @@ def demo() -> None:
 
 def _show(title: str, report: Path) -> None:
     from rich import box
+    from rich.console import Console
     from rich.table import Table
 
     with report.open(newline="", encoding="utf-8") as file:
         header, *rows = csv.reader(file)
-    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False)
+    shown = header.index("revenue") + 1
+    table = Table(*header[:shown], box=box.SIMPLE_HEAD, show_edge=False)
     table.columns[-1].justify = "right"
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*row[:shown])
     typer.echo(f"\n{title}")
     Console(markup=False).print(table)
