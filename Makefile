@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: help install demo test lint requirements
+
+help:
+	@echo "make demo          load a generated shop through the DAGs and print the results"
+	@echo "make test          run the tests; pass pytest options as ARGS=..."
+	@echo "make lint          check style, formatting and types"
+	@echo "make install       install into .venv, as the three above do when needed"
+	@echo "make requirements  pin requirements.txt again after a change to pyproject.toml (needs uv)"
+
+install: $(INSTALLED)
+
+demo: $(INSTALLED)
+	@$(BIN)/meshmart demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+requirements:
+	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
+		--custom-compile-command "make requirements" --output-file requirements.txt pyproject.toml
+
+# pip's own script is the target, because a failed `venv` leaves a python behind that has no pip.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else \
+		"meshmart needs Python 3.11 to 3.14. Name one, as in: make demo PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+# Without compiled bytecode each of Airflow's processes takes several times as long to start.
+$(INSTALLED): requirements.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv. The first time, this takes a few minutes." >&2
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --compile -r requirements.txt --editable .
+	@$(BIN)/python -m compileall -q plugins
+	@touch $@

@@ -1,0 +1,114 @@
+"""meshmart installed outside the checkout, and the projects that it writes."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from meshmart.declarations.project import Project
+from meshmart.errors import MeshmartError
+from meshmart.scaffold import create_project
+from support import REPOSITORY, query
+
+SHIPPED = ("pyproject.toml", "README.md", ".gitignore", "meshmart.yaml", "dags", "include", "plugins")
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def project_files(root):
+    paths = [root / "meshmart.yaml", *(root / "dags").glob("*.py"), *(root / "include").rglob("*.*")]
+    return {path.relative_to(root): path.read_bytes() for path in paths}
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """The working tree as a repository of its own, so that uncommitted changes are tested too."""
+    root = tmp_path_factory.mktemp("checkout")
+    for name in SHIPPED:
+        (shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy)(REPOSITORY / name, root / name)
+    git = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
+    for arguments in (["init"], ["add", "."], ["commit", "--no-verify", "-m", "Test"]):
+        run(*git, *arguments, cwd=root)
+    return root
+
+
+def install(requirement, folder):
+    """Into a new environment that borrows this one's libraries. Their .pth files, and so the checkout, stay out."""
+    venv.create(folder, symlinks=True)
+    python = folder / "bin/python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", requirement)
+    packages = Path(run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip())
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    assert run(python, "-c", "import meshmart; print(meshmart.__file__)", cwd=folder).startswith(str(packages))
+    return folder / "bin/meshmart"
+
+
+@pytest.fixture(scope="module")
+def demo_folder(tmp_path_factory):
+    """Shared, so that whichever test comes second also shows that the demo can be run again."""
+    return tmp_path_factory.mktemp("demo")
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_meshmart_runs_the_demo_and_leaves_real_data_alone(origin, checkout, demo_folder, tmp_path):
+    requirement = f"git+{checkout.as_uri()}"
+    if origin == "wheel":
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, checkout)
+        (requirement,) = tmp_path.glob("meshmart-*.whl")
+    meshmart = install(requirement, tmp_path / "venv")
+    real = tmp_path / "real"
+    real.mkdir()
+    users_own = {
+        "MESHMART_SOURCE": str(real),
+        "MESHMART_WAREHOUSE": f"duckdb:///{real}/warehouse.duckdb",
+        "AIRFLOW_CONN_MESHMART_WAREHOUSE": f"duckdb:///{real}/other.duckdb",
+        "AIRFLOW_HOME": str(real / "airflow"),
+    }
+
+    printed = run(meshmart, "demo", cwd=demo_folder, env=os.environ | users_own)
+
+    demo = demo_folder / ".meshmart-demo"
+    reports = Path(printed.rpartition("All reports: ")[2].strip())
+    assert {path.stem for path in reports.glob("*.csv")} == set(Project.load(REPOSITORY).reports)
+    best_store = next(csv.DictReader((reports / "top_stores.csv").read_text().splitlines()))
+    assert (best_store["revenue"] in printed, best_store["assumed_sales"]) == (True, "0")
+    ((sales, products, prices),) = query(
+        f"duckdb:///{demo}/.meshmart/warehouse.duckdb",
+        "SELECT COUNT(*), COUNT(DISTINCT product_id), COUNT(DISTINCT CONCAT(product_id, price)) FROM dw_fact_sales",
+    )
+    assert 49_500 < sales < 50_000
+    assert prices > products
+    assert project_files(demo) == project_files(REPOSITORY)
+    assert (list(demo_folder.iterdir()), list(real.iterdir())) == ([demo], [])
+
+
+def test_a_new_project_is_empty_and_valid(tmp_path):
+    run(Path(sys.executable).with_name("meshmart"), "init", tmp_path / "shop")
+
+    project = Project.load(tmp_path / "shop")
+    assert (project.steps, project.reports) == ({}, {})
+    assert (project.root / "dags/warehouse_daily.py").is_file()
+    assert (project.root / "include/sql/dm").is_dir()
+
+
+def test_init_writes_nothing_if_one_file_is_in_the_way(tmp_path):
+    (tmp_path / "meshmart.yaml").write_text("timezone: Europe/Oslo\n")
+
+    with pytest.raises(MeshmartError, match=r"already has meshmart\.yaml"):
+        create_project(tmp_path, "metro")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["timezone: Europe/Oslo\n"]
+
+
+def test_init_names_the_examples_when_given_another(tmp_path):
+    with pytest.raises(MeshmartError, match="Choose from: metro"):
+        create_project(tmp_path, "tesco")
