@@ -1,4 +1,5 @@
 import os
+from datetime import datetime
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -67,3 +68,13 @@ def project(tmp_path, new_warehouse):
 def embedded(tmp_path):
     """The same on DuckDB alone, for behaviour in which the engine plays no part."""
     return Project(tmp_path / "project", f"duckdb:///{tmp_path / 'warehouse.duckdb'}")
+
+
+@pytest.fixture
+def set_time(monkeypatch):
+    """Sets the time, in UTC, at which reads of a live source are taken."""
+
+    def set_to(text):
+        monkeypatch.setattr("meshmart.steps.landing.reads.now", lambda: datetime.fromisoformat(text))
+
+    return set_to

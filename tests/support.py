@@ -20,7 +20,9 @@ from meshmart.reports import answer
 from meshmart.reports.csv_text import write_csv
 from meshmart.run import Run
 from meshmart.runner import run_all
+from meshmart.state.ledger import Ledger
 from meshmart.statements import sql
+from meshmart.upkeep.discard import discard
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 METRO_DATA = REPOSITORY.parent / "shared/data/metro"
@@ -107,6 +109,12 @@ class Project:
 
     def run(self, first=None, last=None, tables=None, **options):
         return {outcome.table: outcome for outcome in run_all(self.context(first, last, **options), tables)}
+
+    def discard(self, origin, table="ods_goods"):
+        """Discards the latest read of a day's export, or of the `live` source."""
+        with self.context().reading() as warehouse:
+            read = [read for read in Ledger(warehouse).reads(table) if read.origin == origin][-1]
+        discard(self.context(), read.batch_id)
 
     def differences(self):
         return {table: outcome.rows_out for table, outcome in self.run(mode="compare").items() if outcome.changed}

@@ -33,6 +33,7 @@ def _layout(run: Run, step: Step, table: SourceTable) -> Layout:
 
 
 def preflight(run: Run, with_source: bool = True) -> None:
+    """Ends by opening the warehouse, so that a wrong one is reported once and not by every step."""
     project = run.project
     public_holidays(project.settings.holidays, [])
     with Stage.open(project.settings.stage_memory) as stage:
@@ -49,3 +50,5 @@ def preflight(run: Run, with_source: bool = True) -> None:
                 catalog.describe(select.file, to_duckdb(bound(catalog.over_no_rows(select), samples)))
     for step in project.steps.values():
         verify_checks(step, catalog.known[step.table])
+    with run.writing():
+        pass

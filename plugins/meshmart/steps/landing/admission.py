@@ -86,5 +86,5 @@ class Admission:
             self.session.table,
             self.read.rows,
             rows_out,
-            note or bad or ("" if rows_out else "nothing changed in the source"),
+            note or bad or ("" if rows_out or self.session.run.mode == "compare" else "nothing changed in the source"),
         )

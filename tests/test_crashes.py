@@ -1,0 +1,80 @@
+"""Whatever dies, running again gives the rows of an undisturbed run. benchmarks/kills.py is the long version."""
+
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import crashes
+from mariadb_server import execute, own_server
+from meshmart.engines.mysql import MySqlWarehouse
+from meshmart.errors import UnreachableError
+from shops import GOODS_HEADER, SALES_HEADER, declare_shop
+from support import Project
+
+
+def test_a_loader_killed_again_and_again_ends_with_the_rows_of_an_undisturbed_one(project, new_warehouse):
+    crashes.prepare(project)
+    boundaries = int(crashes.killed_load(project, 0).stdout)
+    undisturbed = crashes.stored(project)
+    for first in (boundaries // 40, boundaries // 4, boundaries // 2, boundaries * 4 // 5):
+        project.warehouse = new_warehouse()
+        assert crashes.killed_load(project, first).returncode == -signal.SIGKILL
+        assert crashes.killed_load(project, 23).returncode == -signal.SIGKILL
+        crashes.load(project)
+        assert crashes.stored(project) == undisturbed
+
+
+@pytest.mark.parametrize("table", ["ods_goods", "dw_sales"])
+def test_a_database_killed_in_mid_load_loses_and_doubles_nothing(tmp_path, mariadbd, monkeypatch, table):
+    with own_server() as server:
+        project = Project(tmp_path, server.new_database())
+        crashes.prepare(project)
+        crashes.load(project)
+        undisturbed = crashes.stored(project)
+
+        project.warehouse = server.new_database()
+        project.run("2024-03-01")
+        project.run("2024-03-03")
+        append = MySqlWarehouse.append
+
+        def append_and_crash(self, target, *arguments):
+            append(self, target, *arguments)
+            if target == table:
+                server.kill()
+
+        with monkeypatch.context() as patch, pytest.raises(UnreachableError):
+            patch.setattr(MySqlWarehouse, "append", append_and_crash)
+            project.run("2024-03-02")
+        server.start()
+        project.run("2024-03-02")
+        assert crashes.stored(project) == undisturbed
+
+
+def test_a_reader_on_mariadb_never_sees_half_a_batch(tmp_path, mariadb):
+    project = Project(tmp_path, mariadb.new_database())
+    declare_shop(project)
+    project.export("goods", GOODS_HEADER, "g,tea,1")
+
+    def load(quantity):
+        project.export("sales", SALES_HEADER, *(f"{n},g,2024-03-01,{quantity}" for n in range(5000)))
+        project.run()
+
+    load(1)
+    seen, done = set(), threading.Event()
+
+    def read():
+        while not done.wait(0.005):
+            seen.update(execute(project.warehouse, "SELECT COUNT(*), SUM(total) FROM dw_sales"))
+
+    with ThreadPoolExecutor() as pool:
+        reader = pool.submit(read)
+        try:
+            load(2)
+            project.edit("include/sql/dw/dw_sales.sql", "quantity FROM", "quantity + 1 AS quantity, 1 AS extra FROM")
+            project.run()
+        finally:
+            done.set()
+        reader.result()
+    assert {(5000, 10_000)} < seen <= {(5000, 5000), (5000, 10_000), (5000, 15_000)}
