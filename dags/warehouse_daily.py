@@ -13,7 +13,8 @@ and publishes it only after its checks pass. It runs at the shop's midnight, and
 | let a true mass deletion through | trigger it with the table under *Accept guards of* |
 | recover from a failure | read the task's log, fix the cause, and clear the task with its downstream tasks |
 
-Any task or run can be repeated, in any order or at the same time. The logical date has no effect.
+Any task or run can be repeated, in any order or at the same time. The form's *Logical Date* and
+*Data Interval* have no effect.
 """
 
 from airflow.sdk import DAG, CronDataIntervalTimetable
