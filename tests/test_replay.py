@@ -117,7 +117,8 @@ def test_any_order_of_loads_reruns_and_discards_gives_the_rows_of_the_model(new_
             ) == [(key, price, first, last or date.max) for key in "abcz" for price, first, last in history[key]]
             facts = model_facts(reads["ods_sales"], history)
             assert facts == project.query(
-                """SELECT sale_id, sale_date, total, CASE WHEN goods_key <> -1 THEN start_date END, is_assumed, is_archived
+                """SELECT sale_id, sale_date, total, CASE WHEN goods_key <> -1 THEN start_date END,
+                          is_assumed, is_archived
                    FROM dw_sales JOIN dw_goods USING (goods_key) ORDER BY sale_id"""
             )
             totals = {sold: [fact[2] for fact in facts if fact[1] == sold and fact[2]] for _, sold, *_ in facts}

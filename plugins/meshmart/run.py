@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import cached_property
 from typing import Literal
 
 from meshmart.business_time import Clock, Window, now
@@ -42,7 +43,7 @@ class Run:
         for table in self.accept - self.project.steps.keys():
             raise MeshmartError(f"There is no table {table} to accept. {suggestion(table, self.project.steps)}")
 
-    @property
+    @cached_property
     def engine(self) -> Engine:
         return engine_for(self.connections.warehouse, self.project.settings.stage_memory)
 

@@ -43,6 +43,11 @@ def _log_step(run: Run, started_at: datetime, status: str, outcome: Outcome) -> 
 
 
 def run_step(run: Run, table: str) -> Outcome:
+    with run.engine.kept_open():
+        return _run_step(run, table)
+
+
+def _run_step(run: Run, table: str) -> Outcome:
     step, started_at = run.project.steps[table], now()
     try:
         if step.layer == "ods":
@@ -70,19 +75,20 @@ def run_all(
     outcomes: list[Outcome] = []
     failures: list[MeshmartError] = []
     held_back: set[str] = set()
-    for table in run.project.steps if tables is None else tables:
-        if table in held_back:
-            continue
-        on_begin(table)
-        try:
-            outcomes.append(run_step(run, table))
-        except UnreachableError:
-            raise
-        except MeshmartError as error:
-            failures.append(error)
-            held_back.update(run.project.below(table))
-        else:
-            on_done(outcomes[-1])
+    with run.engine.kept_open():
+        for table in run.project.steps if tables is None else tables:
+            if table in held_back:
+                continue
+            on_begin(table)
+            try:
+                outcomes.append(run_step(run, table))
+            except UnreachableError:
+                raise
+            except MeshmartError as error:
+                failures.append(error)
+                held_back.update(run.project.below(table))
+            else:
+                on_done(outcomes[-1])
     if failures:
         waiting = [table for table in run.project.steps if table in held_back]
         lines = [*dict.fromkeys(map(str, failures)), *([f"Held back: {', '.join(waiting)}."] if waiting else [])]

@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import duckdb
 from sqlglot import exp
 
 from meshmart.column_types import Columns
 from meshmart.engines.stage import Stage
+from meshmart.errors import MeshmartError
 from meshmart.statements import Sql, sql
 
 Query = Sql | exp.Expr
@@ -83,6 +85,32 @@ class Engine(ABC):
     def __init__(self, url: str, stage_memory: int) -> None:
         self.url = url
         self.stage_memory = stage_memory
+        self._kept: ExitStack | None = None
+        self._kept_stage: Stage | None = None
+
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """Lets the sessions within, of one thread, reuse what is slow to open. It holds no lock between them."""
+        if self._kept:
+            yield
+            return
+        try:
+            with ExitStack() as self._kept:
+                yield
+        finally:
+            self._kept = self._kept_stage = None
+
+    @contextmanager
+    def _stage(self) -> Iterator[Stage]:
+        with self.kept_open():
+            assert self._kept is not None
+            stage = self._kept_stage = self._kept_stage or self._kept.enter_context(Stage.open(self.stage_memory))
+            try:
+                yield stage
+            except duckdb.OutOfMemoryException:
+                raise MeshmartError("The stage ran out of memory. Raise stage_memory in meshmart.yaml.") from None
+            finally:
+                stage.clear()
 
     @abstractmethod
     def writing(self) -> AbstractContextManager[Warehouse]:

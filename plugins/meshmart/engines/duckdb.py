@@ -1,7 +1,7 @@
 """The embedded warehouse: one DuckDB file, which is also its own stage."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -126,10 +126,11 @@ class DuckDbEngine(Engine):
     @contextmanager
     def _opened(self, read_only: bool) -> Iterator[Warehouse]:
         try:
-            with self.lock("warehouse"), ExitStack() as stack:
+            with self.lock("warehouse"), self._stage() as stage:
                 if not self.path.exists():
                     self._create()
-                yield DuckDbWarehouse(stack.enter_context(Stage.open(self.stage_memory, str(self.path), read_only)))
+                with stage.attached(self.path, read_only):
+                    yield DuckDbWarehouse(stage)
         except duckdb.Error as error:
             kind = UnreachableError if "Could not set lock" in str(error) else MeshmartError
             raise kind(f"The warehouse {self.url} answered: {reason_of(error)}") from None

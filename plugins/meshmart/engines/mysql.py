@@ -7,6 +7,7 @@ from functools import cached_property
 
 import duckdb
 import pymysql
+import sqlalchemy as sa
 from pymysql.cursors import SSCursor
 from sqlglot import exp
 
@@ -147,21 +148,39 @@ class MySqlWarehouse(Warehouse):
 
 
 class MySqlEngine(Engine):
+    def __init__(self, url: str, stage_memory: int) -> None:
+        super().__init__(url, stage_memory)
+        self._idle: list[sa.Connection] = []
+
+    def _close_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().invalidate()
+
     @contextmanager
     def _connected(self, lock: str | None) -> Iterator[pymysql.Connection]:
+        """A connection is used again only after a session that ended well. Closing it frees its lock."""
         url = parse_url(self.url)
-        with failures_of("warehouse", self.url):
-            connection = connect(url, local_infile=True, autocommit=True)
+        name = "meshmart-" + hashlib.sha1(f"{url.database}/{lock}".encode()).hexdigest()
+        with failures_of("warehouse", self.url), self.kept_open():
+            assert self._kept is not None
+            if self._idle:
+                connection = self._idle.pop()
+            else:
+                connection = connect(url, local_infile=True, autocommit=True)
+                self._kept.callback(self._close_idle)
             try:
                 with (driver := driver_of(connection)).cursor() as cursor:
                     # The lock belongs to this connection, which may be idle while the stage or a source works.
                     cursor.execute("SET wait_timeout = 86400")
-                    name = "meshmart-" + hashlib.sha1(f"{url.database}/{lock}".encode()).hexdigest()
                     while lock and cursor.execute("SELECT GET_LOCK(%s, 60)", [name]) and cursor.fetchone() != (1,):
                         continue
-                yield driver
-            finally:
+                    yield driver
+                    cursor.execute("DO RELEASE_ALL_LOCKS()" if lock else "ROLLBACK")
+            except BaseException:
                 connection.invalidate()
+                self._close_idle()
+                raise
+            self._idle.append(connection)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -171,7 +190,7 @@ class MySqlEngine(Engine):
     @contextmanager
     def _opened(self, lock: str | None) -> Iterator[MySqlWarehouse]:
         try:
-            with self._connected(lock) as driver, Stage.open(self.stage_memory) as stage:
+            with self._connected(lock) as driver, self._stage() as stage:
                 yield MySqlWarehouse(driver, stage)
         except duckdb.Error as error:
             raise MeshmartError(f"The stage answered: {reason_of(error)}") from None
@@ -184,6 +203,6 @@ class MySqlEngine(Engine):
     @contextmanager
     def reading(self) -> Iterator[Warehouse]:
         with self._opened(None) as warehouse:
-            warehouse._run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            warehouse._run("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+            warehouse._run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            warehouse._run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
             yield warehouse

@@ -9,7 +9,6 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from meshmart.errors import MeshmartError
 from meshmart.scratch import scratch_folder, spool
 from meshmart.sources.base import BATCH_ROWS
 from meshmart.statements import Sql, sql
@@ -25,12 +24,16 @@ def reason_of(error: duckdb.Error) -> str:
 
 class Stage:
     def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
-        self.connection = connection
+        self._database = connection
+        self.connection = self._connect()
         self.folder = folder
+
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        return self._database.cursor().execute("SET enable_progress_bar = false")
 
     @classmethod
     @contextmanager
-    def open(cls, memory: int, database: str = ":memory:", read_only: bool = False) -> Iterator["Stage"]:
+    def open(cls, memory: int) -> Iterator["Stage"]:
         with scratch_folder() as folder:
             config: dict[str, Any] = {
                 "memory_limit": f"{memory}B",
@@ -38,12 +41,27 @@ class Stage:
                 "temp_directory": str(folder / "spill"),
                 "autoinstall_known_extensions": False,
             }
-            with duckdb.connect(database, read_only, config) as connection:
-                connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-                try:
-                    yield cls(connection, folder)
-                except duckdb.OutOfMemoryException:
-                    raise MeshmartError("The stage ran out of memory. Raise stage_memory in meshmart.yaml.") from None
+            with duckdb.connect(config=config) as connection:
+                connection.execute("SET GLOBAL TimeZone = 'UTC'")
+                yield cls(connection, folder)
+
+    def clear(self) -> None:
+        """Temporary tables end with their connection, and the database outlives it."""
+        self.connection.close()
+        self.connection = self._connect()
+        for path in self.folder.glob("*.parquet"):
+            path.unlink()
+
+    @contextmanager
+    def attached(self, path: Path, read_only: bool) -> Iterator[None]:
+        """Makes a DuckDB file the stage's own database, and lets go of the file afterwards."""
+        attach = "ATTACH {path:value} AS meshmart (TYPE duckdb, READ_ONLY {read_only}); USE meshmart"
+        self.execute(sql(attach, path=str(path), read_only=read_only))
+        try:
+            yield
+        finally:
+            self.connection.close()
+            self._database.execute("DETACH meshmart")
 
     def execute(self, statement: str) -> None:
         self.connection.execute(statement)

@@ -1,0 +1,51 @@
+"""What the benchmarks share: a server, whole-process measurements, and the name of the machine."""
+
+import os
+import platform
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+# The benchmarks set projects and servers up the way the tests do.
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+import crashes
+import shops
+from mariadb_server import execute, own_server
+from support import Project
+
+__all__ = ["Project", "crashes", "execute", "machine", "measure", "server", "shops"]
+
+_MEASURED = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
+print(usage.ru_maxrss)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def server():
+    """Durable commits, as in production, and a buffer pool that a server with this much data would have."""
+    return own_server("--innodb-buffer-pool-size=2G", "--innodb-log-file-size=1G")
+
+
+def machine() -> str:
+    return f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    peak_mib: float
+
+
+def measure(project: Project, *arguments: str) -> Measurement:
+    """A small process starts the command, because a child's peak memory begins at its parent's size."""
+    command = [sys.executable, "-c", _MEASURED, sys.executable, *(arguments or ("-m", "meshmart", "run"))]
+    started = time.perf_counter()
+    result = subprocess.run(command, cwd=project.root, env=project.environment, capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(result.stderr)
+    return Measurement(time.perf_counter() - started, int(result.stdout) / 1024)
