@@ -8,6 +8,7 @@ from typing import Literal
 from sqlglot import exp
 
 from meshmart.declarations.documents import Document, Name, parse, read_fields, read_text
+from meshmart.declarations.mining import Analysis
 from meshmart.declarations.selects import Select, parse_mysql
 from meshmart.errors import DeclarationError
 
@@ -28,6 +29,8 @@ class ReportFields(Document):
     title: str = ""
     description: str = ""
     parameters: dict[Name, Parameter] = {}
+    flow: Literal["olap_reports", "sales_mining"] = "olap_reports"
+    analysis: Analysis | None = None
 
 
 @dataclass(frozen=True)

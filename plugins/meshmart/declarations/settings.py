@@ -42,6 +42,6 @@ class Settings(Document):
     holidays: str | None = None
     parallel_tasks: int = Field(default=4, ge=1)
     meshjoin_budget: ByteSize = Field(default=ByteSize(64 << 20), gt=0)
-    stage_memory: ByteSize = Field(default=ByteSize(512 << 20), ge=128 << 20)
+    stage_memory: ByteSize = Field(default=ByteSize(384 << 20), ge=128 << 20)
     bad_rows: BadRows = BadRows()
     reconcile: Reconcile = Reconcile()

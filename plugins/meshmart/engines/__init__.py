@@ -7,7 +7,7 @@ from meshmart.errors import MeshmartError
 __all__ = ["Engine", "Shape", "Warehouse", "engine_for"]
 
 
-def engine_for(url: str, stage_memory: int = 512 << 20) -> Engine:
+def engine_for(url: str, stage_memory: int = 384 << 20) -> Engine:
     if url.startswith("duckdb:///") and url != "duckdb:///":
         from meshmart.engines.duckdb import DuckDbEngine
 

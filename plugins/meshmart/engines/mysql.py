@@ -23,6 +23,7 @@ from meshmart.statements import Sql, sql
 
 _TYPES = {"integer": "BIGINT", "timestamp": "DATETIME(6)"}
 _SHORTEST_VARCHAR = 16
+_ROWS_THAT_CHANGE_PLANS = 5000
 _NEW, _OLD = "meta_swap_new", "meta_swap_old"
 
 
@@ -40,6 +41,7 @@ class MySqlWarehouse(Warehouse):
     def __init__(self, driver: pymysql.Connection, stage: Stage) -> None:
         self.driver = driver
         self.stage = stage
+        self._grown: set[str] = set()
         # Only these collations tell 'a' from 'A' and from 'a '.
         self.collation = "utf8mb4_nopad_bin" if "MariaDB" in driver.get_server_info() else "utf8mb4_0900_bin"
         self._run(
@@ -84,20 +86,24 @@ class MySqlWarehouse(Warehouse):
     def append(self, table: str, rows: Sql, columns: Columns) -> None:
         values = [sql("CAST({c} AS TINYINT)" if type.kind == "boolean" else "{c}", c=c) for c, type in columns.items()]
         rows = sql("SELECT {values} FROM ({rows})", values=values, rows=rows)
-        if self._takes_files:
-            self._load_file(table, rows, columns)
-            return
+        write = self._load_file if self._takes_files else self._insert
+        if write(table, rows, columns) >= _ROWS_THAT_CHANGE_PLANS and not table.startswith("stage_"):
+            self._grown.add(table)
+
+    def _insert(self, table: str, rows: Sql, columns: Columns) -> int:
         target = f"{_quoted([table])} ({_quoted(columns)})".replace("%", "%%")
-        result = self.stage.connection.execute(rows)
+        result, written = self.stage.connection.execute(rows), 0
         with self.driver.cursor() as cursor:
             while chunk := result.fetchmany(10_000):
                 cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(columns))})", chunk)
+                written += len(chunk)
+        return written
 
-    def _load_file(self, table: str, rows: Sql, columns: Columns) -> None:
+    def _load_file(self, table: str, rows: Sql, columns: Columns) -> int:
         path = self.stage.folder / "load.csv"
         copy = "COPY ({rows}) TO {path:value} (FORMAT csv, HEADER false, NULLSTR 'NULL', FORCE_QUOTE *)"
         if not (expected := self.stage.value(sql(copy, rows=rows, path=str(path)))):
-            return
+            return 0
         with self.driver.cursor() as cursor:
             loaded = cursor.execute(
                 f"LOAD DATA LOCAL INFILE {self.driver.escape(str(path))} INTO TABLE {_quoted([table])} "
@@ -109,6 +115,7 @@ class MySqlWarehouse(Warehouse):
                 warning = cursor.fetchone()
                 raise MeshmartError(f"{table} did not take its {expected} rows as they are: {warning and warning[2]}")
         path.unlink()
+        return loaded
 
     def remove(self, table: str, name: str, key: Columns) -> None:
         self.share(name, key)
@@ -124,6 +131,9 @@ class MySqlWarehouse(Warehouse):
                 self.driver.rollback()
             raise
         self.driver.commit()
+        # InnoDB updates its statistics seconds later, and the next step would plan its joins for an empty table.
+        while self._grown:
+            self._run(f"ANALYZE TABLE {_quoted([self._grown.pop()])}")
 
     def _definition(self, table: str, shape: Shape) -> str:
         def can_index(columns: Sequence[str]) -> bool:

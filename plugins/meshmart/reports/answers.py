@@ -13,11 +13,23 @@ from meshmart.errors import MeshmartError
 
 
 @dataclass(frozen=True)
+class Extra:
+    """A further small table to show beside the rows, such as a forecast's backtest."""
+
+    title: str
+    columns: list[str]
+    rows: list[Row]
+
+
+@dataclass(frozen=True)
 class Answer:
     report: Report
     parameters: dict[str, object]
     columns: list[str]
     rows: list[Row]
+    notes: tuple[str, ...] = ()
+    """Sentences to show beside the rows."""
+    extras: tuple[Extra, ...] = ()
 
 
 def bound(tree: exp.Expr, values: Mapping[str, object]) -> exp.Expr:
