@@ -7,3 +7,5 @@ parameters:
     default: SELECT MAX(month) FROM dm_monthly_sales WHERE year = :year
     minimum: 1
     maximum: 12
+formats: {revenue: money}
+chart: {by: store_id, values: revenue}

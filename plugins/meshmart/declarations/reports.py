@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from meshmart.declarations.documents import Document, Name, parse, read_fields, read_text
 from meshmart.declarations.mining import Analysis
+from meshmart.declarations.report_display import Display
 from meshmart.declarations.selects import Select, parse_mysql
 from meshmart.errors import DeclarationError
 
@@ -25,7 +26,7 @@ class Parameter(Document):
         return {"integer": 1, "date": date(2000, 1, 1), "text": ""}[self.type]
 
 
-class ReportFields(Document):
+class ReportFields(Display):
     title: str = ""
     description: str = ""
     parameters: dict[Name, Parameter] = {}
@@ -40,9 +41,19 @@ class Report:
     select: Select
     defaults: dict[str, Select]
 
+    @property
+    def title(self) -> str:
+        return self.fields.title or self.name.replace("_", " ").capitalize()
+
+    @property
+    def fields_file(self) -> str:
+        return f"include/reports/{self.name}.yaml"
+
 
 def load_report(root: Path, name: str) -> Report:
     query_file, fields_file = f"include/sql/reports/{name}.sql", f"include/reports/{name}.yaml"
+    if name.lower() == "index":
+        raise DeclarationError(f"{query_file}: index is the name of the page that lists the reports. Rename the file.")
     fields = parse(ReportFields, read_fields(root, fields_file) if (root / fields_file).exists() else {}, fields_file)
     defaults: dict[str, Select] = {}
 
@@ -55,4 +66,8 @@ def load_report(root: Path, name: str) -> Report:
 
     for parameter, declared in fields.parameters.items():
         defaults[parameter] = checked(declared.default, f"{fields_file}: parameters.{parameter}.default")
-    return Report(name, fields, checked(read_text(root, query_file), query_file), defaults)
+    select = checked(read_text(root, query_file), query_file)
+    # The columns of an analysis or of a star are known, and checked, only once there is an answer.
+    if not fields.analysis and not select.tree.is_star:
+        fields.check_columns(select.tree.named_selects, fields_file)
+    return Report(name, fields, select, defaults)
