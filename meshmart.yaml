@@ -2,4 +2,3 @@
 timezone: Pacific/Auckland
 currency: NZD
 holidays: NZ
-first_day: 2017-01-01

@@ -38,6 +38,6 @@ if project.steps:
         params=load_form(project),
         tags={"meshmart"},
     ):
-        tables = step_tasks(project)
-        last_tables = [task for task in tables.values() if not task.downstream_task_ids]
-        last_tables >> AnnounceMartsOperator(task_id="announce_marts", project_root=project.root)
+        tasks = step_tasks(project)
+        # Below every task, so that any failure fails the run and leaves the reports as they were.
+        list(tasks.values()) >> AnnounceMartsOperator(task_id="announce_marts", project_root=project.root)

@@ -21,7 +21,7 @@ def test_from_an_empty_project_to_history_and_back(project, tmp_path):
     assert succeed(project, "add", "goods", "--load", "zipper", "--key", "ID") == ["include/tables/ods_goods.yaml"]
     assert succeed(project, "run", "--from", "2024-12-21", "--to", "2024-12-21") == []
     assert project.command("verify").returncode == 1
-    assert succeed(project, "verify", "--repair")[1:] == ["ods_goods,4,0,", "dw_goods,3,0,"]
+    assert succeed(project, "verify", "--repair")[1::2] == ["ods_goods,4,0,", "dw_goods,3,0,"]
     history = ("sql", "SELECT id, name, price, end_date FROM DW_GOODS ORDER BY id, valid_from")
     assert succeed(project, *history) == [
         "id,name,price,end_date",

@@ -122,7 +122,7 @@ def test_an_unreadable_row_or_line_does_not_close_its_key(embedded):
     embedded.run()
     assert versions(embedded) == [f"{key},{key.upper()},2024-12-20,{OPEN}" for key in "abc"]
     assert embedded.query("SELECT reasons FROM meta_quarantine ORDER BY reasons") == [
-        ("line 3: expected 3 fields, found 4: b,B,oh,dear",),
+        ("line 3: expected 3 fields, found 4",),
         ("price is a valid decimal(8,2)",),
     ]
 

@@ -48,6 +48,8 @@ def preflight(run: Run, with_source: bool = True) -> None:
             samples = {name: parameter.sample for name, parameter in report.fields.parameters.items()}
             for select in (report.select, *report.defaults.values()):
                 catalog.describe(select.file, to_duckdb(bound(catalog.over_no_rows(select), samples)))
+        for _, select in (audit for step in project.steps.values() for audit in step.audits):
+            catalog.describe(select.file, to_duckdb(catalog.over_no_rows(select)))
     for step in project.steps.values():
         verify_checks(step, catalog.known[step.table])
     with run.writing():

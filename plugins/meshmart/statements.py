@@ -9,7 +9,7 @@ from datetime import date, datetime
 from functools import lru_cache
 from string import Formatter
 
-from sqlglot import exp
+from sqlglot import exp, parse_one
 
 from meshmart.column_types import Columns, ColumnType
 
@@ -91,3 +91,12 @@ def definitions(columns: Columns) -> list[Sql]:
 def no_rows(columns: Columns) -> Sql:
     values = [sql("CAST(NULL AS {type}) AS {name}", name=name, type=column) for name, column in columns.items()]
     return sql("SELECT {values} LIMIT 0", values=values)
+
+
+def over(query: Sql, **tables: exp.Query) -> exp.Expr:
+    """A query of meshmart's own that reads users' SELECTs under these table names."""
+    tree = parse_one(query, "duckdb")
+    for table in list(tree.find_all(exp.Table)):
+        if table.name in tables:
+            table.replace(tables[table.name].subquery(table.alias_or_name))
+    return tree

@@ -12,7 +12,7 @@ _SCHEMAS: dict[str, dict[str, object]] = {
 
 
 def load_form(project: Project) -> dict[str, Param]:
-    landings = [step.table for step in project.steps.values() if step.layer == "ods"]
+    tables = list(project.steps)
     return {
         "from_date": _field("date", "From", "The first business date to build. Empty: from the first not yet loaded."),
         "to_date": _field("date", "To", "The last business date to build, included. Empty: up to the latest."),
@@ -22,10 +22,10 @@ def load_form(project: Project) -> dict[str, Param]:
         "accept": Param(
             None,
             title="Accept guards of",
-            description="Tables whose read is right although a guard refused it, as after a true mass deletion.",
+            description="Tables whose batch is right although a guard refused it, as after a true mass deletion.",
             type=["null", "array"],
-            items={"type": "string", "enum": landings},
-            examples=landings,
+            items={"type": "string", "enum": tables},
+            examples=tables,
         ),
     }
 

@@ -12,7 +12,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from meshmart.airflow.window import resolve_dates
-from meshmart.declarations.project import Project
+from meshmart.declarations.project import Project, checkpoint_of
 from meshmart.errors import DeclarationError, MeshmartError, UnreachableError
 
 if TYPE_CHECKING:
@@ -131,6 +131,21 @@ class BuildTableOperator(StepOperator):
 
     kinds = ("history", "dimension", "calendar", "mart")
     ui_color = "#dcfce7"
+
+
+class LayerCheckpointOperator(ProjectOperator):
+    """Closes a layer with the checks that span tables."""
+
+    ui_color = "#fee2e2"
+
+    def __init__(self, *, layer: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.layer = layer
+
+    def perform(self, run: "Run", context: Context) -> dict[str, Any]:
+        from meshmart.runner import run_step
+
+        return asdict(run_step(run, checkpoint_of(self.layer)))
 
 
 class ReportsOperator(ProjectOperator):

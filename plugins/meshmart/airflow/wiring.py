@@ -23,7 +23,7 @@ def project_of(dag_file: str) -> Project:
 
 
 def step_tasks(project: Project) -> dict[str, BaseOperator]:
-    """Adds a task for each table to the current DAG, in groups by layer and kind.
+    """Adds a task for each table to the current DAG, in groups by layer and kind, and each layer's checkpoint.
 
     A task's id is its table's name, without the groups', so that messages can say which task to clear.
     """
@@ -49,4 +49,16 @@ def step_tasks(project: Project) -> dict[str, BaseOperator]:
         )
         task.set_upstream([tasks[table] for table in step.upstream])
         tasks[step.table] = task
+    earlier: list[BaseOperator] = []
+    for name, layer in project.checkpoints.items():
+        # It also runs when one of its tables has failed, which holds back only the tables below that one.
+        tasks[name] = operators.LayerCheckpointOperator(
+            task_id=name, layer=layer, project_root=project.root, task_group=layers[layer], trigger_rule="all_done"
+        )
+        steps = [step for step in project.steps.values() if step.layer == layer]
+        for step in steps:
+            tasks[step.table].set_downstream(tasks[name])
+            if not any(project.steps[table].layer == layer for table in step.upstream):
+                tasks[step.table].set_upstream(earlier)
+        earlier = [tasks[name]]
     return tasks

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from meshmart.checkpoint.expectations import Finding, Suite, columns_needed, is_row_wise
 from meshmart.column_types import Columns
+from meshmart.declarations.privacy import MASK, personal_columns
 from meshmart.declarations.tables import Check, Severity
-from meshmart.engines.stage import Stage
+from meshmart.run import Session
 from meshmart.statements import Sql, all_of, among, each, matching, sql
 
 CHUNK_ROWS = 250_000
@@ -28,20 +29,33 @@ class Result:
     rows_bad: int = 0
     detail: str = ""
 
+    @classmethod
+    def of(cls, name: str, wrong_rows: int, severity: Severity = "block") -> "Result":
+        return cls(name, severity, "failed" if wrong_rows else "passed", 0, wrong_rows)
+
+    @classmethod
+    def equal(cls, name: str, found: object, expected: object, severity: Severity = "block") -> "Result":
+        if found == expected:
+            return cls(name, severity, "passed", 0, detail=f"{found:,}")
+        return cls(name, severity, "failed", 0, detail=f"{found:,} instead of {expected:,}")
+
     @property
     def blocks(self) -> bool:
         return self.status == "crashed" or (self.status == "failed" and self.severity == "block")
 
     def __str__(self) -> str:
-        how = f" on {self.rows_bad:,} of {self.rows_checked:,} rows" if self.rows_bad else ""
-        return f"{self.check_name} {self.status}{how}" + (f": {self.detail}" if self.detail else "")
+        among = f" of {self.rows_checked:,}" if self.rows_checked else ""
+        how = f" on {self.rows_bad:,}{among} rows" if self.rows_bad else ""
+        return f'the check "{self.check_name}" {self.status}{how}' + (f": {self.detail}" if self.detail else "")
 
 
 class Gate:
     """The staged table numbers its rows in `_row`. Rows that fail are listed in stage_failures, by check."""
 
-    def __init__(self, stage: Stage, staged: str, columns: Columns, key: Sequence[str] = ()) -> None:
+    def __init__(self, session: Session, staged: str, columns: Columns) -> None:
+        stage, key = session.stage, session.step.declaration.key
         self.stage, self.staged, self.columns, self.key = stage, staged, columns, key
+        self.personal = personal_columns(session.run.project)[session.table]
         self.rows = stage.count(sql("FROM {staged}", staged=staged))
         self.results: list[Result] = []
         stage.execute("CREATE OR REPLACE TEMP TABLE stage_failures (_row BIGINT, position INTEGER, reason VARCHAR)")
@@ -172,6 +186,8 @@ class Gate:
             "crashed" if finding.crash else "passed" if finding.passed else "failed"
         )
         detail = finding.crash or (f"observed {finding.observed}" if finding.observed else "")
+        if detail and self.personal.intersection(columns_needed(check, self.columns)):
+            detail = MASK
         self.results.append(Result(check.name, check.severity, status, finding.judged, bad, detail))
 
 

@@ -8,6 +8,9 @@ from meshmart.state.ledger import LIVE
 from meshmart.state.schema import META
 from meshmart.statements import TRUE, Sql, any_of, each, literal, sql
 
+BROKEN_LINE = "_line"
+"""In `row_data`, the text of a line that could not be split into columns."""
+
 _COLUMNS = META["meta_quarantine"].columns
 _KNOWN = {name: _COLUMNS[name] for name in ("row_id", "table_name", "row_key", "scope", "is_blocked")}
 

@@ -1,14 +1,16 @@
 """Turns the results of a gate into a decision, and stores them with the batch."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
-from meshmart.checkpoint.gate import Gate
+from meshmart.checkpoint.gate import Gate, Result
+from meshmart.checkpoint.profile import EARLIER_BATCHES, Profile, drift, profile
 from meshmart.checkpoint.quarantine import Quarantine
 from meshmart.errors import BlockedError
 from meshmart.run import Session
-from meshmart.state.ledger import Batch
-from meshmart.statements import Sql
+from meshmart.state.ledger import Batch, Ledger
+from meshmart.statements import Sql, among, sql
 
 
 def guard(session: Session, gate: Gate, name: str, problem: str) -> None:
@@ -31,18 +33,42 @@ def judge_bad_rows(session: Session, gate: Gate, shares: Iterable[tuple[int, int
     guard(session, gate, "bad rows are few", problem)
 
 
-def record(session: Session, batch: Batch, gate: Gate) -> None:
+def record(ledger: Ledger, batch: Batch, results: Iterable[Result]) -> None:
     """Part of the batch's transaction."""
-    session.ledger.save_batch(batch)
+    ledger.save_batch(batch)
     common = {
         "batch_id": batch.batch_id,
         "table_name": batch.table_name,
         "run_id": batch.run_id,
         "checked_at": batch.written_at,
     }
-    session.ledger.insert(
-        "meta_check", (common | asdict(one) | {"position": at} for at, one in enumerate(gate.results))
-    )
+    ledger.insert("meta_check", (common | asdict(one) | {"position": at} for at, one in enumerate(results)))
+
+
+def record_gate(session: Session, batch: Batch, gate: Gate) -> None:
+    """Also profiles the staged rows. A zipper's were profiled as they landed."""
+    ledger = session.ledger
+    record(ledger, batch, gate.results)
+    if not gate.rows or session.step.kind == "history":
+        return
+    latest = """SELECT batch_id FROM meta_batch WHERE table_name = {table:value} AND batch_id < {batch} AND rows_in > 0
+                AND status IN ('accepted', 'replaced') ORDER BY batch_id DESC LIMIT {n}"""
+    batches = [
+        one
+        for (one,) in session.warehouse.rows(sql(latest, table=session.table, batch=batch.batch_id, n=EARLIER_BATCHES))
+    ]
+    earlier = [
+        Profile(**{field.name: row[field.name] for field in fields(Profile)})
+        for row in ledger.select("meta_profile", among("batch_id", batches))
+    ]
+    profiles = profile(session.stage, sql("FROM {staged}", staged=gate.staged), gate.columns, gate.personal)
+    for one in profiles:
+        is_id = one.column_name in gate.key or bool(
+            re.search(r"(^|_)(id|key|no|year|half|quarter|month)$", one.column_name)
+        )
+        one.drift = drift(one, [other for other in earlier if other.column_name == one.column_name], is_id)
+    common = {"batch_id": batch.batch_id, "table_name": session.table}
+    ledger.insert("meta_profile", (common | asdict(one) | {"position": at} for at, one in enumerate(profiles)))
 
 
 def stop_if_blocked(session: Session, batch: Batch, gate: Gate, quarantine: Quarantine, covered: Sql) -> None:
@@ -51,7 +77,11 @@ def stop_if_blocked(session: Session, batch: Batch, gate: Gate, quarantine: Quar
     batch.status, batch.rows_out, batch.note = "blocked", 0, "; ".join(map(str, gate.blockers))
     with session.warehouse.transaction():
         quarantine.write(batch.batch_id, covered, is_blocked=True)
-        record(session, batch, gate)
+        record_gate(session, batch, gate)
     what = f"batch {batch.batch_id}" + (f" ({batch.origin})" if batch.origin else "")
     rows = " The rows are in meta_quarantine." if quarantine.rows else ""
-    raise BlockedError(f"{session.table}: {what} is blocked, and nothing of it was published: {batch.note}.{rows}")
+    tasks = " or ".join(session.run.project.landings_above(session.table)) or session.table
+    raise BlockedError(
+        f"{session.table}: {what} is blocked, and nothing of it was published: {batch.note}.{rows} "
+        f"When the source is corrected, run again or clear the task {tasks} with its downstream tasks."
+    )

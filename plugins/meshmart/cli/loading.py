@@ -59,7 +59,7 @@ def run(
         say("Nothing to do: the project declares no tables. Add one: meshmart add TABLE --load KIND")
     else:
         preflight(current)
-        _run_steps(current, list(current.project.steps))
+        _run_steps(current, current.project.tasks)
 
 
 def verify(
@@ -71,7 +71,7 @@ def verify(
     from meshmart.reports.csv_text import write_csv
 
     current = run_here(accept=frozenset(accept or ()))
-    tables = list(current.project.steps)
+    tables = current.project.tasks
     preflight(current)
     if repair:
         _run_steps(replace(current, mode="whole"), tables)
@@ -88,7 +88,7 @@ def rebuild(accept: Accept = None) -> None:
     """Compute DW and DM again from ODS. The source is not read."""
     current = run_here(mode="whole", accept=frozenset(accept or ()))
     current.require_warehouse()
-    _run_steps(current, [step.table for step in current.project.steps.values() if step.layer != "ods"])
+    _run_steps(current, [name for name in current.project.tasks if not name.startswith(("ods_", "checkpoint_ods"))])
 
 
 def discard(batch: Annotated[int, typer.Argument(help="A read's number, from `meshmart batches`.")]) -> None:

@@ -22,8 +22,7 @@ def personal_columns(project: Project) -> dict[str, set[str]]:
             personal |= personal_outputs(step.select, found)
         if isinstance(table, FactTable):
             for enrichment in table.enrich:
-                master = project.steps[enrichment.master]
-                personal |= {ours for ours, theirs in enrichment.take.items() if theirs in found[master.table]}
+                personal |= {ours for ours, theirs in enrichment.take.items() if theirs in found[enrichment.master]}
             for name, formula in table.measures.items():
                 if any(column.name in personal for column in _shown(lower_names(parse_mysql(formula, step.file)))):
                     personal.add(name)
@@ -44,7 +43,7 @@ def _of_scope(scope: Scope, personal: Mapping[str, set[str]]) -> set[str]:
     query = scope.expression
     if isinstance(query, exp.SetOperation):
         names, marked = query.named_selects, set()
-        for branch in scope.union_scopes:
+        for branch in scope.set_operation_scopes:
             theirs = _of_scope(branch, personal)
             assert isinstance(branch.expression, exp.Query)
             pairs = zip(names, branch.expression.named_selects, strict=False)

@@ -3,15 +3,25 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from meshmart.business_time import Clock
 from meshmart.declarations.documents import parse, read_fields, read_text, suggestion
 from meshmart.declarations.reports import Report, load_report
-from meshmart.declarations.selects import Select, parse_repeatable
+from meshmart.declarations.selects import Select, parse_mysql, parse_repeatable
 from meshmart.declarations.settings import Settings
-from meshmart.declarations.tables import KINDS, CalendarTable, FactTable, SelectTable, SourceTable, Table, ZipperTable
+from meshmart.declarations.tables import (
+    KINDS,
+    Audit,
+    CalendarTable,
+    FactTable,
+    SelectTable,
+    SourceTable,
+    Table,
+    ZipperTable,
+)
 from meshmart.errors import DeclarationError
 
 SETTINGS_FILE = "meshmart.yaml"
@@ -31,6 +41,16 @@ class Step:
     declaration: Table
     upstream: tuple[str, ...] = ()
     select: Select | None = None
+
+    @cached_property
+    def audits(self) -> list[tuple[Audit, Select]]:
+        """A zipper's belong to its history."""
+        places = ((audit, f"{self.file}: audits.{at}") for at, audit in enumerate(self.declaration.audits))
+        return [
+            (audit, Select.of(place, parse_mysql(audit.wrong_rows, place)))
+            for audit, place in places
+            if self.kind != "zipper"
+        ]
 
     @property
     def layer(self) -> str:
@@ -81,6 +101,7 @@ class Project:
         queries = sorted((root / "include/sql/reports").glob("[!.]*.sql"))
         reports = {path.stem: load_report(root, path.stem) for path in queries}
         asked = [select for report in reports.values() for select in (report.select, *report.defaults.values())]
+        asked += [select for step in steps.values() for _, select in step.audits]
         for select in [step.select for step in steps.values()] + asked:
             _check_inputs(select, steps)
         return cls(root, settings, _in_order(steps), reports)
@@ -89,8 +110,32 @@ class Project:
     def clock(self) -> Clock:
         return Clock(self.settings.timezone)
 
+    @property
+    def checkpoints(self) -> dict[str, str]:
+        """The layer that each checkpoint closes."""
+        return {checkpoint_of(step.layer): step.layer for step in self.steps.values()}
+
+    @property
+    def tasks(self) -> list[str]:
+        """Tables and checkpoints, in the order in which they run."""
+        return [
+            name
+            for checkpoint, layer in self.checkpoints.items()
+            for name in (*(step.table for step in self.steps.values() if step.layer == layer), checkpoint)
+        ]
+
+    def landings_above(self, table: str) -> list[str]:
+        """The ODS tables that a table is built from, or itself if it is one."""
+        return [
+            step.table
+            for step in self.steps.values()
+            if step.layer == "ods" and table in (step.table, *self.below(step.table))
+        ]
+
     def below(self, table: str) -> list[str]:
-        """Every table that is built from this one, at any distance, in dependency order."""
+        """Every table that is built from this one, in dependency order. Below a checkpoint is all that follows it."""
+        if table in self.checkpoints:
+            return self.tasks[self.tasks.index(table) + 1 :]
         found = [table]
         for step in self.steps.values():
             if set(step.upstream) & set(found):
@@ -100,6 +145,10 @@ class Project:
     def is_master(self, table: str) -> bool:
         facts = (step.declaration for step in self.steps.values() if isinstance(step.declaration, FactTable))
         return any(enrichment.master == table for fact in facts for enrichment in fact.enrich)
+
+
+def checkpoint_of(layer: str) -> str:
+    return f"checkpoint_{layer}"
 
 
 def table_behind(name: str) -> str:
@@ -168,6 +217,9 @@ def _in_order(steps: dict[str, Step]) -> dict[str, Step]:
         for name, choices in named.items():
             if name not in choices:
                 raise step.mistake(f"{need}, and {name} is not. {suggestion(name, choices)}")
+        for name in (table_behind(name) for _, select in step.audits for name in select.inputs):
+            if LAYERS.index(steps[name].layer) > LAYERS.index(step.layer):
+                raise step.mistake(f"audits: {name} is built later. Move the audit to that table.")
         for name in step.upstream:
             if LAYERS.index(steps[name].layer) > LAYERS.index(step.layer):
                 raise step.mistake(f"a {step.kind} cannot read the mart {name}. Make it a mart too.")

@@ -8,6 +8,7 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, build_scope, traverse_scope
 
 from meshmart.column_types import Columns
+from meshmart.declarations.totals import Total, total_of
 from meshmart.errors import DeclarationError
 
 _UNREPEATABLE = (
@@ -98,16 +99,23 @@ class Select:
         return tree
 
     def origins(self, known: Mapping[str, Columns]) -> dict[str, Origin]:
+        root, names = self._qualified(known)
+        return {name: origin for name in names if root and (origin := _trace(root, name, root))}
+
+    def totals(self, known: Mapping[str, Columns]) -> dict[str, Total]:
+        root, names = self._qualified(known)
+        return {name: total for name in names if root and (total := total_of(root, name)) and total.is_summed}
+
+    def _qualified(self, known: Mapping[str, Columns]) -> tuple[Scope | None, list[str]]:
         from sqlglot.optimizer.qualify import qualify
 
         schema: dict[str, object] = {name: dict.fromkeys(known[name], "text") for name in self.inputs}
         try:
             root = build_scope(qualify(self.tree.copy(), schema=schema, dialect="mysql"))
         except sqlglot.errors.OptimizeError:
-            return {}
+            return None, []
         assert root is not None and isinstance(root.expression, exp.Query)
-        found = {name: _trace(root, name, root) for name in root.expression.named_selects}
-        return {name: origin for name, origin in found.items() if origin}
+        return root, root.expression.named_selects
 
 
 def _tables(tree: exp.Expr) -> list[exp.Table]:

@@ -1,6 +1,5 @@
 """meshmart.yaml: what holds for the whole project."""
 
-from datetime import date
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -37,7 +36,6 @@ class Reconcile(Document):
 class Settings(Document):
     timezone: Zone = "UTC"
     currency: str = ""
-    first_day: date = date(2000, 1, 1)
     weekend: tuple[Annotated[Weekday, BeforeValidator(lambda day: str(day).lower())], ...] = ("saturday", "sunday")
     holidays: str | None = None
     parallel_tasks: int = Field(default=4, ge=1)

@@ -61,11 +61,19 @@ class Check(Document):
         return f"{self.expect}({', '.join(self.columns + shown)})"
 
 
+class Audit(Document):
+    name: str
+    wrong_rows: str
+    """A SELECT over this table's layer and those before it."""
+    severity: Literal["warn", "block"] = Field("block", alias="else")
+
+
 class Table(Document):
     description: str = ""
     key: Names = ()
     columns: dict[Name, Annotated[Column, BeforeValidator(lambda c: {"type": c} if isinstance(c, str) else c)]] = {}
     checks: tuple[Check, ...] = ()
+    audits: tuple[Audit, ...] = ()
     bad_rows: BadRows | None = None
 
     @property

@@ -41,6 +41,8 @@ class TableState(BaseModel):
     landed: dict[str, Landed] = {}
     timezone: str = ""
     cursor: str | None = None
+    last_stamp: datetime | None = None
+    """No ODS row is stamped later."""
 
 
 @dataclass
@@ -64,6 +66,8 @@ class Batch:
     fingerprint: str | None = None
     rows_judged: int | None = None
     """What a share of bad rows in this read is measured against."""
+    rows_good: int | None = None
+    """For a read of every row: how many of them ODS must hold."""
     affects_from: datetime | None = None
     """For a zipper's history: the earliest instant at which a key that it had before now reads differently."""
 
@@ -117,6 +121,11 @@ class Ledger:
         of_table = "table_name = {table:value} AND status = {status:value} AND stamp IS NOT NULL AND {where}"
         found = self.batches(sql(of_table, table=table, status=status, where=where))
         return sorted(found, key=lambda read: read.stamp or datetime.min)
+
+    def last_read(self, table: str) -> Batch | None:
+        latest = """SELECT batch_id FROM meta_batch WHERE table_name = {table:value} AND status = 'accepted'
+                    AND stamp IS NOT NULL ORDER BY stamp DESC LIMIT 1"""
+        return next(iter(self.batches(among("batch_id", [self.warehouse.value(sql(latest, table=table))]))), None)
 
     def days(self, table: str) -> dict[date, int | None]:
         """The last batch that changed each business date; None for a date that waits to be built."""

@@ -1,6 +1,6 @@
 """The meta_* tables, and the version of the format in which a warehouse is stored."""
 
-from meshmart.column_types import BOOLEAN, DATE, INTEGER, NAME, TEXT, TIMESTAMP, ColumnType
+from meshmart.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, NAME, TEXT, TIMESTAMP, ColumnType
 from meshmart.engines import Shape, Warehouse
 from meshmart.errors import MeshmartError
 from meshmart.statements import sql
@@ -29,10 +29,11 @@ META: dict[str, Shape] = {
             "digest": _WORD,
             "fingerprint": _WORD,
             "rows_judged": INTEGER,
+            "rows_good": INTEGER,
             "affects_from": TIMESTAMP,
         },
         ["batch_id"],
-        [["table_name", "batch_id"]],
+        [["table_name", "batch_id"], ["table_name", "stamp"]],
     ),
     "meta_day": Shape({"table_name": _WORD, "day": DATE, "batch_id": INTEGER}, ["table_name", "day"]),
     "meta_range": Shape(
@@ -77,6 +78,24 @@ META: dict[str, Shape] = {
         },
         ["batch_id", "position"],
         [["run_id"]],
+    ),
+    "meta_profile": Shape(
+        {
+            "batch_id": INTEGER,
+            "position": INTEGER,
+            "table_name": _WORD,
+            "column_name": TEXT,
+            "row_count": INTEGER,
+            "nulls": INTEGER,
+            "distinct_values": INTEGER,
+            "minimum": TEXT,
+            "maximum": TEXT,
+            "mean": DOUBLE,
+            "deviation": DOUBLE,
+            "commonest": TEXT,
+            "drift": TEXT,
+        },
+        ["batch_id", "position"],
     ),
     "meta_run_log": Shape(
         {

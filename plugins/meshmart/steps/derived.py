@@ -7,7 +7,7 @@ from datetime import date
 from meshmart.checkpoint.expectations import is_row_wise, verify_checks
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
-from meshmart.checkpoint.verdict import judge_bad_rows, record, stop_if_blocked
+from meshmart.checkpoint.verdict import judge_bad_rows, record_gate, stop_if_blocked
 from meshmart.engines import Shape
 from meshmart.errors import MeshmartError
 from meshmart.run import Outcome, Session, fingerprint
@@ -92,16 +92,20 @@ class Build(ABC):
         step = self.step
         return fingerprint(
             step.kind,
-            step.declaration.model_dump(exclude={"description", "bad_rows"}),
+            step.declaration.model_dump(exclude={"description", "bad_rows", "audits"}),
             step.select and step.select.tree.sql("mysql", comments=False),
             [self.states[table].columns for table in step.upstream],
             self.session.clock.zone,
             self.definition(),
         )
 
+    @property
+    def is_redefined(self) -> bool:
+        return self.state.fingerprint != self._fingerprint()
+
     def run(self) -> Outcome:
         session, step, state, mode = self.session, self.step, self.state, self.session.run.mode
-        definition, shape = self._fingerprint(), self.shape()
+        shape = self.shape()
         exists = step.table in self.warehouse.tables()
         if exists and not state.kind:
             raise step.mistake(
@@ -112,7 +116,7 @@ class Build(ABC):
             and bool(state.fingerprint)
             and (list(state.columns.items()), state.key) == (list(self.columns.items()), list(shape.key))
         )
-        is_redefined = not fits or state.fingerprint != definition
+        is_redefined = not fits or self.is_redefined
         if mode == "changes" and not is_redefined and not self.changed_upstream() and not self.has_own_work():
             return Outcome(step.table, note="; ".join(self.notes) or "nothing new upstream")
         if is_redefined:
@@ -129,7 +133,7 @@ class Build(ABC):
         replacement = Replacement(
             session, self.columns, self.unit, (published or sql("{t} AS t", t=step.table)) if fits else None
         )
-        gate = Gate(self.stage, "stage_new", self.columns, step.declaration.key)
+        gate = Gate(session, "stage_new", self.columns)
         rows = self.check(gate, replacement)
         quarantine = Quarantine(session)
         self.collect(quarantine, gate)
@@ -158,14 +162,15 @@ class Build(ABC):
                 Shape(shape.columns | BATCH_COLUMN, shape.key, shape.indexes),
                 replacement.numbered(batch.batch_id, shape.key),
             )
-        state.kind, state.key, state.columns, state.fingerprint = step.kind, list(shape.key), self.columns, definition
+        state.kind, state.key, state.columns = step.kind, list(shape.key), self.columns
+        state.fingerprint = self._fingerprint()
         state.used = {table: self.states[table].last_batch for table in step.upstream}
         with self.warehouse.transaction():
             if fits:
                 replacement.write(batch.batch_id, shape.key)
             quarantine.write(batch.batch_id, self.covered)
             self.publish_more(batch, replacement.days(step.date_column))
-            record(session, batch, gate)
+            record_gate(session, batch, gate)
             session.ledger.save_state(step.table, state)
         return Outcome(
             step.table, self.rows_in, changes, "; ".join(self.notes) or ("" if changes else "no row differs")

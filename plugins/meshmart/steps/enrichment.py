@@ -6,7 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from meshmart.column_types import DATE, Columns
+from meshmart.business_time import Clock
+from meshmart.column_types import DATE, Columns, ColumnType
 from meshmart.declarations.tables import FactTable
 from meshmart.engines.duckdb import cast_to
 from meshmart.engines.stage import parquet
@@ -21,19 +22,23 @@ from meshmart.steps.placeholder import PLACEHOLDER_KEY, placeholder_row
 log = logging.getLogger(__name__)
 
 
-def lookup_instant(session: Session, table: FactTable, columns: Columns) -> Sql:
+def lookup_instant(clock: Clock, event: str, column: ColumnType) -> Sql:
     """An event that has only a date takes the version at that day's close."""
-    if columns[table.event_time] != DATE:
-        return sql("{c}", c=table.event_time)
-    midnight = sql("CAST(least({c}, DATE '9999-12-30') + 1 AS TIMESTAMP)", c=table.event_time)
-    return sql("{midnight} - INTERVAL 1 MICROSECOND", midnight=session.clock.instant(midnight))
+    if column != DATE:
+        return sql("{c}", c=event)
+    midnight = sql("CAST(least({c}, DATE '9999-12-30') + 1 AS TIMESTAMP)", c=event)
+    return sql("{midnight} - INTERVAL 1 MICROSECOND", midnight=clock.instant(midnight))
 
 
 def enrich(session: Session, fact: FactColumns, masters: dict[str, Columns], stream: Sql) -> None:
     """Makes stage_new from a stream that has the fact's dated columns and `is_archived`."""
     table, stage = session.step.declaration, session.stage
     assert isinstance(table, FactTable)
-    rows = sql("SELECT *, {at} AS _at FROM ({stream})", at=lookup_instant(session, table, fact.dated), stream=stream)
+    rows = sql(
+        "SELECT *, {at} AS _at FROM ({stream})",
+        at=lookup_instant(session.clock, table.event_time, fact.dated[table.event_time]),
+        stream=stream,
+    )
     # A master that is looked up by a column taken from another one needs a further pass.
     passes: list[list[int]] = []
     for at, enrichment in enumerate(table.enrich):

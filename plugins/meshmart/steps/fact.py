@@ -1,22 +1,23 @@
 """A fact table: the stream's new rows, and the published rows that a change in a master touches."""
 
+from collections.abc import Mapping
 from datetime import date
 
 from sqlglot import exp
 
-from meshmart.business_time import BEGINNING
 from meshmart.checkpoint.gate import Gate
-from meshmart.checkpoint.quarantine import Quarantine, key_text, key_values
-from meshmart.column_types import DATE, TEXT, TIMESTAMP
+from meshmart.checkpoint.quarantine import Quarantine, key_text
+from meshmart.column_types import DATE, TIMESTAMP
 from meshmart.declarations.project import CURRENT, table_behind
-from meshmart.declarations.tables import Enrichment, FactTable
+from meshmart.declarations.tables import FactTable
 from meshmart.engines import Shape
 from meshmart.run import Session
 from meshmart.state.ledger import Batch
-from meshmart.statements import FALSE, TRUE, Sql, all_of, among, each, matching, no_rows, sql
+from meshmart.statements import Sql, among, each, matching, no_rows, sql
 from meshmart.steps.derived import Build
 from meshmart.steps.enrichment import enrich
 from meshmart.steps.ods import last_good_rows
+from meshmart.steps.repairs import choose_keys
 from meshmart.steps.replacement import Replacement
 
 
@@ -46,10 +47,16 @@ class FactBuild(Build):
         driver, masters = self.fact.driver, {enrichment.master for enrichment in self.table.enrich}
         joined = {table_behind(name) for name in self.select.inputs} - {driver}
         is_whole = is_whole or not driver or bool(joined.intersection(self.changed_upstream()))
+        chosen_rows = {}
         if driver and not is_whole:
-            self._choose_keys(driver)
+            choose_keys(self, driver)
+            self.warehouse.share("stage_keys", self.key)
+            self._share_as_source_keys(sql("FROM stage_keys"))
+            chosen_rows[driver + CURRENT] = last_good_rows(
+                driver, self.states[driver], with_deleted=True, keys="stage_source_keys"
+            )
             self.covered = sql("row_key IN (SELECT {text} FROM stage_keys)", text=key_text(self.table.key))
-        self.rows_in = self.warehouse.pull("stage_stream", self._stream(by_key=not is_whole), self.fact.stream)
+        self.rows_in = self.warehouse.pull("stage_stream", self.stream_over(chosen_rows), self.fact.stream)
         self._pull_deletions(is_whole)
         self.stage.create("stage_dated", self._dated())
         self.stage.drop("stage_stream")
@@ -73,113 +80,26 @@ class FactBuild(Build):
             {name: self.states[name].columns for name in masters},
             sql("FROM stage_dated WHERE {chosen}", chosen=chosen),
         )
+        self._control_totals = self._totals(sql("FROM stage_dated WHERE {chosen}", chosen=chosen))
         self.stage.drop("stage_dated")
         if is_whole:
             return None
         return sql("stage_keys AS k JOIN {table} AS t ON {on}", table=self.step.table, on=matching(self.key, "t", "k"))
 
-    def _stream(self, by_key: bool) -> exp.Query:
+    def stream_over(self, substitutes: Mapping[str, Sql]) -> exp.Query:
         """Deleted rows stay in, with their last values: whether a deletion voids a fact depends on the fact's date."""
-        steps = self.session.run.project.steps
-        tables = {table_behind(name) for name in self.select.inputs if name.endswith(CURRENT)}
-        return self.select.reading(
-            {
-                table + CURRENT: last_good_rows(
-                    table,
-                    self.states[table],
-                    with_deleted=True,
-                    keys="stage_source_keys" if by_key and table == self.fact.driver else None,
-                )
-                for table in tables
-                if steps[table].kind == "incremental"
-            }
-        )
+        views = {name: table_behind(name) for name in self.select.inputs if name.endswith(CURRENT)}
+        rows = {
+            view: last_good_rows(table, self.states[table], with_deleted=True)
+            for view, table in views.items()
+            if self.states[table].kind == "incremental"
+        }
+        return self.select.reading(rows | dict(substitutes))
 
     def _share_as_source_keys(self, rows: Sql) -> None:
         state = self.states[str(self.fact.driver)]
         self.stage.create("stage_source_keys", sql("FROM ({rows}) AS k ({theirs})", rows=rows, theirs=state.key))
         self.warehouse.share("stage_source_keys", {name: state.columns[name] for name in state.key})
-
-    def _choose_keys(self, driver: str) -> None:
-        """stage_keys: the facts to compute again."""
-        landed = sql(
-            "SELECT {key} FROM {ods} WHERE _batch > {used}",
-            key=self.states[driver].key,
-            ods=driver,
-            used=self.used(driver),
-        )
-        self.warehouse.pull("stage_wanted", landed, self.key)
-        if self.due:
-            self.warehouse.pull("stage_more", self._keys_of_due_days(), self.key)
-            self.stage.execute("INSERT INTO stage_wanted FROM stage_more")
-        changed = [one for one in self.table.enrich if one.master in self.changed_upstream()]
-        for enrichment in changed:
-            self._want_repairs(enrichment)
-        if changed:
-            # A row may be in quarantine for a value that it took from a master.
-            held = sql("SELECT row_key FROM meta_quarantine WHERE table_name = {table:value}", table=self.step.table)
-            self.warehouse.pull("stage_more", held, {"row_key": TEXT})
-            self.stage.execute(sql("INSERT INTO stage_wanted SELECT {key} FROM stage_more", key=key_values(self.key)))
-        self.stage.create(
-            "stage_keys",
-            sql("SELECT DISTINCT * FROM stage_wanted WHERE {whole}", whole=all_of(each("{c} IS NOT NULL", self.key))),
-        )
-        self.warehouse.share("stage_keys", self.key)
-        self._share_as_source_keys(sql("FROM stage_keys"))
-
-    def _keys_of_due_days(self) -> exp.Query:
-        first, last, clock = self.due[0], self.due[-1], self.session.clock
-        ends = (
-            (first, last)
-            if self.columns[self.table.event_time] == DATE
-            else (clock.start_of(first), clock.close_of(last))
-        )
-        template = sql(
-            "SELECT {key} FROM stream WHERE {c} BETWEEN {first} AND {last}",
-            key=self.key,
-            c=self.table.event_time,
-            first=ends[0],
-            last=ends[1],
-        )
-        return exp.maybe_parse(template, into=exp.Select, dialect="duckdb").from_(
-            self._stream(by_key=False).subquery("stream")
-        )
-
-    def _want_repairs(self, enrichment: Enrichment) -> None:
-        master = self.session.run.project.steps[enrichment.master]
-        used, columns = self.used(master.table), self.states[master.table].columns
-        key = {name: columns[name] for name in master.declaration.key}
-        self.warehouse.pull(
-            "stage_changed",
-            sql("SELECT {key} FROM {master} WHERE _batch > {used}", key=key, master=master.table, used=used),
-            key,
-        )
-        earliest = "SELECT MIN(affects_from) FROM meta_batch WHERE table_name = {master:value} AND batch_id > {used}"
-        since = self.warehouse.value(sql(earliest, master=master.table, used=used))
-        needed = self.key | {name: self.columns[name] for name in enrichment.by}
-        candidates = sql(
-            "SELECT {needed} FROM {table} WHERE is_placeholder = TRUE "
-            "UNION ALL SELECT {needed} FROM {table} WHERE {late}",
-            needed=needed,
-            table=self.step.table,
-            late=sql("{day} >= {first}", day=self.table.date_column, first=self.session.clock.day_of(since))
-            if since and since > BEGINNING
-            else TRUE
-            if since
-            else FALSE,
-        )
-        self.warehouse.pull("stage_more", candidates, needed)
-        on = all_of(
-            sql("{ours:f} = {theirs:m}", ours=ours, theirs=theirs)
-            for ours, theirs in zip(enrichment.by, key, strict=True)
-        )
-        self.stage.execute(
-            sql(
-                "INSERT INTO stage_wanted SELECT {key:f} FROM stage_more AS f SEMI JOIN stage_changed AS m ON {on}",
-                key=self.key,
-                on=on,
-            )
-        )
 
     def _pull_deletions(self, is_whole: bool) -> None:
         columns = self.key | {"_deleted_at": TIMESTAMP}
@@ -220,7 +140,15 @@ class FactBuild(Build):
             void_days=table.void_days,
         )
 
+    def _totals(self, rows: Sql) -> tuple[object, ...]:
+        exact = [name for name, column in self.fact.stream.items() if column.kind in ("integer", "decimal")]
+        return self.stage.rows(
+            sql("SELECT {sums} FROM ({rows})", sums=[sql("COUNT(*)"), *each("SUM({c})", exact)], rows=rows)
+        )[0]
+
     def check(self, gate: Gate, replacement: Replacement) -> Sql:
+        is_same = self._totals(sql("FROM stage_new")) == self._control_totals
+        gate.verdict("the join keeps the stream's count and sums", "" if is_same else "they differ")
         gate.not_null(list(dict.fromkeys([*self.key, self.table.event_time, *self.table.required])), "quarantine")
         gate.lengths("quarantine")
         gate.unique_key("quarantine", drop_copies=True)

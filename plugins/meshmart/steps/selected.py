@@ -1,5 +1,6 @@
 """A dimension or a mart: the result of one SELECT."""
 
+from dataclasses import dataclass
 from datetime import date
 
 from sqlglot import exp
@@ -13,6 +14,16 @@ from meshmart.run import Session
 from meshmart.statements import Sql, among, sql
 from meshmart.steps.derived import Build
 from meshmart.steps.replacement import Replacement
+
+
+@dataclass(frozen=True)
+class Dates:
+    """Some of a table's dates, and those of its input that make them up."""
+
+    ours: list[date]
+    table: str
+    column: str
+    theirs: list[date]
 
 
 class SelectedBuild(Build):
@@ -29,39 +40,38 @@ class SelectedBuild(Build):
     def compute(self, is_whole: bool) -> Sql | None:
         query: exp.Query = self.select.tree
         published = None
-        if not is_whole and self.date_column and (narrowed := self._narrowed(self.date_column)):
-            query, days = narrowed
-            published = sql("{table} AS t WHERE {days}", table=self.step.table, days=among(self.date_column, days))
-            self.covered = among("scope", map(str, days))
+        changed = self.changed_upstream()
+        dates = None if is_whole else self.changed_dates(self.used(changed[0]))
+        if dates and changed == [dates.table]:
+            rows = "SELECT {names} FROM {table} WHERE {chosen}"
+            names, chosen = self.catalog.visible(dates.table), among(dates.column, dates.theirs)
+            query = self.select.reading({dates.table: sql(rows, names=names, table=dates.table, chosen=chosen)})
+            published = sql(
+                "{table} AS t WHERE {days}", table=self.step.table, days=among(str(self.date_column), dates.ours)
+            )
+            self.covered = among("scope", map(str, dates.ours))
         self.rows_in = self.warehouse.pull("stage_selected", query, self.columns)
         self.stage.create("stage_new", sql("SELECT row_number() OVER () AS _row, * FROM stage_selected"))
         self.stage.drop("stage_selected")
         return published
 
-    def _narrowed(self, column: str) -> tuple[exp.Query, list[date]] | None:
-        """The SELECT over only the dates that changed, where it provably keeps dates apart."""
-        origin = self.select.origins(self.catalog.visible_to(self.select)).get(column)
-        if not origin or self.changed_upstream() != [origin.table]:
+    def changed_dates(self, since: int) -> Dates | None:
+        """The dates that the input's batches past a number touch, where the SELECT provably keeps dates apart."""
+        # Without the date in it, a key could repeat outside the slice, where the checkpoint would not see it.
+        if not self.date_column or (self.table.key and self.date_column not in self.table.key):
             return None
-        if origin.column != self.session.run.project.steps[origin.table].date_column:
-            return None
-        # Otherwise a key could repeat on a date outside the slice, where the checkpoint would not see it.
-        if self.table.key and column not in self.table.key:
+        origin = self.select.origins(self.catalog.visible_to(self.select)).get(self.date_column)
+        source = self.session.run.project.steps.get(origin.table) if origin else None
+        if not origin or not source or origin.column != source.date_column:
             return None
         batches = {day: batch for day, batch in self.session.ledger.days(origin.table).items() if batch}
-        mapping = "SELECT {c}, CAST({formula} AS DATE) FROM (SELECT unnest(CAST([{days}] AS DATE[])) AS {c})"
-        ours = dict(self.stage.rows(sql(mapping, c=origin.column, formula=to_duckdb(origin.formula), days=batches)))
-        touched = {ours[day] for day, batch in batches.items() if batch > self.used(origin.table)}
+        mapping = "SELECT {c}, CAST({formula} AS DATE) FROM (SELECT unnest(CAST({days:value} AS DATE[])) AS {c})"
+        days = f"[{', '.join(map(str, batches))}]"
+        ours = dict(self.stage.rows(sql(mapping, c=origin.column, formula=to_duckdb(origin.formula), days=days)))
+        touched = {ours[day] for day, batch in batches.items() if batch > since}
         if None in touched:
             return None
-        theirs = among(origin.column, [day for day in batches if ours[day] in touched])
-        rows = sql(
-            "SELECT {names} FROM {table} WHERE {theirs}",
-            names=self.catalog.visible(origin.table),
-            table=origin.table,
-            theirs=theirs,
-        )
-        return self.select.reading({origin.table: rows}), sorted(touched)
+        return Dates(sorted(touched), origin.table, origin.column, [day for day in batches if ours[day] in touched])
 
     def check(self, gate: Gate, replacement: Replacement) -> Sql:
         gate.not_null(

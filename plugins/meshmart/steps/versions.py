@@ -94,3 +94,16 @@ def versions(table: ZipperTable, columns: Columns, surrogate_key: str, changes: 
         local_start=clock.local(sql("valid_from")),
         local_end=clock.local(sql("_end")),
     )
+
+
+def overlapping(rows: Sql, key: Sequence[str]) -> Sql:
+    """Also finds a key with two open versions, since the first of them overlaps the second."""
+    return sql(
+        """SELECT {key} FROM (
+               SELECT {key}, valid_from, valid_to,
+                      LEAD(valid_from) OVER (PARTITION BY {key} ORDER BY valid_from) AS next_from
+               FROM ({rows}) AS versions) AS ordered
+           WHERE valid_to < valid_from OR next_from < valid_to""",
+        key=key,
+        rows=rows,
+    )

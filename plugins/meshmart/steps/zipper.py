@@ -1,7 +1,6 @@
 """A zipper's DW table: one row for each version, computed again for the keys whose ODS rows changed."""
 
 from meshmart.business_time import BEGINNING
-from meshmart.checkpoint.audits import overlapping_versions
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
 from meshmart.column_types import TIMESTAMP
@@ -14,7 +13,7 @@ from meshmart.steps.derived import Build
 from meshmart.steps.ods import ods_shape
 from meshmart.steps.placeholder import PLACEHOLDER_KEY, placeholder_row
 from meshmart.steps.replacement import Replacement
-from meshmart.steps.versions import versions
+from meshmart.steps.versions import overlapping, versions
 
 
 class ZipperBuild(Build):
@@ -32,7 +31,7 @@ class ZipperBuild(Build):
         return Shape(
             self.columns,
             [*self.table.key, "valid_from"],
-            [[self.step.surrogate_key], ["_batch"]] if self.is_master else [],
+            [["_batch"], *([[self.step.surrogate_key]] if self.is_master else [])],
         )
 
     def definition(self) -> list[object]:
@@ -82,7 +81,7 @@ class ZipperBuild(Build):
         gate.expect_of_each_row(checks, sql("FROM stage_new WHERE _op = 'upsert'"))
         history = versions(self.table, self.landed, self.step.surrogate_key, gate.passing(), self.session.clock)
         self.stage.create("stage_versions", history)
-        overlaps = self.stage.count(overlapping_versions("stage_versions", self.table.key))
+        overlaps = self.stage.count(overlapping(sql("FROM stage_versions"), self.table.key))
         gate.verdict("versions do not overlap, and at most one is open", f"{overlaps:,} do" if overlaps else "")
         repeated = self.stage.value(
             sql("SELECT COUNT(*) - COUNT(DISTINCT {c}) FROM stage_versions", c=self.step.surrogate_key)

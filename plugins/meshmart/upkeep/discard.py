@@ -57,7 +57,7 @@ def _remove_rows(session: Session, read: Batch) -> None:
         splice = Splice(session, state.columns, read.stamp)
         splice.pull_history(sql("{table} AS t", table=table))
         batch.rows_out = splice.finish()
-        splice.write()
+        splice.write(state)
         # Without its ranges and cursor, the table's next read is whole.
         ledger.delete("meta_range", table)
         state.cursor, state.last_rewrite = None, batch.batch_id

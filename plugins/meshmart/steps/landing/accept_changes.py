@@ -24,7 +24,7 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
     if admission.is_empty and not state.last_batch:
         return admission.outcome(0, "the source is empty")
     splice = Splice(session, state.columns, read.stamp)
-    is_everything = ranged.is_everything if ranged else read.is_whole
+    is_everything = read.is_everything
     covered = TRUE if is_everything else _within(session, state, ranged) if ranged else FALSE
     stage.create("stage_unknown", admission.inspection.unknown_keys)
     present = sql(
@@ -64,7 +64,7 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
         new_rows if state.kind == "incremental" else None,
     )
     with session.warehouse.transaction():
-        splice.write()
+        splice.write(state)
         if splice.is_rewrite(rows):
             state.last_rewrite = state.last_batch = admission.batch.batch_id
         if ranged:

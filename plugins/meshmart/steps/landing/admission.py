@@ -1,7 +1,7 @@
 """What the landing of any read has in common: its batch, its guards, its quarantined rows and its state."""
 
 from meshmart.checkpoint.quarantine import Quarantine
-from meshmart.checkpoint.verdict import guard, judge_bad_rows, record, stop_if_blocked
+from meshmart.checkpoint.verdict import guard, judge_bad_rows, record_gate, stop_if_blocked
 from meshmart.declarations.tables import SourceTable
 from meshmart.run import Outcome, Session
 from meshmart.state.ledger import Batch, TableState
@@ -27,6 +27,8 @@ class Admission:
         self.batch.stamp, self.batch.origin, self.batch.is_whole = read.stamp, read.origin, read.is_whole
         self.batch.digest, self.batch.fingerprint = read.digest, declaration_print(session.run, session.step)
         self.batch.rows_in = self.batch.rows_judged = read.rows
+        if read.is_everything:
+            self.batch.rows_good = session.stage.count(self.inspection.good)
         self._collect(self.inspection.decisive)
 
     def _collect(self, results: slice) -> None:
@@ -62,9 +64,7 @@ class Admission:
 
     @property
     def is_empty(self) -> bool:
-        return (
-            self.read.is_whole and not self.read.rows and (self.read.ranged is None or self.read.ranged.is_everything)
-        )
+        return self.read.is_everything and not self.read.rows
 
     def commit(self, rows_out: int, superseded: Batch | None, covered: Sql | None = None) -> None:
         """Part of the transaction that writes the rows."""
@@ -74,7 +74,7 @@ class Admission:
             superseded.status = "replaced"
             ledger.save_batch(superseded)
         self.quarantine.write(batch.batch_id, covered or self.covered)
-        record(self.session, batch, self.gate)
+        record_gate(self.session, batch, self.gate)
         self.state.landed, self.state.fingerprint = self.read.plan.landed, batch.fingerprint or ""
         if rows_out:
             self.state.last_batch = batch.batch_id

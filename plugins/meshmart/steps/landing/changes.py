@@ -11,7 +11,7 @@ from datetime import datetime
 from meshmart.column_types import Columns
 from meshmart.declarations.tables import SourceTable
 from meshmart.run import Session
-from meshmart.state.ledger import Batch
+from meshmart.state.ledger import Batch, TableState
 from meshmart.statements import TRUE, Sql, among, any_of, each, matching, sql
 from meshmart.steps.ods import ods_shape
 
@@ -110,9 +110,11 @@ class Splice:
         moves_changes = self.session.step.kind == "zipper" and self._is_late and not self.replaced
         return moves_changes or bool(rows and self._rewritten)
 
-    def write(self) -> None:
+    def write(self, state: TableState) -> None:
         """Part of the batch's transaction."""
         warehouse, table = self.session.warehouse, self.session.table
+        stamps = (state.last_stamp, self.stage.value("SELECT MAX(_stamp) FROM stage_spliced"))
+        state.last_stamp = max(filter(None, stamps), default=None)
         if self._rewritten and self.stage.create(
             "stage_stale", sql("SELECT {key} FROM stage_unspliced", key=self.shape.key)
         ):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from meshmart.business_time import Clock
 from meshmart.checkpoint.gate import Gate
-from meshmart.checkpoint.quarantine import key_text, row_text
+from meshmart.checkpoint.quarantine import BROKEN_LINE, key_text, row_text
 from meshmart.declarations.tables import SourceTable
 from meshmart.run import Session
 from meshmart.sources.base import LINE, PROBLEM
@@ -85,9 +85,9 @@ def inspect(session: Session, read: Read) -> Inspection:
             understood=understood,
         ),
     )
-    gate = Gate(stage, "stage_read", plan.columns, table.key)
+    gate = Gate(session, "stage_read", plan.columns)
     if is_file:
-        where = sql("concat('line ' || _line || ': ', _problem)")
+        where = sql("concat('line ' || _line || ': ', split_part(_problem, ': ', 1))")
         gate.rule(
             "each line splits into the header's columns",
             "quarantine",
@@ -121,7 +121,11 @@ def inspect(session: Session, read: Read) -> Inspection:
         raw_key=key_text(table.key),
         typed_key=key_text(table.key),
     )
-    return Inspection(gate, decisive, keyed, row_text(plan.present))
+    line = sql(
+        "CAST(json_object({name:value}, substr(_problem, strpos(_problem, ': ') + 2)) AS VARCHAR)", name=BROKEN_LINE
+    )
+    text = sql("CASE WHEN _problem IS NULL THEN {row} ELSE {line} END", row=row_text(plan.present), line=line)
+    return Inspection(gate, decisive, keyed, text)
 
 
 def named_in_broken_lines(keys: Sql, key: Sequence[str]) -> Sql:

@@ -37,6 +37,11 @@ class Read:
     digest: str | None = None
     ranged: "Ranged | None" = None
 
+    @property
+    def is_everything(self) -> bool:
+        """Whether it holds every row. A whole read by ranges leaves out those that are known to be unchanged."""
+        return self.ranged.is_everything if self.ranged else self.is_whole
+
 
 @dataclass(frozen=True)
 class Landing:
