@@ -1,31 +1,75 @@
-"""Writes all reports into a dated folder."""
+"""Writes the reports of a flow into a dated folder."""
 
-from collections.abc import Mapping
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from meshmart.business_time import now
 from meshmart.connections import STATE_FOLDER
 from meshmart.reports.answers import answer
 from meshmart.reports.csv_text import write_csv
+from meshmart.reports.edition import Edition, counts_its_sales, shop_time
+from meshmart.reports.masking import masked
+from meshmart.reports.provenance import Origins
 from meshmart.run import Run
 
 
-def write_reports(run: Run, parameters: Mapping[str, str] | None = None) -> Path:
+def write_reports(run: Run, parameters: Mapping[str, str] | None = None, flow: str = "olap_reports") -> Path:
     """Each report takes those of the parameters that it declares. The folder appears only when it is complete."""
-    with run.reading() as warehouse:
-        answers = [
-            answer(
-                warehouse,
-                report,
-                {name: value for name, value in (parameters or {}).items() if name in report.fields.parameters},
-            )
-            for report in run.project.reports.values()
-        ]
-    moment = now()
-    folder = run.project.root / STATE_FOLDER / "reports" / f"{moment:%Y-%m-%dT%H%M%S.%f}Z"
+    editions, moment = _editions(run, parameters or {}, flow), now()
+    folder = run.project.root / STATE_FOLDER / "reports" / f"{moment:%Y-%m-%dT%H%M%S.%f}Z-{flow}"
     draft = folder.with_name(f".{folder.name}")
     draft.mkdir(parents=True)
-    for one in answers:
-        with (draft / f"{one.report.name}.csv").open("w", encoding="utf-8", newline="") as file:
-            write_csv(file, one.columns, one.rows, for_spreadsheets=True)
-    return draft.rename(folder)
+    try:
+        for edition in editions:
+            _write_formats(draft, edition)
+        _write_contents(draft, editions, run, flow, moment)
+        return draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _editions(run: Run, parameters: Mapping[str, str], flow: str) -> list[Edition]:
+    """All in one turn at the warehouse, which is free again before the slower work of writing files."""
+    project, editions = run.project, []
+    with run.reading() as warehouse:
+        origins = Origins(project, warehouse)
+        for report in project.reports.values():
+            if report.fields.flow == flow:
+                given = {name: value for name, value in parameters.items() if name in report.fields.parameters}
+                result = masked(project, answer(warehouse, report, given))
+                provenance = origins.of(report, count_facts=not counts_its_sales(result))
+                editions.append(Edition(result, provenance, project.settings))
+    return editions
+
+
+def _write_formats(folder: Path, edition: Edition) -> None:
+    # Jinja2 and openpyxl are slow to import, and most users of this package only want an answer.
+    from meshmart.reports.pages import report_page
+    from meshmart.reports.workbook import write_workbook
+
+    name = edition.answer.report.name
+    with (folder / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
+        write_csv(file, edition.answer.columns, edition.answer.rows, for_spreadsheets=True)
+    (folder / f"{name}.html").write_text(report_page(edition), encoding="utf-8")
+    write_workbook(folder / f"{name}.xlsx", edition)
+
+
+def _write_contents(folder: Path, editions: Sequence[Edition], run: Run, flow: str, moment: datetime) -> None:
+    from meshmart.reports.pages import index_page
+
+    settings, reports = run.project.settings, [edition.answer.report for edition in editions]
+    fresh_as_of = min(filter(None, (edition.provenance.fresh_as_of for edition in editions)), default=None)
+    facts = [("Currency", settings.currency)] if settings.currency else []
+    facts += [("Data as of", shop_time(fresh_as_of, settings)), ("Written", shop_time(moment, settings))]
+    (folder / "index.html").write_text(index_page(editions, facts), encoding="utf-8")
+    manifest = {
+        "flow": flow,
+        "run_id": run.run_id,
+        "written_at": moment.replace(tzinfo=UTC).isoformat(),
+        "fresh_as_of": fresh_as_of.replace(tzinfo=UTC).isoformat() if fresh_as_of else None,
+        "reports": [{"name": r.name, "title": r.title, "description": r.fields.description} for r in reports],
+    }
+    (folder / "manifest.json").write_text(json.dumps(manifest, indent=2), encoding="utf-8")

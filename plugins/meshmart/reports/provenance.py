@@ -1,0 +1,54 @@
+"""What the warehouse knows about the data behind a report: how fresh it is, and how sure."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from meshmart.declarations.project import Project, table_behind
+from meshmart.declarations.reports import Report
+from meshmart.engines import Warehouse
+from meshmart.state.status import table_statuses
+from meshmart.statements import sql
+
+COUNT_COLUMNS = ("sales", "assumed_sales", "placeholder_sales")
+
+
+@dataclass(frozen=True)
+class Counts:
+    sales: int
+    assumed: int
+    placeholder: int
+
+
+@dataclass(frozen=True)
+class Provenance:
+    fresh_as_of: datetime | None
+    is_behind: bool
+    """Newer data is blocked, or not yet built, somewhere above the report."""
+    fact_counts: Counts | None
+    """Of the whole of the facts above a report that does not count its own sales."""
+
+
+class Origins:
+    """Asks the warehouse once for all the reports of a folder."""
+
+    def __init__(self, project: Project, warehouse: Warehouse) -> None:
+        self._project, self._warehouse = project, warehouse
+        self._statuses = {status.table: status for status in table_statuses(project, warehouse)}
+        self._counts: dict[str, list[int]] = {}
+
+    def of(self, report: Report, *, count_facts: bool) -> Provenance:
+        inputs = {table_behind(name) for name in report.select.inputs} & self._statuses.keys()
+        above = [s for table, s in self._statuses.items() if inputs & {table, *self._project.below(table)}]
+        counts = [self._counted(status.table) for status in above if count_facts and status.kind == "fact"]
+        return Provenance(
+            min(filter(None, (self._statuses[table].fresh_as_of for table in inputs)), default=None),
+            any(status.pending or status.failure for status in above),
+            Counts(*map(sum, zip(*counts, strict=True))) if counts else None,
+        )
+
+    def _counted(self, fact: str) -> list[int]:
+        if fact not in self._counts:
+            query = """SELECT COUNT(*), COUNT(CASE WHEN is_assumed THEN 1 END),
+                           COUNT(CASE WHEN is_placeholder THEN 1 END) FROM {fact}"""
+            self._counts[fact] = list(self._warehouse.rows(sql(query, fact=fact))[0])
+        return self._counts[fact]

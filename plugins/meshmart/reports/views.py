@@ -1,0 +1,108 @@
+"""What a page shows at one time: a table and its chart. In a drill-down each row leads to a further view.
+
+A cell is its text and, where it has them, the number that it sorts by and the id that goes beside it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from meshmart.engines.base import Row
+from meshmart.reports.charts import can_chart, chart_of
+from meshmart.reports.columns import Column, is_number, name_beside
+from meshmart.reports.edition import Edition
+from meshmart.reports.groups import Group, caption, grouped, in_order, level_label
+
+HTML_ROWS = 5_000
+_PROSE_LENGTH = 40
+Json = dict[str, Any]
+
+
+def _cell(column: Column, value: object) -> Json:
+    cell: Json = {"text": column.text(value)}
+    if is_number(value):
+        cell["number"] = float(value)
+    elif value is None and not column.is_name:
+        cell["isEmpty"] = True
+    return cell
+
+
+def _heading(column: Column, currency: str, rows: Sequence[Row]) -> Json:
+    is_prose = column.format == "text" and any(len(str(row[column.place])) > _PROSE_LENGTH for row in rows)
+    style = "amount" if column.is_amount else "date" if column.is_time else "prose" if is_prose else ""
+    return {"text": column.heading(currency), "style": style}
+
+
+def table_of(columns: Sequence[Column], rows: Sequence[Row], currency: str) -> Json:
+    """An id shares a cell with its name, which leaves room for the amounts on a phone."""
+    names = {column: name for column in columns if (name := name_beside(column, columns))}
+    shown = [column for column in columns if column not in names.values()]
+
+    def cell(column: Column, row: Row) -> Json:
+        if column not in names or row[column.place] is row[names[column].place] is None:
+            return _cell(column, row[column.place])
+        name, ids = caption(row, [column], columns)
+        return {"text": name, "id": ids}
+
+    cut = f"This page holds the first {HTML_ROWS:,} of {len(rows):,} rows. The CSV and Excel files hold them all."
+    return {
+        "headings": [
+            {"text": level_label([c]), "style": ""} if c in names else _heading(c, currency, rows) for c in shown
+        ],
+        "rows": [{"cells": [cell(column, row) for column in shown]} for row in rows[:HTML_ROWS]],
+        "cut": cut if len(rows) > HTML_ROWS else "",
+    }
+
+
+def _depth_that_fits(whole: Group) -> int:
+    """Leaving out whole levels keeps every total that is shown complete."""
+    depth, rows, groups = 0, 0, [whole]
+    while (groups := [part for group in groups for part in group.parts.values()]) and rows + len(groups) <= HTML_ROWS:
+        depth, rows = depth + 1, rows + len(groups)
+    return max(depth, 1) if groups else HTML_ROWS
+
+
+def _drill_down(edition: Edition) -> Json:
+    levels, has_chart = edition.levels, can_chart(edition)
+    deepest = min(len(levels), _depth_that_fits(edition.whole))
+    keys = [column for level in levels for column in level]
+    keys += filter(None, [name_beside(column, edition.columns) for column in keys])
+    others = [column for column in edition.columns if column not in keys]
+
+    def cells(group: Group, columns: Sequence[Column]) -> list[Json]:
+        # Money and counts add up. A share or a mean does not, and is shown only where the SELECT gave it.
+        adds_up = [c.format == "money" or (c.format == "number" and not c.decimals) for c in columns]
+        return [_cell(c, group.value(c, may_sum=adds)) for c, adds in zip(columns, adds_up, strict=True)]
+
+    def view(group: Group, depth: int) -> Json:
+        level, rows = levels[depth], []
+        columns = [column for column in others if column.is_amount or depth == len(levels) - 1]
+        for place, part in enumerate(in_order(group, level)[:HTML_ROWS]):
+            name, ids = caption(part.sample, level, edition.columns)
+            first: Json = {"text": name, "id": ids} | ({"number": place} if all(c.is_time for c in level) else {})
+            below = {"below": view(part, depth + 1)} if part.parts and depth + 1 < deepest else {}
+            rows.append({"cells": [first, *cells(part, columns)]} | below)
+        is_cut = deepest < len(levels) or len(group.parts) > HTML_ROWS
+        return {
+            "headings": [{"text": level_label(level), "style": ""}]
+            + [_heading(column, edition.currency, [p.sample for p in group.parts.values()]) for column in columns],
+            "rows": rows,
+            "total": [{"text": "Total"}, *cells(group, columns)] if rows else None,
+            "chart": chart_of(edition, group, level) if has_chart else None,
+            "next": level_label(levels[depth + 1]).lower() if depth + 1 < deepest else "",
+            "cut": f"This page holds up to {HTML_ROWS:,} rows. The finer detail is in the CSV and Excel files."
+            if is_cut
+            else "",
+        }
+
+    return view(edition.whole, 0)
+
+
+def first_view(edition: Edition) -> Json:
+    rows, chart = edition.answer.rows, edition.answer.report.fields.chart
+    if edition.levels and not any(map(edition.is_masked, edition.levels)):
+        return _drill_down(edition)
+    view = table_of(edition.columns, rows, edition.currency)
+    if chart and chart.by and can_chart(edition):
+        level = edition.named(chart.by)
+        view["chart"] = chart_of(edition, grouped(rows, [level], has_subtotals=False), level)
+    return view
