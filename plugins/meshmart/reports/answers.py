@@ -68,5 +68,12 @@ def answer(warehouse: Warehouse, report: Report, given: Mapping[str, str]) -> An
             values[name] = _parsed(name, parameter, given[name])
         else:
             values[name] = warehouse.value(bound(report.defaults[name].tree, values))
-    columns, rows = warehouse.query(bound(report.select.tree, values))
+    select = bound(report.select.tree, values)
+    if analysis := report.fields.analysis:
+        from meshmart.mining import analyse
+
+        result = analyse(warehouse, report.name, analysis, select)
+        extras = tuple(Extra(title, table.columns, table.rows) for title, table in result.extras.items())
+        return Answer(report, values, result.table.columns, result.table.rows, tuple(result.notes), extras)
+    columns, rows = warehouse.query(select)
     return Answer(report, values, columns, list(rows))
