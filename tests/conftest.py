@@ -45,6 +45,15 @@ def mariadb(request):
 
 
 @pytest.fixture(scope="session")
+def binlog_server(mariadbd):
+    """A server of our own at UTC+8, with the row binlog that capture needs."""
+    log = ("--log-bin=binlog", "--binlog-format=ROW", "--binlog-row-image=FULL", "--binlog-row-metadata=FULL")
+    quick = ("--innodb-flush-log-at-trx-commit=0", "--innodb-file-per-table=0", "--debug-no-sync")
+    with own_server("--default-time-zone=+08:00", *log, *quick) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def metro_data():
     if not METRO_DATA.is_dir():
         pytest.skip("the METRO tables are not in ../shared/data/metro")
