@@ -1,0 +1,56 @@
+"""Takes personal values out of records: before they are written, and again when read, since marks can be added."""
+
+import re
+
+from meshmart.checkpoint.quarantine import BROKEN_LINE
+from meshmart.declarations.privacy import MASK, personal_columns
+from meshmart.declarations.project import Project
+from meshmart.quality.records import BadRow, ColumnProfile, StepRecord
+
+WITHHELD_NOTE = "The message is withheld, because a column has been marked personal since."
+
+
+class Masker:
+    def __init__(self, project: Project) -> None:
+        self.project, self._personal = project, personal_columns(project)
+
+    def columns(self, table: str) -> set[str]:
+        return self._personal.get(table, set())
+
+    def quotable(self, table: str) -> list[str]:
+        """The personal columns whose values a step's messages could quote."""
+        step = self.project.steps.get(table)
+        return sorted({name for one in (table, *(step.upstream if step else ())) for name in self.columns(one)})
+
+    def row(self, table: str, row: BadRow) -> BadRow:
+        if not (personal := self.columns(table)):
+            return row
+        # Nobody can tell which part of a broken line is the personal one.
+        hidden = {*personal, BROKEN_LINE}
+        values = {name: MASK if name in hidden and text is not None else text for name, text in row.values.items()}
+        hides_key = row.key is not None and personal.intersection(self.project.steps[table].declaration.key)
+        return row.model_copy(update={"values": values, "key": MASK if hides_key else row.key})
+
+    def step(self, record: StepRecord) -> StepRecord:
+        """Messages and checks were masked by the step itself, for the columns that were personal then."""
+        record, quotable = record.model_copy(deep=True), self.quotable(record.table)
+        marked_since = set(quotable) - set(record.masked)
+        for batch in record.batches:
+            batch.bad_rows = [self.row(record.table, row) for row in batch.bad_rows]
+            for column in batch.profile:
+                if column.column_name in self.columns(record.table):
+                    _keep_only_counts(column)
+            for check in batch.checks:
+                if check.detail and marked_since.intersection(re.findall(r"\w+", f"{check.check_name} {check.detail}")):
+                    check.detail = MASK
+        for attempt in (record.latest, *record.earlier_failures):
+            if marked_since and attempt.has_failed:
+                attempt.note = WITHHELD_NOTE
+        record.masked = quotable
+        return record
+
+
+def _keep_only_counts(column: ColumnProfile) -> None:
+    column.minimum = column.maximum = column.mean = None
+    column.commonest = []
+    column.drift = "; ".join(part for part in column.drift.split("; ") if "mean" not in part)
