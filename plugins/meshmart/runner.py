@@ -11,6 +11,7 @@ from meshmart.business_time import now
 from meshmart.declarations.privacy import MASK, personal_columns
 from meshmart.declarations.project import Step
 from meshmart.errors import MeshmartError, SourceError, UnreachableError
+from meshmart.quality import publish_step
 from meshmart.run import Outcome, Run
 from meshmart.state.ledger import Ledger
 from meshmart.steps import build_for
@@ -26,6 +27,7 @@ def _log_step(run: Run, started_at: datetime, status: str, outcome: Outcome) -> 
     result = {"status": status, "rows_in": outcome.rows_in, "rows_out": outcome.rows_out, "note": outcome.note}
     with run.writing() as warehouse:
         Ledger(warehouse).insert("meta_run_log", [row | result])
+        publish_step(run, warehouse, row | result)
 
 
 def _without_personal_values(run: Run, step: Step, error: MeshmartError) -> MeshmartError:

@@ -81,7 +81,7 @@ def bad_rows(warehouse: Warehouse, table: str, limit: int, where: Sql = TRUE) ->
 
 
 def quarantine_marks(warehouse: Warehouse, tables: Collection[str]) -> dict[str, tuple[int, str]]:
-    """Each table's count, and a text that changes with its rows: one that arrives has a higher batch than any before."""
+    """Each table's count, and a text that changes with its rows, as a new row has the highest batch so far."""
     query = (
         "SELECT table_name, COUNT(*), MAX(batch_id), MIN(row_id), MAX(row_id) FROM meta_quarantine "
         "WHERE {chosen} GROUP BY table_name"
