@@ -1,0 +1,50 @@
+"""Registers the pages and the tasks' links. Every Airflow process imports this, so it imports little."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from airflow.sdk.plugins_manager import AirflowPlugin
+
+from meshmart.airflow.operators import ProjectOperator
+from meshmart.airflow.ui.links import RUN_TAB, QualityReportLink, airflow_path
+
+if TYPE_CHECKING:
+    from starlette.types import Receive, Scope, Send
+
+URL_PREFIX = "/meshmart"
+
+
+class _Pages:
+    """Imports the routes at the first request, which only the API server gets."""
+
+    async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
+        from meshmart.airflow.ui.routes import app
+
+        await app(scope, receive, send)
+
+
+def _family(operator: type) -> Iterator[type]:
+    yield operator
+    for child in operator.__subclasses__():
+        yield from _family(child)
+
+
+class _LinkOfUnfinishedTasks(QualityReportLink):
+    """An operator's own link is stored when its task ends. The API server computes this one, also for a killed task."""
+
+    operators = list(_family(ProjectOperator))
+
+
+class MeshmartPlugin(AirflowPlugin):
+    name = "meshmart"
+    fastapi_apps = [{"name": "meshmart", "app": _Pages(), "url_prefix": URL_PREFIX}]
+    operator_extra_links = [_LinkOfUnfinishedTasks()]
+    external_views = [
+        {"name": "Warehouse", "destination": "nav", "url_route": "warehouse", "href": f"{airflow_path()}{URL_PREFIX}/"},
+        {
+            "name": "Quality",
+            "destination": "dag_run",
+            "url_route": RUN_TAB,
+            "href": f"{airflow_path()}{URL_PREFIX}/run?dag_id={{DAG_ID}}&run_id={{RUN_ID}}",
+        },
+    ]

@@ -1,0 +1,113 @@
+"""The pages' URLs. Airflow leaves a plugin's routes open, so the app itself asks for the login."""
+
+from typing import Annotated
+
+from airflow.api_fastapi.core_api.security import GetUserDep, get_user
+from fastapi import Depends, FastAPI, Request
+from fastapi.responses import FileResponse, HTMLResponse, Response
+
+from meshmart.airflow.ui.links import airflow_path
+from meshmart.airflow.ui.plugin import URL_PREFIX
+from meshmart.airflow.ui.served_project import served_project
+from meshmart.airflow.ui.viewer import AirflowViewer
+from meshmart.errors import DeclarationError
+from meshmart.quality.editions import FORMATS
+from meshmart.quality.rendering import PAGE_POLICY, REPORT_POLICY, Paths, render
+from meshmart.quality.site import Site
+from meshmart.quality.viewer import MAIN_DAG, NotFoundError, RefusedError
+
+# FastAPI's documentation routes would skip the dependency.
+app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None, redirect_slashes=False)
+_PATHS = Paths(airflow_path(), airflow_path() + URL_PREFIX)
+
+
+def _site(user: GetUserDep) -> Site:
+    viewer = AirflowViewer(user)
+    try:
+        return Site(served_project(), viewer, _PATHS)
+    except DeclarationError:
+        # The message can quote the project's files.
+        if viewer.may_see(MAIN_DAG):
+            raise
+        raise RefusedError from None
+
+
+SiteDep = Annotated[Site, Depends(_site)]
+
+
+def _headers(policy: str) -> dict[str, str]:
+    return {"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+
+
+def _page(html: str, status: int = 200) -> Response:
+    return HTMLResponse(html, status, _headers(PAGE_POLICY))
+
+
+def _message(status: int, headline: str, text: str) -> Response:
+    return _page(render("message", _PATHS, headline=headline, text=text), status)
+
+
+@app.exception_handler(RefusedError)
+def refused(request: Request, error: RefusedError) -> Response:
+    return _message(403, "Not allowed", "This page is for those who may see the DAG behind it.")
+
+
+@app.exception_handler(NotFoundError)
+def not_found(request: Request, error: NotFoundError) -> Response:
+    return _message(404, "Not available", str(error))
+
+
+@app.exception_handler(DeclarationError)
+def unreadable(request: Request, error: DeclarationError) -> Response:
+    """Without the declarations, nobody knows what to mask."""
+    return _message(503, "The project cannot be read", str(error))
+
+
+@app.get("/")
+def overview(site: SiteDep) -> Response:
+    return _page(site.overview())
+
+
+@app.get("/run")
+def run(site: SiteDep, dag_id: str, run_id: str) -> Response:
+    return _page(site.run(dag_id, run_id))
+
+
+@app.get("/quarantine")
+def quarantine(site: SiteDep, table: str | None = None, page: int = 1) -> Response:
+    return _page(site.quarantine(table, page))
+
+
+@app.get("/quarantine/{table}.csv")
+def quarantine_csv(site: SiteDep, table: str) -> Response:
+    # The byte order mark tells Excel that the file is UTF-8.
+    content = site.quarantine_csv(table).encode("utf-8-sig")
+    headers = _headers(PAGE_POLICY) | {"Content-Disposition": "attachment"}
+    return Response(content, headers=headers, media_type=FORMATS["csv"])
+
+
+@app.get("/lineage")
+def lineage(site: SiteDep) -> Response:
+    return _page(site.lineage())
+
+
+@app.get("/reports")
+def reports(site: SiteDep) -> Response:
+    return _page(site.reports())
+
+
+@app.get("/reports/{edition}/{name}")
+def report(site: SiteDep, edition: str, name: str) -> Response:
+    return _page(site.report(edition, name))
+
+
+@app.get("/files/{edition}/{name}.{suffix}")
+def report_file(site: SiteDep, edition: str, name: str, suffix: str) -> Response:
+    file = site.report_file(edition, name, suffix)
+    download_as = None if suffix == "html" else file.name
+    return FileResponse(file, headers=_headers(REPORT_POLICY), media_type=FORMATS[suffix], filename=download_as)
+
+
+@app.get("/{rest:path}")
+def anything_else(rest: str) -> Response:
+    raise NotFoundError("There is no such page.")

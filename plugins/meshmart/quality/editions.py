@@ -1,0 +1,74 @@
+"""The dated folders of OLAP reports under .meshmart/reports/."""
+
+import csv
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from meshmart.connections import STATE_FOLDER
+from meshmart.declarations.privacy import MASK, personal_columns, personal_outputs
+from meshmart.declarations.project import Project
+from meshmart.quality.viewer import NotFoundError
+
+FORMATS = {
+    "html": "text/html; charset=utf-8",
+    "csv": "text/csv; charset=utf-8",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+
+class Entry(BaseModel):
+    name: str
+    title: str
+    description: str = ""
+
+
+class Manifest(BaseModel):
+    flow: str
+    run_id: str
+    written_at: datetime
+    fresh_as_of: datetime | None = None
+    reports: list[Entry]
+
+
+class Editions:
+    """A name from a URL is only ever looked up among the names that exist. It never becomes a path by itself."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        folders = (project.root / STATE_FOLDER / "reports").glob("[!.]*")
+        self._folders = {folder.name: folder for folder in sorted(folders, reverse=True)}
+
+    def newest_first(self) -> Iterator[tuple[str, Manifest]]:
+        return ((name, manifest) for name in self._folders if (manifest := self._manifest(name)))
+
+    def _manifest(self, edition: str) -> Manifest | None:
+        try:
+            return Manifest.model_validate_json((self._folders[edition] / "manifest.json").read_bytes())
+        except (KeyError, OSError, ValidationError):
+            return None
+
+    def manifest(self, edition: str) -> Manifest:
+        if manifest := self._manifest(edition):
+            return manifest
+        raise NotFoundError("There are no reports of that date. Housekeeping removes old ones.")
+
+    def file(self, edition: str, report: str, suffix: str) -> Path:
+        is_listed = suffix in FORMATS and any(entry.name == report for entry in self.manifest(edition).reports)
+        files = {file.name: file for file in self._folders[edition].iterdir() if not file.is_symlink()}
+        if not is_listed or f"{report}.{suffix}" not in files:
+            raise NotFoundError("There is no such report.")
+        if self._shows_personal_values(report, files.get(f"{report}.csv")):
+            raise NotFoundError("This report is withheld: a column of it has been marked personal. Write it again.")
+        return files[f"{report}.{suffix}"]
+
+    def _shows_personal_values(self, report: str, rows: Path | None) -> bool:
+        """A finished page or workbook cannot be masked afterwards."""
+        declared = self.project.reports.get(report)
+        personal = personal_outputs(declared.select, personal_columns(self.project)) if declared else set()
+        if not personal or rows is None:
+            return bool(personal)
+        with rows.open(encoding="utf-8-sig", newline="") as file:
+            return any(row.get(name) not in (None, "", MASK) for row in csv.DictReader(file) for name in personal)
