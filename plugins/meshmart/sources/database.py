@@ -27,26 +27,32 @@ def decimal_for(precision: int, scale: int) -> ColumnType:
     return ColumnType("decimal", 18 if precision <= 18 else MAX_PRECISION, scale)
 
 
+def real_name(inspector: sa.Inspector, name: str) -> str:
+    """A table's or a view's name in the source's own letter case."""
+    names = inspector.get_table_names() + inspector.get_view_names()
+    found = [name] if name in names else [other for other in names if other.lower() == name.lower()]
+    if len(found) != 1:
+        hint = suggestion(name, names) if names else "It has no tables that this user may read."
+        raise SourceError(f"The source {safe_name(str(inspector.engine.url))} has no table {name}. {hint}")
+    return found[0]
+
+
 class DatabaseTable:
     """One table, as it stood when it was opened."""
 
     def __init__(self, connection: sa.Connection, name: str) -> None:
         self.connection = connection
-        inspector = sa.inspect(connection)
-        names = inspector.get_table_names() + inspector.get_view_names()
-        found = [name] if name in names else [other for other in names if other.lower() == name.lower()]
-        if len(found) != 1:
-            hint = suggestion(name, names) if names else "It has no tables that this user may read."
-            raise SourceError(f"The source {safe_name(str(connection.engine.url))} has no table {name}. {hint}")
-        described = {column["name"].strip().lower(): column for column in inspector.get_columns(found[0])}
+        self.inspector = inspector = sa.inspect(connection)
+        real = real_name(inspector, name)
+        described = {column["name"].strip().lower(): column for column in inspector.get_columns(real)}
         self.native = {name: column["type"] for name, column in described.items()}
         self.columns: dict[str, sa.ColumnClause[Any]] = {
             name: sa.column(sa.quoted_name(column["name"], quote=True)) for name, column in described.items()
         }
-        self.table = sa.table(sa.quoted_name(found[0], quote=True), *self.columns.values())
+        self.table = sa.table(sa.quoted_name(real, quote=True), *self.columns.values())
         self.layout = Layout(
             tuple(SourceColumn(name, self.type_of(type), self._spelling(type)) for name, type in self.native.items()),
-            tuple(name.lower() for name in inspector.get_pk_constraint(found[0])["constrained_columns"]),
+            tuple(name.lower() for name in inspector.get_pk_constraint(real)["constrained_columns"]),
         )
 
     def _spelling(self, native: sa.types.TypeEngine[Any]) -> str:
@@ -96,13 +102,16 @@ class DatabaseSource:
         self.url = parse_url(location)
 
     @contextmanager
-    def open(self, table: str) -> Iterator[DatabaseTable]:
+    def open(self, table: str, with_position: bool = False) -> Iterator[DatabaseTable]:
+        """With `with_position`, the table's `position` is where its snapshot stands in the binlog."""
+        if with_position and self.url.get_backend_name() != "mysql":
+            raise SourceError(f"The source {safe_name(self.location)} has no binlog: it is not MySQL or MariaDB.")
         with failures_of("source", self.location), self._connect() as connection:
             if self.url.get_backend_name() == "mysql":
                 from meshmart.sources.mysql import MySqlTable
 
                 try:
-                    yield MySqlTable(connection, table)
+                    yield MySqlTable(connection, table, with_position)
                 finally:
                     connection.invalidate()
             else:

@@ -1,6 +1,7 @@
 """The fast path for a MySQL or MariaDB source."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -9,20 +10,69 @@ from sqlalchemy.dialects import mysql
 
 from meshmart.column_types import INTEGER, ColumnType
 from meshmart.databases import driver_of
+from meshmart.errors import SourceError
 from meshmart.mysql_rows import read_text
 from meshmart.scratch import text_schema
-from meshmart.sources.database import Condition, DatabaseTable, decimal_for
+from meshmart.sources.binlog.position import Position
+from meshmart.sources.binlog.server import Server
+from meshmart.sources.database import Condition, DatabaseTable, decimal_for, real_name
 
 _UNSIGNED_64 = ColumnType("decimal", 20)
 _SPATIAL_OR_BINARY = (sa.types._Binary, sa.types.NullType)
+_START_SNAPSHOT = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
+# The shop's writes queue behind a lock that is waited for.
+_LOCK_WAIT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Cascade:
+    """A foreign key through which a change to `parent` changes other rows. The binlog has no events for those."""
+
+    database: str | None
+    parent: str
+    columns: tuple[str, ...]
+    on_delete: bool
+    on_update: bool
 
 
 class MySqlTable(DatabaseTable):
-    def __init__(self, connection: sa.Connection, name: str) -> None:
+    position: Position
+    """Where the snapshot stands in the binlog. Only a table opened `with_position` has it."""
+
+    def __init__(self, connection: sa.Connection, name: str, with_position: bool = False) -> None:
         connection.exec_driver_sql("SET NAMES utf8mb4, time_zone = '+00:00', net_write_timeout = 3600")
         connection.exec_driver_sql("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        connection.exec_driver_sql("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+        if with_position:
+            self.position = _start_placed_snapshot(connection, name)
+        else:
+            connection.exec_driver_sql(_START_SNAPSHOT)
         super().__init__(connection, name)
+        if with_position and self.table.name in self.inspector.get_view_names():
+            raise SourceError(f"{self.table.name} is a view, and a binlog holds only the changes of tables.")
+        self.cascades = self._cascades()
+
+    def _cascades(self) -> list[Cascade]:
+        """Those that reach this table, also by way of others."""
+        found: list[Cascade] = []
+        children: list[tuple[str | None, str]] = [(None, str(self.table.name))]
+        for database, child in children:
+            try:
+                foreign_keys = self.inspector.get_foreign_keys(child, database)
+            except (sa.exc.NoSuchTableError, sa.exc.OperationalError) as error:
+                if getattr(error, "connection_invalidated", False):
+                    raise
+                # The user need not be allowed to see the tables that this one refers to.
+                continue
+            for key in foreign_keys:
+                rules = [
+                    key.get("options", {}).get(event) in ("CASCADE", "SET NULL") for event in ("ondelete", "onupdate")
+                ]
+                parent = (key["referred_schema"] or database, key["referred_table"])
+                if any(rules):
+                    found.append(Cascade(*parent, tuple(name.lower() for name in key["referred_columns"]), *rules))
+                    if parent not in children:
+                        children.append(parent)
+        return found
 
     def type_of(self, native: sa.types.TypeEngine[Any]) -> ColumnType:
         if isinstance(native, mysql.DOUBLE | mysql.FLOAT | mysql.REAL) and native.scale is not None:
@@ -59,3 +109,28 @@ class MySqlTable(DatabaseTable):
         driver = driver_of(self.connection)
         bound = tuple(values[name] for name in compiled.positiontup) if compiled.positiontup is not None else values
         return read_text(driver, driver.cursor().mogrify(str(compiled), bound), text_schema(columns))
+
+
+def _start_placed_snapshot(connection: sa.Connection, name: str) -> Position:
+    server = Server(connection)
+    if not server.is_mariadb:
+        return start_snapshot_under_lock(connection, name)
+    connection.exec_driver_sql(_START_SNAPSHOT)
+    return server.snapshot_position()
+
+
+def start_snapshot_under_lock(connection: sa.Connection, name: str) -> Position:
+    """Oracle's MySQL does not say where a snapshot stands. While nobody can write the table, the log's end will do."""
+    table = connection.dialect.identifier_preparer.quote_identifier(real_name(sa.inspect(connection), name))
+    # Starting a transaction lets go of its own connection's table locks.
+    with connection.engine.connect() as locker:
+        server = Server(locker)
+        locker.exec_driver_sql(
+            f"SET lock_wait_timeout = {_LOCK_WAIT_SECONDS}, innodb_lock_wait_timeout = {_LOCK_WAIT_SECONDS}"
+        )
+        with server.needing(f"LOCK TABLES ON {server.database}.*"):
+            locker.exec_driver_sql(f"LOCK TABLES {table} READ")
+        connection.exec_driver_sql(_START_SNAPSHOT)
+        position = server.end()
+        locker.exec_driver_sql("UNLOCK TABLES")
+    return position

@@ -1,0 +1,90 @@
+"""A source's binlog, read a stretch at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from meshmart.connections import safe_name
+from meshmart.databases import connect, failures_of, parse_url
+from meshmart.errors import SourceError
+from meshmart.sources.binlog.changes import Changes
+from meshmart.sources.binlog.position import BinlogGap, Position
+from meshmart.sources.binlog.server import Server
+from meshmart.sources.binlog.stream import events
+from meshmart.sources.binlog.transactions import Transactions
+
+if TYPE_CHECKING:
+    from meshmart.sources.mysql import MySqlTable
+
+_SILENT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Capture:
+    end: Position
+    """Between two transactions. It moves on also while the tables asked for are idle."""
+    changes: dict[str, pa.Table]
+    """For each table asked for, in log order: its columns as text, then OP and CHANGED_AT."""
+    unclear: set[str]
+    """Tables that may have changed without row events, so that only comparing them whole can tell."""
+
+
+class Binlog:
+    def __init__(self, location: str) -> None:
+        self._location = location
+        self._url = parse_url(location)
+        if self._url.get_backend_name() != "mysql":
+            raise SourceError(f"The source {safe_name(location)} has no binlog: it is not MySQL or MariaDB.")
+        self._charsets: dict[str, dict[int, str]] = {}
+
+    def verify(self) -> None:
+        """Refuses a server whose settings or privileges do not allow capture."""
+        with self._server() as server:
+            server.verify_settings()
+            # Grants can come through roles, so only asking for the log tells whether it is allowed.
+            next(events(server, server.end()), None)
+
+    def end(self) -> Position:
+        with self._server() as server:
+            return server.end()
+
+    def read(
+        self,
+        start: Position,
+        until: Position,
+        tables: Mapping[str, "MySqlTable"],
+        keys: Mapping[str, Sequence[str]],
+        max_rows: int,
+    ) -> Capture:
+        """Whole transactions from `start` to `until`, or to the first boundary with `max_rows` rows before it.
+
+        A `start` at or after `until` is not checked against the server. If it is after an `end()` that was asked for
+        later than it, the log has been reset.
+        """
+        if start.server != until.server:
+            raise BinlogGap(f"The binlog position {start} is of another server than {until}.")
+        changes = Changes(self._url.database or "", tables, keys)
+        if start >= until:
+            return Capture(start, changes.tables(), set())
+        with self._server() as server:
+            if server.identity not in self._charsets:
+                self._charsets = {server.identity: server.character_sets()}
+            charsets = self._charsets[server.identity]
+            transactions = Transactions(
+                start, changes, lambda table_map: table_map.columns(charsets, server.is_mariadb), server.ignores_case
+            )
+            transactions.follow(events(server, start), until, max_rows)
+        return Capture(transactions.position, changes.tables(), changes.unclear)
+
+    @contextmanager
+    def _server(self) -> Iterator[Server]:
+        patience = {} if "read_timeout" in self._url.query else {"read_timeout": _SILENT_SECONDS}
+        with failures_of("source", self._location), connect(self._url, **patience) as connection:
+            try:
+                yield Server(connection)
+            finally:
+                # Closes without the usual rollback, which a connection that sends the log does not answer.
+                connection.invalidate()
