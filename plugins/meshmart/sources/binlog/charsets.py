@@ -18,9 +18,8 @@ _MULTI_BYTE = {
     "utf32": "utf-32-be",
 }
 _SINGLE_BYTE = {
-    **{name: name for name in ("ascii", "cp850", "cp852", "cp1250", "cp1251", "cp1257", "latin2", "latin5")},
-    "cp866": "cp866",
-    "cp1256": "cp1256",
+    **{name: name for name in ("ascii", "latin2", "latin5")},
+    **{f"cp{page}": f"cp{page}" for page in (850, 852, 866, 1250, 1251, 1256, 1257)},
     "greek": "iso8859-7",
     "hebrew": "iso8859-8",
     "koi8r": "koi8-r",
@@ -52,4 +51,4 @@ def text_decoder(charset: str) -> Callable[[bytes], str]:
         raise ValueError(f"the character set {charset} is not supported")
     deviations = _DEVIATIONS.get(charset, {})
     table = "".join(deviations.get(n) or bytes([n]).decode(_SINGLE_BYTE[charset], "ignore") or "?" for n in range(256))
-    return lambda data: codecs.charmap_decode(data, "strict", table)[0]  # type: ignore[arg-type]
+    return lambda data: codecs.charmap_decode(data, "strict", table)[0]

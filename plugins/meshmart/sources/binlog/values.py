@@ -1,10 +1,11 @@
 """Reads a column's values out of row images, spelled as `MySqlTable.read` spells them."""
 
-import socket
 import struct
 import uuid
 from collections.abc import Callable
 from typing import Any
+
+import sqlalchemy as sa
 
 from meshmart.sources.binlog.binary_json import json_text
 from meshmart.sources.binlog.charsets import text_decoder
@@ -14,13 +15,6 @@ from meshmart.sources.binlog.times import clock_text, date_text, datetime_text, 
 
 Reader = Callable[[bytes, int], tuple[str, int]]
 """Takes an event and where a value starts in it. Gives the value and where it ends."""
-
-# MariaDB logs these as BINARY.
-_SPELLINGS: dict[str, Callable[[bytes], str]] = {
-    "UUID": lambda data: str(uuid.UUID(bytes=data)),
-    "INET4": lambda data: socket.inet_ntop(socket.AF_INET, data),
-    "INET6": lambda data: socket.inet_ntop(socket.AF_INET6, data),
-}
 
 
 def reader_for(column: Column, native: Any) -> Reader:
@@ -48,8 +42,10 @@ def reader_for(column: Column, native: Any) -> Reader:
         case Type.JSON:
             return _sized(size, json_text)
         case Type.CHAR if column.charset == "binary":
-            spell_bytes = _SPELLINGS.get(type(native).__name__, bytes.hex)
-            return _sized(1, lambda data: spell_bytes(data.ljust(size, b"\0")))
+            # MariaDB logs a UUID as BINARY(16).
+            if isinstance(native, sa.Uuid) and size == 16:
+                return _sized(1, lambda data: str(uuid.UUID(bytes=data.ljust(size, b"\0"))))
+            return _sized(1, lambda data: data.ljust(size, b"\0").hex())
         case Type.CHAR | Type.VARCHAR | Type.BLOB | Type.GEOMETRY | Type.VECTOR:
             length_bytes = 1 + (size > 255) if kind in (Type.CHAR, Type.VARCHAR) else size
             return _sized(length_bytes, bytes.hex if column.charset == "binary" else text_decoder(column.charset))
