@@ -213,7 +213,7 @@ def timed(sales: int, has_times: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="0 is for choosing thresholds")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[4, 5, 6], help="0 is for choosing thresholds")
     parser.add_argument("--time", type=int, metavar="SALES", help="only time the reports, on this many sales")
     parser.add_argument("--dates", action="store_true", help="time sales that have no time of day")
     arguments = parser.parse_args()

@@ -13,6 +13,7 @@ LEAST_PERIODS = 4
 # The weight of a period against the next one: from the plain mean to the last period alone.
 _DECAYS = np.array([1, 0.95, 0.9, 0.8, 0.6, 0.3, 0])
 _ERROR_PERIODS = 26
+_PRIOR_PERIODS = 4
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,16 @@ class Forecasts:
     """Whether the series had shown any amount by then."""
 
 
+def _spread(past: np.ndarray) -> np.ndarray:
+    """Each series' standard deviation, which lets large and small ones share their errors.
+
+    While the history is short it leans on the rule that a sum of many sales varies by about its square root.
+    """
+    size, variance = np.abs(past).mean(axis=0), past.var(axis=0)
+    by_size = size * (variance.sum() / size.sum() if variance.any() else 1)
+    return np.sqrt((len(past) * variance + _PRIOR_PERIODS * by_size) / (len(past) + _PRIOR_PERIODS))
+
+
 def smooth(history: np.ndarray, coverage: float) -> Forecasts:
     periods, series = history.shape
     value, low, high, mean, last, spread = np.zeros((6, periods + 1, series))
@@ -38,9 +49,9 @@ def smooth(history: np.ndarray, coverage: float) -> Forecasts:
         sums, weights = sums * _DECAYS[:, None] + seen, weights * _DECAYS + 1
         levels = sums / weights[:, None]
         value[period], mean[period], last[period] = levels[losses.argmin()], levels[0], seen
-        # A sum of many sales varies by about its square root, which lets large and small series share their errors.
-        spread[period] = np.sqrt(np.abs(history[:period]).mean(axis=0))
-        recent = slice(max(0, period - _ERROR_PERIODS), period)
+        spread[period] = _spread(history[:period])
+        # One period shows no spread, so errors count from the forecast that rests on two.
+        recent = slice(max(2, period - _ERROR_PERIODS), period)
         had_forecast = spread[recent] > 0
         errors = (history[recent] - value[recent])[had_forecast] / spread[recent][had_forecast]
         tails = [(1 - coverage) / 2, (1 + coverage) / 2]
