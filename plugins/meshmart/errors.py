@@ -19,3 +19,11 @@ class BlockedError(MeshmartError):
 
 class UnreachableError(MeshmartError):
     """A database did not answer. This is the one failure that is worth a retry."""
+
+
+class StaleError(MeshmartError):
+    """Loading has stopped, or the source has stopped delivering."""
+
+
+class DamageError(MeshmartError):
+    """Published rows are not those that follow from ODS."""

@@ -16,6 +16,13 @@ parallel_tasks: 4
 
 # Memory for joining a fact's rows to their masters.
 meshjoin_budget: 64MiB
+
+# Who is told of failures, blocked batches and stale data, and who gets the reports.
+# Mail goes through the Airflow connection smtp_default.
+alerts:
+  to: []
+report_mail:
+  to: []
 """
 _GITIGNORE = ".meshmart/\n.meshmart-demo/\n.env\n__pycache__/\n"
 

@@ -14,6 +14,8 @@ from meshmart.errors import MeshmartError
 if TYPE_CHECKING:
     from meshmart.run import Outcome, Run
 
+FLOWS = ("warehouse_daily", "olap_reports", "sales_mining", "housekeeping")
+
 Accept = Annotated[
     list[str] | None,
     typer.Option(
@@ -39,7 +41,7 @@ def _run_steps(run: "Run", tables: list[str], quiet: bool = False) -> list["Outc
 
 
 def run(
-    flow: Annotated[str, typer.Argument(help="warehouse_daily or olap_reports")] = "warehouse_daily",
+    flow: Annotated[str, typer.Argument(help=", ".join(FLOWS))] = "warehouse_daily",
     first: Annotated[datetime | None, _day("--from", "The first business date to read and build.")] = None,
     last: Annotated[datetime | None, _day("--to", "The last business date, inclusive.")] = None,
     as_of: Annotated[datetime | None, _day("--as-of", "The source is a backup of the close of this day.")] = None,
@@ -48,15 +50,21 @@ def run(
     """Run a flow in this process. Without dates, load all that is not yet loaded."""
     from meshmart.preflight import preflight
     from meshmart.reports import write_reports
+    from meshmart.upkeep.housekeeping import keep_house
 
     window = Window(first and first.date(), last and last.date())
     current = run_here(window=window, as_of=as_of and as_of.date(), accept=frozenset(accept or ()))
-    if flow == "olap_reports":
-        print(write_reports(current))
-    elif flow != "warehouse_daily":
-        raise MeshmartError(f"There is no flow {flow}. Choose warehouse_daily or olap_reports.")
+    if flow not in FLOWS:
+        raise MeshmartError(f"There is no flow {flow}. Choose from: {', '.join(FLOWS)}.")
+    if flow in ("olap_reports", "sales_mining"):
+        if any(report.fields.flow == flow for report in current.project.reports.values()):
+            print(write_reports(current, flow=flow))
+        else:
+            say(f"Nothing to do: the project declares no reports of the flow {flow}.")
     elif not current.project.steps:
         say("Nothing to do: the project declares no tables. Add one: meshmart add TABLE --load KIND")
+    elif flow == "housekeeping":
+        keep_house(current, print)
     else:
         preflight(current)
         _run_steps(current, current.project.tasks)

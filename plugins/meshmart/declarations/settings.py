@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
 
 from meshmart.declarations.documents import Document
+from meshmart.declarations.notifications import Alerts, Housekeeping, ReportMail
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
@@ -43,3 +44,6 @@ class Settings(Document):
     stage_memory: ByteSize = Field(default=ByteSize(384 << 20), ge=128 << 20)
     bad_rows: BadRows = BadRows()
     reconcile: Reconcile = Reconcile()
+    alerts: Alerts = Alerts()
+    report_mail: ReportMail = ReportMail()
+    housekeeping: Housekeeping = Housekeeping()

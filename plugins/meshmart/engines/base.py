@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -67,6 +68,14 @@ class Warehouse(ABC):
     @abstractmethod
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         """Swaps in a table of a new shape, filled from a stage query, in one step for its readers."""
+
+    @abstractmethod
+    def sizes(self) -> dict[str, int]:
+        """About how many bytes each table takes, with its indexes."""
+
+    @abstractmethod
+    def folder(self) -> Path | None:
+        """Where the tables are stored, if that is on this machine."""
 
     def rows(self, query: Query) -> list[Row]:
         return list(self.query(query)[1])

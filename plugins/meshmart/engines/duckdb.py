@@ -35,6 +35,22 @@ class DuckDbWarehouse(Warehouse):
         listing = "SELECT table_name FROM information_schema.tables WHERE table_catalog = current_database()"
         return {name for (name,) in self.stage.rows(listing)}
 
+    def sizes(self) -> dict[str, int]:
+        """In whole blocks, although small tables share them."""
+        block = self.stage.value(
+            "SELECT block_size FROM pragma_database_size() WHERE database_name = current_database()"
+        )
+        tables = self.stage.rows("SELECT table_name FROM duckdb_tables() WHERE database_name = current_database()")
+        blocks = """SELECT COUNT(DISTINCT id) FROM (
+                        SELECT unnest(list_append(additional_block_ids, block_id)) AS id
+                        FROM pragma_storage_info({table:value})) WHERE id >= 0"""
+        return {table: block * self.stage.value(sql(blocks, table=table)) for (table,) in tables}
+
+    def folder(self) -> Path | None:
+        return Path(
+            self.stage.value("SELECT path FROM duckdb_databases() WHERE database_name = current_database()")
+        ).parent
+
     def query(self, query: Query) -> tuple[list[str], Iterator[Row]]:
         result = self.stage.connection.execute(to_duckdb(query))
         chunks = iter(lambda: result.fetchmany(10_000), [])

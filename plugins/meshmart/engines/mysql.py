@@ -1,9 +1,12 @@
 """A warehouse in MySQL 8+ or MariaDB 10.11+, with a local stage."""
 
 import hashlib
+import os
+import socket
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 
 import duckdb
 import pymysql
@@ -57,6 +60,20 @@ class MySqlWarehouse(Warehouse):
 
     def tables(self) -> set[str]:
         return {name for (name,) in self.rows(exp.Show(this="TABLES"))}
+
+    def sizes(self) -> dict[str, int]:
+        with self.driver.cursor() as cursor:
+            cursor.execute(
+                "SELECT table_name, data_length + index_length FROM information_schema.tables "
+                "WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'"
+            )
+            return {table: int(size or 0) for table, size in cursor.fetchall()}
+
+    def folder(self) -> Path | None:
+        with self.driver.cursor() as cursor:
+            cursor.execute("SELECT @@hostname, @@datadir")
+            ((host, folder),) = cursor.fetchall()
+        return Path(folder) if host == socket.gethostname() and os.access(folder, os.F_OK) else None
 
     def query(self, query: Query) -> tuple[list[str], Iterator[Row]]:
         cursor = self.driver.cursor(SSCursor)

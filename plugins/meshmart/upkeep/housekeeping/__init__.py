@@ -1,0 +1,44 @@
+"""The daily chores. None depends on another, and none reads the source."""
+
+from collections.abc import Callable
+
+from meshmart.errors import MeshmartError
+from meshmart.run import Run
+from meshmart.state.schema import stored_version
+from meshmart.upkeep.housekeeping.archive import archive_logs
+from meshmart.upkeep.housekeeping.audit import audit_warehouse
+from meshmart.upkeep.housekeeping.freshness import check_freshness
+from meshmart.upkeep.housekeeping.pruning import prune_reports
+from meshmart.upkeep.housekeeping.storage import check_storage
+
+CHORES = {
+    chore.__name__: chore for chore in (archive_logs, prune_reports, check_storage, audit_warehouse, check_freshness)
+}
+
+
+def is_set_up(run: Run) -> bool:
+    """Asked as a writer, because a reader fails alike on a warehouse that is new and on one that is unusable."""
+    with run.engine.writing() as warehouse:
+        return stored_version(warehouse) is not None
+
+
+def do_chore(run: Run, name: str, say: Callable[[str], None]) -> None:
+    with run.engine.kept_open():
+        if not is_set_up(run):
+            say("Nothing to do: the warehouse has not been loaded yet.")
+            return
+        for line in CHORES[name](run):
+            say(line)
+
+
+def keep_house(run: Run, say: Callable[[str], None]) -> None:
+    """Does every chore, and raises the failures at the end."""
+    failures = []
+    for name in CHORES:
+        say(f"{name}:")
+        try:
+            do_chore(run, name, lambda line: say(f"  {line}"))
+        except MeshmartError as error:
+            failures.append(str(error))
+    if failures:
+        raise MeshmartError("\n".join(dict.fromkeys(failures)))
