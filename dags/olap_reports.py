@@ -1,8 +1,9 @@
 """
 ### Write the reports
 
-Runs every query in `include/sql/reports/` and writes the results to a new folder under `.meshmart/reports/`,
-which the task's log names. It starts when `warehouse_daily` has changed the marts.
+Runs the queries in `include/sql/reports/`, except those of `sales_mining`, and writes the results to a new folder
+under `.meshmart/reports/`. It mails them if there are recipients.
+It starts when `warehouse_daily` has changed the marts.
 
 Trigger it by hand for another period. An empty field takes the report's default, the latest period with data.
 """
@@ -11,22 +12,22 @@ from airflow.sdk import DAG
 
 from meshmart.airflow.forms import report_form
 from meshmart.airflow.marts import MARTS
-from meshmart.airflow.operators import ReportsOperator
-from meshmart.airflow.wiring import RETRIES, project_of
+from meshmart.airflow.wiring import project_of, report_tasks, reports_of, task_defaults
 
+FLOW = "olap_reports"
 project = project_of(__file__)
 
-if project.reports:
+if reports := reports_of(project, FLOW):
     with DAG(
-        "olap_reports",
+        FLOW,
         description="The reports, whenever the marts change",
         doc_md=__doc__,
         schedule=[MARTS],
         # It only ever follows, and while paused it would miss changes.
         is_paused_upon_creation=False,
         max_active_runs=1,
-        default_args=RETRIES,
-        params=report_form(project),
+        default_args=task_defaults(project),
+        params=report_form(reports),
         tags={"meshmart"},
     ):
-        ReportsOperator(task_id="write_reports", project_root=project.root)
+        report_tasks(project, FLOW)

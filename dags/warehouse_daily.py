@@ -21,7 +21,7 @@ from airflow.sdk import DAG, CronDataIntervalTimetable
 
 from meshmart.airflow.forms import load_form
 from meshmart.airflow.marts import AnnounceMartsOperator
-from meshmart.airflow.wiring import RETRIES, project_of, step_tasks
+from meshmart.airflow.wiring import project_of, step_tasks, task_defaults
 
 project = project_of(__file__)
 
@@ -34,7 +34,7 @@ if project.steps:
         schedule=CronDataIntervalTimetable("0 0 * * *", timezone=project.settings.timezone),
         catchup=False,
         max_active_tasks=project.settings.parallel_tasks,
-        default_args=RETRIES,
+        default_args=task_defaults(project),
         params=load_form(project),
         tags={"meshmart"},
     ):

@@ -78,8 +78,11 @@ def test_an_installed_meshmart_runs_the_demo_and_leaves_real_data_alone(origin, 
     printed = run(meshmart, "demo", cwd=demo_folder, env=os.environ | users_own)
 
     demo = demo_folder / ".meshmart-demo"
-    reports = Path(printed.rpartition("All reports: ")[2].strip())
-    assert {path.stem for path in reports.glob("*.csv")} == set(Project.load(REPOSITORY).reports)
+    indexes = [Path(line.partition(": ")[2]) for line in printed.splitlines()[-2:]]
+    assert [index.name for index in indexes if index.is_file()] == ["index.html"] * 2
+    written = [path.stem for index in indexes for path in index.parent.glob("*.csv")]
+    assert sorted(written) == sorted(Project.load(REPOSITORY).reports)
+    reports = indexes[0].parent
     best_store = next(csv.DictReader((reports / "top_stores.csv").read_text().splitlines()))
     assert (best_store["revenue"] in printed, best_store["assumed_sales"]) == (True, "0")
     ((sales, products, prices),) = query(

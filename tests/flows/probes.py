@@ -2,6 +2,7 @@
 
 import os
 import sys
+from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -12,6 +13,24 @@ import pytest
 def enter(home):
     os.environ.update(AIRFLOW_HOME=str(home), AIRFLOW__CORE__LOAD_EXAMPLES="False")
     import airflow  # noqa: F401
+
+
+def set_up(environment):
+    os.environ.update(environment)
+    from meshmart.airflow.metadata import prepare
+
+    prepare()
+
+
+def run_dag(dag_id, form):
+    """Each task's state after a whole run, with no pause before a retry."""
+    from airflow.dag_processing.dagbag import DagBag
+
+    from meshmart.airflow.wiring import RETRIES
+
+    RETRIES.update(retry_delay=timedelta(0), retry_exponential_backoff=0)
+    run = DagBag().dags[dag_id].test(logical_date=None, run_conf=form)
+    return {task.task_id: str(task.state) for task in run.get_task_instances()}
 
 
 def parse(dags_folder, environment=()):
@@ -31,6 +50,8 @@ def parse(dags_folder, environment=()):
                     task.task_group.parent_group and task.task_group.parent_group.group_id,
                     task.task_group.group_id,
                 ),
+                trigger_rule=task.trigger_rule.value,
+                alerts=len(task.on_failure_callback),
                 retries=task.retries,
                 start_date=task.start_date,
             )
@@ -61,7 +82,9 @@ def connections_while_api_server_fails(root):
 
 
 def failure_of(operator, arguments, environment):
-    """The class and the message of what a task raises."""
+    """Whether Airflow retries what a task raises, and its message."""
+    from airflow.sdk.exceptions import AirflowFailException
+
     from meshmart.airflow import operators
 
     task = getattr(operators, operator)(task_id="probe", **arguments)
@@ -69,4 +92,4 @@ def failure_of(operator, arguments, environment):
     with patch.dict(os.environ, environment), pytest.raises(Exception) as failure:
         task.execute(context)
     assert failure.value.__context__ is None
-    return failure.type.__name__, str(failure.value)
+    return not isinstance(failure.value, AirflowFailException), str(failure.value)

@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import probes
 import pytest
 
+from meshmart.airflow.projects import project_at
 from meshmart.declarations.project import Project
 from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.scaffold import create_project
@@ -40,7 +41,7 @@ def own_project(tmp_path):
 
 def test_all_dags_parse_without_loading_the_heavy_libraries(metro):
     assert metro.errors == {}
-    assert set(metro.dags) == {"warehouse_daily", "olap_reports"}
+    assert set(metro.dags) == {"warehouse_daily", "olap_reports", "sales_mining", "housekeeping"}
     assert not metro.modules & {"great_expectations", "duckdb", "meshmart.runner"}
     assert all(dag.stored["doc_md"] for dag in metro.dags.values())
 
@@ -48,10 +49,49 @@ def test_all_dags_parse_without_loading_the_heavy_libraries(metro):
 def test_the_tasks_follow_the_projects_steps(metro):
     tasks, steps = metro.dags["warehouse_daily"].tasks, Project.load(REPOSITORY).steps
 
-    assert set(tasks) == {*steps, "announce_marts"}
-    assert all(tasks[table].upstream == set(step.upstream) for table, step in steps.items())
+    assert set(tasks) == {*steps, "checkpoint_ods", "checkpoint_dw", "checkpoint_dm", "announce_marts"}
+    assert all(tasks[table].upstream & set(steps) == set(step.upstream) for table, step in steps.items())
     assert (tasks["dw_fact_sales"].operator, tasks["dw_fact_sales"].groups) == ("MeshJoinOperator", ("dw", "facts"))
     assert all(task.retries and task.start_date is None for task in tasks.values())
+
+
+def test_a_checkpoint_follows_its_layer_whatever_fails_and_comes_before_all_of_the_next(metro):
+    tasks, steps = metro.dags["warehouse_daily"].tasks, Project.load(REPOSITORY).steps
+
+    def above(name):
+        return tasks[name].upstream.union(*map(above, tasks[name].upstream))
+
+    for layer, following in (("ods", "dw"), ("dw", "dm"), ("dm", None)):
+        name = f"checkpoint_{layer}"
+        assert tasks[name].upstream == {table for table, step in steps.items() if step.layer == layer}
+        assert (tasks[name].trigger_rule, tasks[name].groups[1]) == ("all_done", layer)
+        assert all(name in above(table) for table, step in steps.items() if step.layer == following)
+
+
+def test_each_flow_has_the_form_of_its_own_reports_and_no_dag_without_any(airflow_process, own_project):
+    (own_project / "include/sql/reports/odd.sql").write_text("SELECT id FROM ods_full WHERE id > :least")
+    (own_project / "include/reports/odd.yaml").write_text(
+        "flow: sales_mining\nparameters: {least: {default: SELECT 1}}"
+    )
+    assert "olap_reports" not in airflow_process(probes.parse, own_project / "dags").dags
+    (own_project / "include/sql/reports/plain.sql").write_text("SELECT id FROM ods_full")
+
+    dags = airflow_process(probes.parse, own_project / "dags").dags
+
+    assert [name for name, _ in dags["olap_reports"].stored["params"]] == ["mail_to"]
+    assert [name for name, _ in dags["sales_mining"].stored["params"]] == ["least", "mail_to"]
+
+
+def test_recipients_give_every_task_of_every_dag_an_alert(airflow_process, metro, tmp_path):
+    create_project(tmp_path, "metro")
+    (tmp_path / "meshmart.yaml").write_text("alerts: {to: data-team@example.com}")
+
+    first, second = (airflow_process(probes.parse, tmp_path / "dags").dags for _ in range(2))
+
+    assert {task.alerts for dag in metro.dags.values() for task in dag.tasks.values()} == {0}
+    assert {task.alerts for name in metro.dags for task in first[name].tasks.values()} == {1}
+    # Otherwise Airflow would store a new version of the DAG at every parse.
+    assert first["housekeeping"].stored == second["housekeeping"].stored
 
 
 def test_the_marts_are_announced_only_after_every_table(metro):
@@ -63,7 +103,7 @@ def test_the_marts_are_announced_only_after_every_table(metro):
 def test_a_project_gets_its_own_operators_and_midnight_and_no_reports_dag(airflow_process, own_project):
     parsed = airflow_process(probes.parse, own_project / "dags")
 
-    assert (parsed.errors, list(parsed.dags)) == ({}, ["warehouse_daily"])
+    assert (parsed.errors, set(parsed.dags)) == ({}, {"warehouse_daily", "housekeeping"})
     daily = parsed.dags["warehouse_daily"]
     assert {table: task.operator for table, task in daily.tasks.items()} == {
         "ods_full": "FullLoadOperator",
@@ -71,6 +111,8 @@ def test_a_project_gets_its_own_operators_and_midnight_and_no_reports_dag(airflo
         "ods_incremental": "IncrementalLoadOperator",
         "ods_zipper": "ZipperLoadOperator",
         "dw_zipper": "BuildTableOperator",
+        "checkpoint_ods": "LayerCheckpointOperator",
+        "checkpoint_dw": "LayerCheckpointOperator",
         "announce_marts": "AnnounceMartsOperator",
     }
     assert daily.stored["timetable"]["__var"] == {"expression": "0 0 * * *", "timezone": "Asia/Karachi"}
@@ -81,6 +123,18 @@ def test_meshmart_project_overrides_the_dag_files_place(airflow_process, own_pro
     parsed = airflow_process(probes.parse, REPOSITORY / "dags", {"MESHMART_PROJECT": str(own_project)})
 
     assert "ods_snapshot" in parsed.dags["warehouse_daily"].tasks
+
+
+def test_a_project_is_read_again_only_when_one_of_its_files_has_changed(tmp_path):
+    create_project(tmp_path, "metro")
+    assert project_at(tmp_path) is project_at(tmp_path)
+
+    for file in ("meshmart.yaml", "include/tables/dw_dim_date.yaml", "include/sql/dm/dm_daily_sales.sql"):
+        before = project_at(tmp_path)
+        (tmp_path / file).write_text((tmp_path / file).read_text() + "\n")
+        assert project_at(tmp_path) is not before
+    (tmp_path / "include/sql/reports/top_stores.sql").unlink()
+    assert "top_stores" not in project_at(tmp_path).reports
 
 
 def test_an_empty_project_has_no_dags(airflow_process, tmp_path):
@@ -161,9 +215,11 @@ def test_an_unreachable_source_is_retried(airflow_process, own_project):
         source = f"mysql+pymysql://me:hunter2@127.0.0.1:{not_listening.getsockname()[1]}/shop"
         arguments = {"project_root": own_project, "table": "ods_full"}
 
-        kind, message = airflow_process(probes.failure_of, "FullLoadOperator", arguments, {"MESHMART_SOURCE": source})
+        retried, message = airflow_process(
+            probes.failure_of, "FullLoadOperator", arguments, {"MESHMART_SOURCE": source}
+        )
 
-    assert kind == "AirflowException"
+    assert retried
     assert "127.0.0.1" in message
     assert "hunter2" not in message
 
@@ -173,7 +229,7 @@ def test_what_needs_a_person_is_not_retried(airflow_process, own_project, tmp_pa
     arguments = {"project_root": own_project, "table": "ods_full"}
     environment = {"MESHMART_SOURCE": str(tmp_path_factory.mktemp("no_exports"))}
 
-    kind, message = airflow_process(probes.failure_of, operator, arguments, environment)
+    retried, message = airflow_process(probes.failure_of, operator, arguments, environment)
 
-    assert kind == "AirflowFailException"
+    assert not retried
     assert expected in message

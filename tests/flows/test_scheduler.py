@@ -12,6 +12,7 @@ from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import httpx
@@ -20,6 +21,7 @@ import pytest
 import sqlalchemy as sa
 import yaml
 from airflow_api import DAILY, MESHMART, meshmart_up, wait_for
+from smtp_server import smtp_server
 
 from meshmart.business_time import Window
 from meshmart.connections import Connections
@@ -30,28 +32,39 @@ from meshmart.runner import run_all
 from meshmart.scaffold import create_project
 from support import assert_metro_answers, published_rows, query
 
-REPORTS = "/dags/olap_reports"
+REPORTS, MINING = "/dags/olap_reports", "/dags/sales_mining"
+TEAM, MANAGERS, BUYERS = "data-team@example.com", "managers@example.com", "buyers@example.com"
 BUDGET = 2_000
 
 pytestmark = pytest.mark.xdist_group("scheduler")
 
 
 @pytest.fixture(scope="module")
-def airflow(tmp_path_factory):
+def mailbox():
+    with smtp_server() as mailbox:
+        yield mailbox
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory, mailbox):
     root = tmp_path_factory.mktemp("project")
     create_project(root, "metro")
     settings = yaml.safe_load((root / "meshmart.yaml").read_text())
-    settings["meshjoin_budget"] = BUDGET
+    settings |= {"meshjoin_budget": BUDGET, "alerts": {"to": [TEAM]}, "report_mail": {"to": [MANAGERS]}}
     if datetime.now(ZoneInfo(settings["timezone"])).hour == 23:
         settings["timezone"] = "America/Lima"  # A midnight during the tests would add a scheduled run.
     (root / "meshmart.yaml").write_text(yaml.safe_dump(settings))
     with meshmart_up(root) as airflow:
+        airflow.connect("smtp_default", **mailbox.connection | {"extra": json.dumps(mailbox.connection["extra"])})
         yield airflow
 
 
 @pytest.fixture(scope="module")
 def metro(metro_data, mariadb, airflow):
-    """The first night fails for want of an export. Then come 2017 as one run, the clearing, and a backfill."""
+    """The first night fails for want of an export. Then come 2017 as one run, the clearing, and a backfill.
+
+    sales_mining starts before any of it, and has to wait.
+    """
     warehouse = mariadb.new_database()
     url = sa.make_url(warehouse)
     exports = airflow.root / "exports"
@@ -60,10 +73,17 @@ def metro(metro_data, mariadb, airflow):
     login = {"login": url.username, "password": url.password}
     airflow.connect("meshmart_warehouse", conn_type="mysql", host=url.host, port=url.port, schema=url.database, **login)
 
-    airflow.call("PATCH", DAILY, is_paused=False)
+    mining_id = airflow.trigger(MINING)
+    for dag in (MINING, DAILY):
+        airflow.call("PATCH", dag, is_paused=False)
     (night,) = airflow.finished(1).values()
     night_id = night["dag_run_id"]
+    wait_for(
+        "the sensor to give up its worker",
+        lambda: airflow.tasks(mining_id, MINING)["wait_for_inputs"]["state"] == "up_for_reschedule",
+    )
     failure = SimpleNamespace(
+        mining=airflow.tasks(mining_id, MINING),
         run=night,
         tasks=airflow.tasks(night_id),
         log=airflow.log(night_id, "ods_products"),
@@ -80,8 +100,17 @@ def metro(metro_data, mariadb, airflow):
     airflow.clear(night_id, only_failed=True)
     airflow.backfill(date(2017, 9, 6), date(2017, 9, 8))
     runs = airflow.finished(5)
+    airflow.finished(1, MINING)
+    airflow.call("PATCH", MINING, is_paused=True)
     return SimpleNamespace(
-        warehouse=warehouse, failure=failure, night_id=night_id, year_id=year_id, reports=reports, rows=rows, runs=runs
+        mining_id=mining_id,
+        warehouse=warehouse,
+        failure=failure,
+        night_id=night_id,
+        year_id=year_id,
+        reports=reports,
+        rows=rows,
+        runs=runs,
     )
 
 
@@ -93,6 +122,27 @@ def test_a_step_that_needs_a_person_fails_the_run_at_once_and_holds_back_the_res
     assert tasks["dw_fact_sales"]["state"] == tasks["announce_marts"]["state"] == "upstream_failed"
     assert "exports" in metro.failure.log
     assert metro.failure.reports == {}
+
+
+def test_each_failed_task_alerts_once_with_a_link_to_it(airflow, metro, mailbox):
+    failed = [name for name, task in metro.failure.tasks.items() if task["state"] == "failed"]
+    alerts = {mail.subject: mail for mail in mailbox.to(TEAM)}
+
+    assert sorted(mail.subject for mail in mailbox.to(TEAM)) == sorted(
+        f"[meshmart] Task failed: {name} in warehouse_daily" for name in failed
+    )
+    alert = alerts["[meshmart] Task failed: ods_products in warehouse_daily"]
+    assert f"{airflow.url}/dags/warehouse_daily/runs/{quote(metro.night_id)}/tasks/ods_products" in alert.html
+    assert "exports" in alert.text
+
+
+def test_mining_waits_without_a_worker_and_then_writes_its_own_reports(airflow, metro):
+    folder = Path(airflow.result(metro.mining_id, "write_reports", MINING))
+
+    assert metro.failure.mining["write_reports"]["state"] is None
+    assert airflow.runs(MINING)[metro.mining_id]["state"] == "success"
+    assert {path.stem for path in folder.glob("*.csv")} == {"anomalies", "weekend_forecast"}
+    assert "Tomatoes" in (folder / "anomalies.csv").read_text()
 
 
 def test_clearing_the_failed_tasks_turns_the_run_green(airflow, metro):
@@ -115,7 +165,7 @@ def test_a_backfill_of_loaded_days_changes_nothing(airflow, metro):
 
 
 def test_every_green_run_ran_every_step(airflow, metro):
-    steps = Project.load(airflow.root).steps
+    steps = Project.load(airflow.root).tasks
 
     for run_id, run in metro.runs.items():
         tasks = airflow.tasks(run_id)
@@ -133,13 +183,24 @@ def test_the_reports_follow_a_change_to_the_marts_and_only_that(airflow, metro, 
     assert announced == {metro.year_id}
 
 
-def test_the_reports_take_their_period_from_the_form(airflow, metro, metro_data):
-    run_id = airflow.trigger(REPORTS, year=2017, month=9)
+def test_the_managers_are_mailed_each_reports_page_and_workbook(airflow, metro, mailbox):
+    folder = Path(airflow.result(next(iter(metro.reports)), "write_reports", REPORTS))
+    names = [f"{path.stem}.{suffix}" for path in folder.glob("*.csv") for suffix in ("html", "xlsx")]
+
+    (mail,) = (mail for mail in mailbox.to(MANAGERS) if "olap_reports" in mail.subject)
+
+    assert "top_stores.xlsx" in names and "anomalies.xlsx" not in names
+    assert mail.files == {name: (folder / name).read_bytes() for name in names}
+
+
+def test_the_reports_take_their_period_and_recipients_from_the_form(airflow, metro, metro_data, mailbox):
+    run_id = airflow.trigger(REPORTS, year=2017, month=9, mail_to=[BUYERS])
     airflow.finished(2, REPORTS)
 
     written = read_csv(Path(airflow.result(run_id, "write_reports", REPORTS)) / "top_stores.csv")
     answers = read_csv(metro_data.with_name("metro-answers") / "top_stores.csv")
     assert [{name: row[name] for name in answers[0]} for row in written] == answers
+    assert [mail.recipients for mail in mailbox.to(BUYERS)] == [[BUYERS]]
 
 
 def test_ten_days_backfilled_at_once_beside_a_scheduled_run_give_the_rows_of_a_serial_load(airflow, metro, tmp_path):

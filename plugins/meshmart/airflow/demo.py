@@ -17,10 +17,11 @@ from meshmart.scaffold import create_project
 
 SHOP = Shop(seed=2008, sales=50_000, products=200, customers=500, days_between_price_changes=60)
 SOURCE = "sqlite:///shop.db"
+REPORT_FLOWS = ("olap_reports", "sales_mining")
 
 
-def run_demo(root: Path, progress: Progress) -> Path:
-    """Builds the demo's project afresh in `root`, and returns the folder of its reports."""
+def run_demo(root: Path, progress: Progress) -> dict[str, Path]:
+    """Builds the demo's project afresh in `root`, and returns the folder of each flow's reports."""
     home = AirflowHome(root)
     with home.claimed():
         _empty(root, keep=home.folder)
@@ -29,7 +30,7 @@ def run_demo(root: Path, progress: Progress) -> Path:
         connections = Connections(f"sqlite:///{root / 'shop.db'}", f"duckdb:///{warehouse_file(root)}")
         _generate(project, connections, progress)
         _run_dags(project, connections, home, progress)
-    return max(path for path in (root / STATE_FOLDER / "reports").iterdir() if path.is_dir())
+    return {flow: max((root / STATE_FOLDER / "reports").glob(f"*-{flow}")) for flow in REPORT_FLOWS}
 
 
 def warehouse_file(root: Path) -> Path:
@@ -67,10 +68,11 @@ def _run_dags(project: Project, connections: Connections, home: AirflowHome, pro
         "MESHMART_SOURCE": str(connections.source),
         "MESHMART_WAREHOUSE": connections.warehouse,
     }
-    bar = progress.add_task("Running the DAGs in Airflow", total=len(project.steps) + 2)
+    # Beside the steps: announce_marts, wait_for_inputs and each write_reports.
+    bar = progress.add_task("Running the DAGs in Airflow", total=len(project.tasks) + 2 + len(REPORT_FLOWS))
     reading, writing = os.pipe()
     with children(home, environment) as group, os.fdopen(reading) as finished_tasks:
-        arguments = (str(writing), "warehouse_daily", "olap_reports")
+        arguments = (str(writing), "warehouse_daily", *REPORT_FLOWS)
         rehearsal = group.start("demo-run", "meshmart.airflow.rehearsal", *arguments, pass_fds=[writing])
         os.close(writing)
         for _ in finished_tasks:

@@ -1,8 +1,15 @@
 """The trigger forms. Every field may be left empty."""
 
+from collections.abc import Sequence
+
 from airflow.sdk import Param
 
+from meshmart.declarations.notifications import ADDRESS
 from meshmart.declarations.project import Project
+from meshmart.declarations.reports import Report
+from meshmart.errors import DeclarationError
+
+MAIL_TO = "mail_to"
 
 _SCHEMAS: dict[str, dict[str, object]] = {
     "integer": {"type": ["null", "integer"]},
@@ -30,15 +37,24 @@ def load_form(project: Project) -> dict[str, Param]:
     }
 
 
-def report_form(project: Project) -> dict[str, Param]:
-    """One field for each parameter name, shared by the reports that declare it."""
+def report_form(reports: Sequence[Report]) -> dict[str, Param]:
+    """One field for each parameter name, shared by the reports that declare it, and one for recipients."""
     form = {}
-    for report in project.reports.values():
+    for report in reports:
         for name, parameter in report.fields.parameters.items():
-            users = ", ".join(other.name for other in project.reports.values() if name in other.fields.parameters)
+            if name == MAIL_TO:
+                raise DeclarationError(f"{report.fields_file}: parameters: the form uses {MAIL_TO} itself. Rename it.")
+            users = ", ".join(other.name for other in reports if name in other.fields.parameters)
             limits = parameter.model_dump(include={"minimum", "maximum"}, exclude_none=True)
             title = name.replace("_", " ").capitalize()
             form[name] = _field(parameter.type, title, f"For {users}. Empty: the report's default.", **limits)
+    form[MAIL_TO] = Param(
+        None,
+        title="Mail to",
+        description="One address a line, instead of those under report_mail in meshmart.yaml.",
+        type=["null", "array"],
+        items={"type": "string", "pattern": f"^{ADDRESS}$"},
+    )
     return form
 
 

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
+from meshmart.airflow.failures import failure_for
+from meshmart.airflow.projects import project_at
+from meshmart.airflow.ui.links import QualityReportLink
 from meshmart.airflow.window import resolve_dates
-from meshmart.declarations.project import Project, checkpoint_of
-from meshmart.errors import DeclarationError, MeshmartError, UnreachableError
+from meshmart.declarations.project import checkpoint_of
+from meshmart.errors import DeclarationError, MeshmartError
 
 if TYPE_CHECKING:
     from meshmart.run import Run
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 class ProjectOperator(BaseOperator):
     """Turns the DAG run into a meshmart run, and meshmart's failures into Airflow's."""
+
+    operator_extra_links = (QualityReportLink(),)
 
     def __init__(self, *, project_root: Path, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -30,22 +34,24 @@ class ProjectOperator(BaseOperator):
         raise NotImplementedError
 
     def execute(self, context: Context) -> Any:
+        return self.attempt(context)
+
+    def attempt(self, context: Context) -> Any:
         # Importing it logs some 250 lines at INFO, which would bury the task's own.
         logging.getLogger("great_expectations").setLevel(logging.WARNING)
         try:
             return self.perform(self._run_of(context), context)
         except MeshmartError as error:
-            failure = AirflowException if isinstance(error, UnreachableError) else AirflowFailException
-            message = str(error)
+            failure = failure_for(error)
         # Raised out here, so that the log shows the message without the chain of causes behind it.
-        self.log.error("%s", message)
-        raise failure(message)
+        self.log.error("%s", failure)
+        raise failure
 
     def _run_of(self, context: Context) -> "Run":
         from meshmart.airflow.connections import resolve_connections
         from meshmart.run import Run
 
-        project = Project.load(self.project_root)
+        project = project_at(self.project_root)
         dates = resolve_dates(context["dag_run"], context["params"], project.settings.timezone)
         connections = resolve_connections(project.root)
         self.log.info("Warehouse: %s", connections.warehouse_name)
@@ -149,9 +155,13 @@ class LayerCheckpointOperator(ProjectOperator):
 
 
 class ReportsOperator(ProjectOperator):
-    """Writes all of the project's reports, and returns their folder."""
+    """Writes the reports of one flow, and returns their folder."""
 
     ui_color = "#ede9fe"
+
+    def __init__(self, *, flow: str = "olap_reports", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.flow = flow
 
     def perform(self, run: "Run", context: Context) -> str:
         from meshmart.reports import write_reports
@@ -160,6 +170,6 @@ class ReportsOperator(ProjectOperator):
         given = {
             name: str(value) for name, value in context["params"].items() if name in declared and value is not None
         }
-        folder = write_reports(run, given)
+        folder = write_reports(run, given, flow=self.flow)
         self.log.info("The reports are in %s", folder)
         return str(folder)

@@ -1,22 +1,45 @@
-"""Run as a module: `airflow scheduler`, with the libraries that tasks need already imported.
+"""Run as a module: `airflow scheduler`, with the libraries and the project that tasks need already loaded.
 
-Each task is forked from the scheduler, and would otherwise spend longer on these imports than on a day's rows.
+Each task is forked from the scheduler, and would otherwise spend longer on these than on a day's rows.
 """
 
+import gc
 import importlib
 import os
 import sys
+from contextlib import suppress
+from pathlib import Path
 
-_LIBRARIES = ("duckdb", "great_expectations", "holidays", "pyarrow.compute", "sqlglot")
+from meshmart.airflow.projects import project_at
+from meshmart.errors import DeclarationError
+
+_LIBRARIES = (
+    "great_expectations",
+    "holidays",
+    "pyarrow.compute",
+    "sqlalchemy.dialects.mysql.pymysql",
+    "sqlglot.dialects.duckdb",
+    "sqlglot.dialects.mysql",
+    "meshmart.runner",
+    "meshmart.engines.duckdb",
+    "meshmart.engines.mysql",
+    "meshmart.sources.folder",
+    "meshmart.steps.calendar",
+)
 
 
 def main() -> None:
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     for library in _LIBRARIES:
         importlib.import_module(library)
+    # A mistake is the DAG processor's to report.
+    with suppress(DeclarationError):
+        project_at(Path(os.environ["MESHMART_PROJECT"]))
 
     from airflow.__main__ import main as airflow
 
+    # A task's garbage collector would otherwise walk all of this, and so copy the pages that it shares.
+    gc.freeze()
     # The log server would listen on every interface. The API server reads the log files instead.
     sys.argv = ["airflow", "scheduler", "--skip-serve-logs"]
     airflow()

@@ -3,11 +3,16 @@
 import os
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
-from airflow.sdk import BaseOperator, TaskGroup
+from airflow.sdk import BaseNotifier, BaseOperator, TaskGroup
 
 from meshmart.airflow import operators
+from meshmart.airflow.alerts import AlertCallback, mail_notifier
+from meshmart.airflow.projects import project_at
+from meshmart.airflow.report_mail import MailReportsOperator
 from meshmart.declarations.project import LAYERS, Project
+from meshmart.declarations.reports import Report
 
 RETRIES = {"retries": 3, "retry_delay": timedelta(minutes=1), "retry_exponential_backoff": 2.0}
 """For an unreachable database and for surprises. The operators do not retry what needs a person."""
@@ -19,7 +24,25 @@ _SUBGROUPS = {"history": "dimensions", "dimension": "dimensions", "calendar": "d
 
 def project_of(dag_file: str) -> Project:
     """The project whose dags/ folder holds the file, or the one that MESHMART_PROJECT names."""
-    return Project.load(Path(os.environ.get("MESHMART_PROJECT") or Path(dag_file).parent.parent))
+    return project_at(Path(os.environ.get("MESHMART_PROJECT") or Path(dag_file).parent.parent))
+
+
+def task_defaults(project: Project, *notifiers: BaseNotifier) -> dict[str, Any]:
+    """A DAG's `default_args`: retries, then an alert to the project's recipients and through the given notifiers."""
+    if recipients := project.settings.alerts.to:
+        notifiers = (mail_notifier(recipients), *notifiers)
+    return RETRIES | {"on_failure_callback": [AlertCallback(notifier) for notifier in notifiers]}
+
+
+def reports_of(project: Project, flow: str) -> list[Report]:
+    return [report for report in project.reports.values() if report.fields.flow == flow]
+
+
+def report_tasks(project: Project, flow: str) -> BaseOperator:
+    """Adds the tasks that write and mail a flow's reports to the current DAG, and returns the first."""
+    write = operators.ReportsOperator(task_id="write_reports", flow=flow, project_root=project.root)
+    write.set_downstream(MailReportsOperator(task_id="mail_reports", flow=flow, project_root=project.root))
+    return write
 
 
 def step_tasks(project: Project) -> dict[str, BaseOperator]:

@@ -68,8 +68,9 @@ def demo() -> None:
     with Progress("{task.description}", BarColumn(), TimeElapsedColumn(), console=Console(stderr=True)) as progress:
         reports = run_demo(root, progress)
     for name, title in _DEMO_REPORTS.items():
-        _show(title, reports / f"{name}.csv")
-    typer.echo(f"\nAll reports: {reports}")
+        _show(title, reports["olap_reports"] / f"{name}.csv")
+    typer.echo(f"\nOpen in a browser\nAll reports: {reports['olap_reports'] / 'index.html'}")
+    typer.echo(f"Forecast and anomalies: {reports['sales_mining'] / 'index.html'}")
     typer.echo(f"See these runs in Airflow: cd {DEMO_FOLDER} && MESHMART_SOURCE={SOURCE} meshmart up", err=True)
 
 

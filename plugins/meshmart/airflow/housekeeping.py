@@ -1,0 +1,29 @@
+"""The operator of the DAG housekeeping."""
+
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Context
+
+from meshmart.airflow.operators import ProjectOperator
+from meshmart.declarations.documents import suggestion
+from meshmart.errors import DeclarationError
+
+if TYPE_CHECKING:
+    from meshmart.run import Run
+
+
+class ChoreOperator(ProjectOperator):
+    """Does one of the chores in `meshmart.upkeep.housekeeping.CHORES`, and logs what it finds."""
+
+    ui_color = "#e5e7eb"
+
+    def __init__(self, *, chore: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.chore = chore
+
+    def perform(self, run: "Run", context: Context) -> None:
+        from meshmart.upkeep.housekeeping import CHORES, do_chore
+
+        if self.chore not in CHORES:
+            raise DeclarationError(f"There is no chore {self.chore}. {suggestion(self.chore, CHORES)}")
+        do_chore(run, self.chore, lambda line: self.log.info("%s", line))

@@ -1,0 +1,103 @@
+"""Mails a run's reports to people who have no Airflow login."""
+
+import json
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from smtplib import SMTPRecipientsRefused, SMTPResponseException
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowException, AirflowSkipException
+from pydantic import TypeAdapter, ValidationError
+
+from meshmart.airflow.forms import MAIL_TO
+from meshmart.airflow.operators import ProjectOperator
+from meshmart.business_time import now
+from meshmart.connections import STATE_FOLDER
+from meshmart.declarations.notifications import Recipients
+from meshmart.errors import MeshmartError, UnreachableError
+
+if TYPE_CHECKING:
+    from meshmart.run import Run
+
+# Base64 turns 57 bytes into a line of 78.
+_ENCODED = 78 / 57
+
+
+class MailReportsOperator(ProjectOperator):
+    """Sends what this run's ReportsOperator wrote. As a task of its own it can fail, and be cleared, by itself."""
+
+    ui_color = "#ede9fe"
+
+    def __init__(self, *, flow: str = "olap_reports", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.flow = flow
+
+    def perform(self, run: "Run", context: Context) -> list[str]:
+        settings = run.project.settings.report_mail
+        try:
+            recipients = TypeAdapter(Recipients).validate_python(context["params"].get(MAIL_TO)) or settings.to
+        except ValidationError:
+            raise MeshmartError(f"{MAIL_TO} takes a list of mail addresses, such as managers@example.com.") from None
+        if not recipients:
+            raise AirflowSkipException("No recipients: neither the form nor report_mail in meshmart.yaml names any.")
+        folder, manifest = _written_by(run, self.flow)
+        every = [file for report in manifest["reports"] for file in _files_of(folder, report["name"])]
+        attached = _within(settings.size_limit, every)
+        items = "".join(
+            f"<li><b>{escape(report['title'])}</b> {escape(report['description'])}</li>"
+            for report in manifest["reports"]
+        )
+        body = f"<p>Open a report's HTML file in a browser, or its XLSX file in a spreadsheet.</p><ul>{items}</ul>"
+        if left_out := [file.name for file in every if file not in attached]:
+            note = (
+                f"Left out, to keep this mail under {settings.size_limit.human_readable(True, ' ')}: "
+                f"{', '.join(left_out)}. They are kept in the report folder {folder.name}."
+            )
+            self.log.warning("%s", note)
+            body += f"<p>{escape(note)}</p>"
+        subject = f"[meshmart] Reports of {run.project.clock.day_of(now())}: {self.flow}"
+        _send(context, recipients, subject, body, attached, folder)
+        self.log.info("Sent %d files to %s", len(attached), ", ".join(recipients))
+        return [file.name for file in attached]
+
+
+def _written_by(run: "Run", flow: str) -> tuple[Path, dict[str, Any]]:
+    """The newest, since a cleared task writes a second folder."""
+    manifests = (run.project.root / STATE_FOLDER / "reports").glob(f"[0-9]*-{flow}/manifest.json")
+    for path in sorted(manifests, reverse=True):
+        if (manifest := json.loads(path.read_bytes()))["run_id"] == run.run_id:
+            return path.parent, manifest
+    raise MeshmartError("This run's reports are not in the project's folder. Clear the task write_reports too.")
+
+
+def _files_of(folder: Path, report: str) -> list[Path]:
+    return [folder / f"{report}.html", folder / f"{report}.xlsx"]
+
+
+def _within(limit: int, files: Sequence[Path]) -> list[Path]:
+    """The smallest first, so that one huge report does not push out the others."""
+    room, chosen = float(limit), set()
+    for file in sorted(files, key=lambda file: file.stat().st_size):
+        room -= file.stat().st_size * _ENCODED
+        if room >= 0:
+            chosen.add(file)
+    return [file for file in files if file in chosen]
+
+
+def _send(context: Context, to: Sequence[str], subject: str, body: str, files: Sequence[Path], folder: Path) -> None:
+    from airflow.providers.smtp.notifications.smtp import SmtpNotifier
+
+    notifier = SmtpNotifier(to=list(to), subject=subject, html_content=body, files=[str(file) for file in files])
+    try:
+        # Calling the notifier itself would first render the titles and the paths as templates.
+        notifier.notify(context)
+    except (OSError, AirflowException, ValueError) as error:
+        if isinstance(error, SMTPRecipientsRefused):
+            is_final = all(code >= 500 for code, _ in error.recipients.values())
+        else:
+            is_final = error.smtp_code >= 500 if isinstance(error, SMTPResponseException) else False
+        raise (MeshmartError if is_final else UnreachableError)(
+            f"The reports were not mailed: {error}. They are in {folder}. Check the connection {notifier.smtp_conn_id}."
+        ) from None
