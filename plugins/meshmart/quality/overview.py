@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from statistics import median
 
-from meshmart.business_time import now
+from meshmart.business_time import DAY, now
+from meshmart.declarations.notifications import Alerts
 from meshmart.declarations.project import Step
 from meshmart.quality.records import Freshness, Level, TableRecord
 from meshmart.quality.run_report import Problem, RunReport, Verdict, counted, verdict_on
-
-_LONGEST_SILENCE = timedelta(hours=26)
-"""A nightly run, with two hours to spare."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,7 @@ class TableRow:
 @dataclass(frozen=True)
 class Overview:
     warehouse: str
+    alerts: Alerts
     rows: list[TableRow]
     problems: list[Problem]
     runs: list[RunReport]
@@ -79,8 +78,8 @@ class Overview:
             return verdict_on(self.problems)
         if self.last_step_at is None:
             return Verdict("idle", "Empty", "Nothing has been loaded yet")
-        if (silence := now() - self.last_step_at) > _LONGEST_SILENCE:
-            return Verdict("warn", "Stale", f"Nothing has run for {counted(silence.days, 'day')}")
+        if staleness := self._staleness(self.last_step_at):
+            return Verdict("warn", "Stale", staleness)
         if self.pending:
             return Verdict(
                 "busy", "Pending", f"Nothing has failed, and work waits for {counted(self.pending, 'table')}"
@@ -92,3 +91,14 @@ class Overview:
         if warned := sum(point.level == "warn" for row in self.rows for point in row.record.trend[-1:]):
             return Verdict("warn", "Published", f"The data is in, with warnings on {counted(warned, 'table')}")
         return Verdict("good", "Good", "The data is in, and every check passed")
+
+    def _staleness(self, last_step_at: datetime) -> str:
+        limit = timedelta(hours=self.alerts.stale_after_hours)
+        if (silence := now() - last_step_at) > limit:
+            return f"Nothing has run for {counted(round(silence / timedelta(hours=1)), 'hour')}"
+        for row in self.tables:
+            is_watched = row.step and row.step.layer == "ods" and row.name not in self.alerts.may_be_stale
+            # A day's export is stamped at midnight but made after it, and so waits a day for the next run.
+            if is_watched and (stamp := row.freshness.fresh_as_of) and (age := now() - stamp) > limit + DAY:
+                return f"{row.name} shows the source as it was {counted(age.days, 'day')} ago"
+        return ""

@@ -65,6 +65,7 @@ class _Publisher:
             and before.latest.status == attempt.status
             and before.surveyed_at is not None
             and attempt.ended_at - before.surveyed_at < _SURVEY_PAUSE
+            and not (has_written and self._is_shown_as_pending(table))
         )
         if not is_routine:
             step.surveyed_at = attempt.ended_at
@@ -75,6 +76,11 @@ class _Publisher:
             self._refresh(self.run.project.steps)
         elif has_written:
             self._refresh([table])
+
+    def _is_shown_as_pending(self, table: str) -> bool:
+        """Then a loop that stopped now would leave the pages showing work that is done."""
+        freshness = self.store.survey().tables.get(table)
+        return bool(freshness and freshness.pending)
 
     def _continued(self, before: StepRecord | None, table: str, attempt: Attempt) -> StepRecord:
         if before is None:

@@ -29,6 +29,8 @@ class Problem:
     run_id: str
     step: StepRecord | None
     """None if the task ended without publishing its failure: killed, or cut off from the warehouse."""
+    is_step: bool
+    """Other tasks, such as the one that writes the reports, never publish."""
     held_back: list[str]
     to_clear: list[str]
 
@@ -38,7 +40,7 @@ class Problem:
 
     @property
     def headline(self) -> str:
-        if self.step is None:
+        if self.step is None and self.is_step:
             return f"{self.task} failed before it could report"
         return f"{self.task} is blocked" if self.is_blocked else f"{self.task} failed"
 
@@ -72,10 +74,9 @@ class RunReport:
         held_back = [table for table in self.project.below(task) if table in self.project.steps]
         # A corrected source reaches a blocked table only by landing again.
         to_clear = (self.project.landings_above(task) if step and step.blocked else []) or [task]
-        if self.states:
-            failed = [name for name, state in self.states.items() if state == "failed"]
-            to_clear = [name for name in to_clear if name in self.states] or failed
-        return Problem(task, self.dag_id, self.run_id, step, held_back, to_clear if self.states else [])
+        failed = [name for name, state in self.states.items() if state == "failed"]
+        to_clear = [name for name in to_clear if name in self.states] or failed
+        return Problem(task, self.dag_id, self.run_id, step, task in self.project.tasks, held_back, to_clear)
 
     @property
     def verdict(self) -> Verdict:

@@ -41,7 +41,9 @@ class Site:
         recent = [run for run in self.store.recent_runs(_RUNS_OF_A_DAG) if self.viewer.may_see(guarding(run[0]))]
         runs = [self._report(*run) for run in dict.fromkeys([*self._latest_runs, *recent])]
         runs.sort(key=lambda run: run.ended_at or datetime.max, reverse=True)
-        overview = Overview(self.store.survey().warehouse, self._rows, self._problems, runs)
+        overview = Overview(
+            self.store.survey().warehouse, self.project.settings.alerts, self._rows, self._problems, runs
+        )
         return self._render("overview", overview=overview)
 
     def run(self, dag_id: str, run_id: str) -> str:
@@ -83,8 +85,8 @@ class Site:
         return self._render("lineage", graph=graph, rows=rows, readers=readers)
 
     def reports(self) -> str:
-        flows = {report.fields.flow for report in self.project.reports.values()} or {MAIN_DAG}
-        self._require(any(map(self.viewer.may_see, flows)))
+        flows: list[str] = [report.fields.flow for report in self.project.reports.values()]
+        self._require(any(map(self.viewer.may_see, flows or [MAIN_DAG])))
         by_flow: dict[str, list[tuple[str, Manifest]]] = {}
         for name, manifest in islice(Editions(self.project).newest_first(), _LISTED_EDITIONS):
             if self.viewer.may_see(manifest.flow):
@@ -134,7 +136,7 @@ class Site:
     @cached_property
     def _problems(self) -> list[Problem]:
         """The last step of each table, if it failed, and the tasks that failed without a word in the latest runs."""
-        found = {}
+        found: dict[str, Problem] = {}
         for table, record in self._tables.items():
             for point in record.trend[-1:]:
                 if point.level == "bad":

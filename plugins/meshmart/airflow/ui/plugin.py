@@ -23,7 +23,7 @@ class _Pages:
         await app(scope, receive, send)
 
 
-def _family(operator: type) -> Iterator[type]:
+def _family(operator: type[ProjectOperator]) -> Iterator[type[ProjectOperator]]:
     yield operator
     for child in operator.__subclasses__():
         yield from _family(child)
