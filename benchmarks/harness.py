@@ -16,7 +16,7 @@ import shops
 from mariadb_server import execute, own_server
 from support import Project
 
-__all__ = ["Project", "crashes", "execute", "machine", "measure", "server", "shops"]
+__all__ = ["BINLOG", "Project", "crashes", "execute", "machine", "measure", "own_server", "server", "shops"]
 
 _MEASURED = """
 import os, subprocess, sys
@@ -26,9 +26,12 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-def server():
+BINLOG = ("--log-bin=binlog", "--server-id=1", "--binlog-format=ROW", "--binlog-row-metadata=FULL")
+
+
+def server(*options: str):
     """Durable commits, as in production, and a buffer pool that a server with this much data would have."""
-    return own_server("--innodb-buffer-pool-size=2G", "--innodb-log-file-size=1G")
+    return own_server("--innodb-buffer-pool-size=2G", "--innodb-log-file-size=1G", *options)
 
 
 def machine() -> str:

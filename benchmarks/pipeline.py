@@ -11,14 +11,19 @@ import sqlalchemy as sa
 from harness import Project, execute, machine, measure, server
 from meshmart.generator import Shop
 
-SAMPLE = 3000
+SAMPLE = 2000
+# Each mart, with how much of a sale's date it keeps.
+MARTS = {"daily": 10, "monthly": 7, "totals": 0}
 TABLES = (
     """CREATE TABLE ods (id BIGINT PRIMARY KEY, product VARCHAR(64), customer VARCHAR(64), store VARCHAR(64),
            store_name VARCHAR(255), sold_at DATETIME, quantity BIGINT)""",
     """CREATE TABLE fact (id BIGINT PRIMARY KEY, day DATE, product VARCHAR(64), customer VARCHAR(64),
            store VARCHAR(64), supplier VARCHAR(64), quantity BIGINT, price DECIMAL(12,2), total DECIMAL(18,2))""",
-    """CREATE TABLE mart (day DATE, store VARCHAR(64), product VARCHAR(64), revenue DECIMAL(18,2),
-           PRIMARY KEY (day, store, product))""",
+    *(
+        f"""CREATE TABLE {mart} (period VARCHAR(10), store VARCHAR(64), product VARCHAR(64), revenue DECIMAL(18,2),
+                PRIMARY KEY (period, store, product))"""
+        for mart in MARTS
+    ),
 )
 UPSERTS = {
     "?": "ON CONFLICT DO UPDATE SET revenue = revenue + excluded.revenue",
@@ -32,7 +37,7 @@ def cursor_of(url: str):
 
 def row_by_row(source: str, target, mark: str, commit_every: int) -> float:
     """Rows a second of a loader that looks up, lands, publishes and sums one sale at a time. It checks nothing."""
-    for name in ("ods", "fact", "mart"):
+    for name in ("ods", "fact", *MARTS):
         target.execute(f"DROP TABLE IF EXISTS {name}")
     for table in TABLES:
         target.execute(table)
@@ -57,7 +62,8 @@ def row_by_row(source: str, target, mark: str, commit_every: int) -> float:
             insert(
                 "fact", number, sold_at.date(), product, customer, store, supplier, quantity, price, quantity * price
             )
-            insert("mart", sold_at.date(), store, product, quantity * price, tail=UPSERTS[mark])
+            for mart, length in MARTS.items():
+                insert(mart, str(sold_at)[:length], store, product, quantity * price, tail=UPSERTS[mark])
         target.execute("COMMIT")
     return len(sales) / (time.perf_counter() - started)
 

@@ -16,6 +16,7 @@ from meshmart.connections import Connections
 from meshmart.declarations import project as declarations
 from meshmart.declarations.selects import parse_mysql
 from meshmart.engines import engine_for
+from meshmart.live import LiveLoop
 from meshmart.reports import answer
 from meshmart.reports.csv_text import write_csv
 from meshmart.run import Run
@@ -109,6 +110,19 @@ class Project:
 
     def run(self, first=None, last=None, tables=None, **options):
         return {outcome.table: outcome for outcome in run_all(self.context(first, last, **options), tables)}
+
+    def live(self, script):
+        """Runs a generator beside one live loop. Each of its yields lets the loop make a round."""
+
+        def between_rounds(*_):
+            if next(script, StopIteration) is StopIteration:
+                loop.stop.set()
+
+        loop = LiveLoop(self.context(), on_round=between_rounds)
+        between_rounds()
+        loop.work(seconds=200)
+        assert loop.stop.is_set(), loop.failures
+        return loop
 
     def discard(self, origin, table="ods_goods"):
         """Discards the latest read of a day's export, or of the `live` source."""

@@ -76,7 +76,7 @@ def test_a_bad_row_is_kept_with_all_its_reasons_and_a_warning_holds_nothing_back
         "quantity, max_value=9)",
         "sold_at, min_value=2020-01-01)",
     ]
-    assert json.loads(row)["total"] == "20.00"
+    assert json.loads(row) == {"sale_id": "2", "goods_id": "g", "sold_at": "1970-01-01", "quantity": "10"}
     assert embedded.lines(FACTS) == ["1,3.00"]
 
 

@@ -5,22 +5,14 @@ import sqlalchemy as sa
 
 from mariadb_server import execute
 from meshmart.errors import BlockedError
-from shops import FACTS, REVENUE, SALES, declare_shop
+from shops import FACTS, REVENUE, SALES, create_shop, declare_shop
 
 SMALL_RANGES = {"range_rows": 10, "daily_rows": 40}
 
 
 @pytest.fixture
 def shop(project, mariadb):
-    project.source = mariadb.new_database()
-    execute(
-        project.source,
-        "CREATE TABLE goods (id VARCHAR(8) PRIMARY KEY, name TEXT, price DECIMAL(6,2))",
-        "INSERT INTO goods VALUES ('g', 'tea', 2)",
-        """CREATE TABLE sales (sale_id BIGINT AUTO_INCREMENT PRIMARY KEY, goods_id VARCHAR(8) DEFAULT 'g',
-               sold_at TIMESTAMP NULL DEFAULT '2024-03-01 12:00:00', quantity INT DEFAULT 1,
-               changed_at DATETIME DEFAULT '2024-03-01 12:00:00')""",
-    )
+    project.source = create_shop(mariadb.new_database())
     declare_shop(project, sales={"cursor": "changed_at", "columns": SALES | {"changed_at": "timestamp"}})
     return project
 

@@ -46,7 +46,7 @@ def test_a_late_price_change_corrects_only_the_sales_after_its_modification_time
     assert project.lines(FACTS) == ["1,2.00", "2,2.00", "3,3.00", "4,5.00"]
     assert project.lines(REVENUE) == ["2024-02-01,2.00", "2024-03-01,10.00"]
     assert [(outcomes[table].rows_in, outcomes[table].rows_out) for table in ("dw_sales", "dm_revenue")] == [
-        (2, 1),
+        (1, 1),
         (1, 1),
     ]
 

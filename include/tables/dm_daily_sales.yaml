@@ -5,6 +5,10 @@ date_column: sale_date
 columns:
   supplier_id: varchar(64)
   revenue: decimal(18,2)
+  quantity: {required: true}
+  sales: {required: true}
+  assumed_sales: {required: true}
+  placeholder_sales: {required: true}
 checks:
   - {expect: column_values_to_be_between, column: sales, min_value: 1, else: block}
   - {expect: column_values_to_be_between, column: revenue, min_value: 0, mostly: 0.95, else: warn}

@@ -4,5 +4,9 @@ key: [month_start, is_weekend, store_id, supplier_id, product_id]
 date_column: month_start
 columns:
   revenue: decimal(18,2)
+  quantity: {required: true}
+  sales: {required: true}
+  assumed_sales: {required: true}
+  placeholder_sales: {required: true}
 checks:
   - {expect: column_values_to_be_between, column: sales, min_value: 1, else: block}

@@ -1,8 +1,10 @@
 """Opens SQLAlchemy URLs, for sources and warehouses alike, and words their failures without the password."""
 
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import lru_cache
+from typing import Any, ClassVar
 
 import pymysql
 import sqlalchemy as sa
@@ -40,9 +42,30 @@ def failures_of(role: str, location: str) -> Iterator[None]:
         raise (UnreachableError if cause.args[0] in _PASSING_FAILURES else MeshmartError)(message) from None
 
 
+class _MySqlConnection(pymysql.Connection):
+    """Without TLS options PyMySQL loads the system's certificates for each connection, and then verifies nothing."""
+
+    _unverified: ClassVar[ssl.SSLContext | None] = None
+
+    def _create_ssl_ctx(self, options: Any) -> ssl.SSLContext:
+        create = super()._create_ssl_ctx  # type: ignore[misc]
+        if options:
+            return create(options)
+        _MySqlConnection._unverified = _MySqlConnection._unverified or create(options)
+        return _MySqlConnection._unverified
+
+
+@lru_cache(maxsize=16)
+def _engine(url: sa.URL, driver_options: tuple[tuple[str, Any], ...]) -> sa.Engine:
+    engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=dict(driver_options))
+    if engine.driver == "pymysql":
+        sa.event.listen(engine, "do_connect", lambda _dialect, _record, _args, options: _MySqlConnection(**options))
+    return engine
+
+
 def connect(url: sa.URL, **driver_options: Any) -> sa.Connection:
     try:
-        return sa.create_engine(url, poolclass=sa.NullPool, connect_args=driver_options).connect()
+        return _engine(url, tuple(driver_options.items())).connect()
     except (ImportError, TypeError, ValueError, OSError, sa.exc.ArgumentError) as error:
         raise MeshmartError(f"Cannot use {safe_name(url.render_as_string())}: {error}") from None
 

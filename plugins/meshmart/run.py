@@ -18,6 +18,7 @@ from meshmart.engines.stage import Stage
 from meshmart.errors import MeshmartError
 from meshmart.state.ledger import Batch, Ledger
 from meshmart.state.schema import set_up, stored_version
+from meshmart.warmth import Warmth
 
 Mode = Literal["changes", "whole", "compare"]
 """Take in what is new; compute everything again and write what differs; or only count what differs."""
@@ -36,12 +37,19 @@ class Run:
     """When the schedule started this run."""
     meshjoin_budget: int | None = None
     mode: Mode = "changes"
+    warmth: Warmth | None = None
+    """Set in a live loop."""
 
     def __post_init__(self) -> None:
         if self.as_of and self.as_of > self.project.clock.day_of(now()):
             raise MeshmartError(f"The as-of date, {self.as_of}, has not begun yet in the shop's time zone.")
         for table in self.accept - self.project.steps.keys():
             raise MeshmartError(f"There is no table {table} to accept. {suggestion(table, self.project.steps)}")
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether to keep only what is notable, as most rounds of a live loop do, so that its records stay small."""
+        return self.warmth is not None and not self.warmth.is_thorough
 
     @cached_property
     def engine(self) -> Engine:

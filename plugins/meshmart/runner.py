@@ -66,6 +66,8 @@ def run_step(run: Run, name: str) -> Outcome:
             with suppress(MeshmartError):
                 _log_step(run, started_at, "failed", Outcome(name, note=str(error)))
             raise
+        if run.is_brief:
+            return outcome
         _log_step(run, started_at, "done", outcome)
     log.info("%s: %d rows in, %d rows out. %s", name, outcome.rows_in, outcome.rows_out, outcome.note)
     return outcome

@@ -41,7 +41,7 @@ def own_project(tmp_path):
 
 def test_all_dags_parse_without_loading_the_heavy_libraries(metro):
     assert metro.errors == {}
-    assert set(metro.dags) == {"warehouse_daily", "olap_reports", "sales_mining", "housekeeping"}
+    assert set(metro.dags) == {"warehouse_daily", "olap_reports", "sales_mining", "housekeeping", "sales_live"}
     assert not metro.modules & {"great_expectations", "duckdb", "meshmart.runner"}
     assert all(dag.stored["doc_md"] for dag in metro.dags.values())
 
@@ -89,7 +89,8 @@ def test_recipients_give_every_task_of_every_dag_an_alert(airflow_process, metro
     first, second = (airflow_process(probes.parse, tmp_path / "dags").dags for _ in range(2))
 
     assert {task.alerts for dag in metro.dags.values() for task in dag.tasks.values()} == {0}
-    assert {task.alerts for name in metro.dags for task in first[name].tasks.values()} == {1}
+    alerts = {task_id: task.alerts for name in metro.dags for task_id, task in first[name].tasks.items()}
+    assert (alerts.pop("cool_down"), set(alerts.values())) == (0, {1})
     # Otherwise Airflow would store a new version of the DAG at every parse.
     assert first["housekeeping"].stored == second["housekeeping"].stored
 
@@ -103,7 +104,7 @@ def test_the_marts_are_announced_only_after_every_table(metro):
 def test_a_project_gets_its_own_operators_and_midnight_and_no_reports_dag(airflow_process, own_project):
     parsed = airflow_process(probes.parse, own_project / "dags")
 
-    assert (parsed.errors, set(parsed.dags)) == ({}, {"warehouse_daily", "housekeeping"})
+    assert (parsed.errors, set(parsed.dags)) == ({}, {"warehouse_daily", "housekeeping", "sales_live"})
     daily = parsed.dags["warehouse_daily"]
     assert {table: task.operator for table, task in daily.tasks.items()} == {
         "ods_full": "FullLoadOperator",

@@ -4,7 +4,7 @@ WITH names_newest_first AS (
         store_name,
         ROW_NUMBER() OVER (
             PARTITION BY store_id
-            ORDER BY store_name IS NULL, sale_date DESC, last_time_key DESC, last_transaction_id DESC
+            ORDER BY store_name IS NULL, last_sold_at DESC, last_transaction_id DESC
         ) AS age
     FROM dw_store_names
 )

@@ -1,8 +1,18 @@
+WITH sales AS (
+    SELECT
+        CAST(sale_date - INTERVAL (DAYOFMONTH(sale_date) - 1) DAY AS DATE) AS month_start,
+        store_id,
+        store_name,
+        sold_at,
+        transaction_id
+    FROM dw_fact_sales
+)
+
 SELECT
-    sale_date,
+    month_start,
     store_id,
     store_name,
-    MAX(time_key) AS last_time_key,
+    MAX(sold_at) AS last_sold_at,
     MAX(transaction_id) AS last_transaction_id
-FROM dw_fact_sales
-GROUP BY sale_date, store_id, store_name
+FROM sales
+GROUP BY month_start, store_id, store_name

@@ -16,7 +16,6 @@ from meshmart.runner import run_step
 from meshmart.scaffold import create_project
 
 SHOP = Shop(seed=2008, sales=50_000, products=200, customers=500, days_between_price_changes=60)
-SOURCE = "sqlite:///shop.db"
 REPORT_FLOWS = ("olap_reports", "sales_mining")
 
 
@@ -26,6 +25,9 @@ def run_demo(root: Path, progress: Progress) -> dict[str, Path]:
     with home.claimed():
         _empty(root, keep=home.folder)
         create_project(root, "metro")
+        with (root / "meshmart.yaml").open("a", encoding="utf-8") as settings:
+            settings.write("# SQLite computes no checksums, so the live loop reads each row that it watches.\n")
+            settings.write("live: {watch_rows: 2000}\n")
         project = Project.load(root)
         connections = Connections(f"sqlite:///{root / 'shop.db'}", f"duckdb:///{warehouse_file(root)}")
         _generate(project, connections, progress)

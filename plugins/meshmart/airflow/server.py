@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from meshmart.airflow.home import AirflowHome
+from meshmart.airflow.home import USER, AirflowHome
 from meshmart.airflow.processes import Child, children
 from meshmart.errors import MeshmartError
 
@@ -23,6 +23,19 @@ class Server:
     url: str
     password: str
     services: list[Child]
+
+    def unpause(self, dag_id: str) -> None:
+        """Waits until the DAG has been parsed."""
+        import httpx
+
+        deadline = time.monotonic() + _START_SECONDS
+        with httpx.Client(base_url=self.url, trust_env=False, timeout=60) as client:
+            login = client.post("/auth/token", json={"username": USER, "password": self.password})
+            client.headers["Authorization"] = f"Bearer {login.json()['access_token']}"
+            while not client.patch(f"/api/v2/dags/{dag_id}", json={"is_paused": False}).is_success:
+                if time.monotonic() > deadline:
+                    raise MeshmartError(f"Airflow has no DAG {dag_id}. See {self.services[0].log.parent}/*.log.")
+                time.sleep(1)
 
     def watch(self) -> None:
         """Waits until a service ends, and raises."""

@@ -9,7 +9,7 @@ from meshmart.checkpoint.profile import EARLIER_BATCHES, Profile, drift, profile
 from meshmart.checkpoint.quarantine import Quarantine
 from meshmart.errors import BlockedError
 from meshmart.run import Session
-from meshmart.state.ledger import Batch, Ledger
+from meshmart.state.ledger import LIVE, Batch, Ledger
 from meshmart.statements import Sql, among, sql
 
 
@@ -48,6 +48,13 @@ def record(ledger: Ledger, batch: Batch, results: Iterable[Result]) -> None:
 def record_gate(session: Session, batch: Batch, gate: Gate) -> None:
     """Also profiles the staged rows. A zipper's were profiled as they landed."""
     ledger = session.ledger
+    if session.run.is_brief and not gate.blockers:
+        # A read that changed rows is part of ODS, and facts look up what a zipper's batch affects.
+        if (batch.stamp and (batch.rows_out or batch.origin != LIVE)) or batch.affects_from:
+            ledger.save_batch(batch)
+        else:
+            ledger.save_passing(batch)
+        return
     record(ledger, batch, gate.results)
     if not gate.rows or session.step.kind == "history":
         return

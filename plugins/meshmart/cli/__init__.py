@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from meshmart.cli import loading, local, querying, upkeep
+from meshmart.cli import live, loading, local, querying, upkeep
 from meshmart.errors import MeshmartError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
 )
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Start": (local.demo, local.init, upkeep.add, local.up),
-    "Load": (loading.run, loading.verify, loading.rebuild, loading.discard),
+    "Load": (loading.run, live.live, loading.verify, loading.rebuild, loading.discard),
     "Read": (querying.sql, querying.report, querying.status, querying.batches),
     "Keep": (upkeep.backup, upkeep.restore),
 }

@@ -2,7 +2,7 @@
 
 import csv
 import os
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +32,9 @@ def up(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="By default 8080, or a free port if that is taken.")
     ] = None,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="Run the demo's shop instead, with tills selling and sales_live on.")
+    ] = False,
 ) -> None:
     """Run Airflow on loopback with this project's DAGs, until stopped."""
     from meshmart.airflow.home import USER, AirflowHome
@@ -39,7 +42,15 @@ def up(
     from meshmart.connections import Connections
     from meshmart.declarations.project import Project
 
-    root = Project.load(Path.cwd()).root
+    if simulate:
+        from meshmart.airflow.demo import warehouse_file
+        from meshmart.airflow.simulation import simulating, use_demo_connections
+
+        if not warehouse_file(root := Path.cwd() / DEMO_FOLDER).exists():
+            _run_demo(root)
+        use_demo_connections(root)
+    else:
+        root = Project.load(Path.cwd()).root
     connections = Connections.resolve(root)
     typer.echo(f"Warehouse: {connections.warehouse_name}, unless Airflow has a connection meshmart_warehouse", err=True)
     typer.echo("Starting Airflow...", err=True)
@@ -52,26 +63,30 @@ def up(
                 err=True,
             )
         typer.echo("Stop with Ctrl-C.", err=True)
-        server.watch()
+        with simulating(root, server, typer.echo) if simulate else nullcontext():
+            server.watch()
     typer.echo("Airflow has stopped.", err=True)
+
+
+def _run_demo(root: Path) -> dict[str, Path]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    from meshmart.airflow.demo import run_demo, warehouse_file
+
+    typer.echo(f"Warehouse: duckdb:///{warehouse_file(root)}", err=True)
+    with Progress("{task.description}", BarColumn(), TimeElapsedColumn(), console=Console(stderr=True)) as progress:
+        return run_demo(root, progress)
 
 
 def demo() -> None:
     """Generate a shop, run the real DAGs on it, and show the results."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
-    from meshmart.airflow.demo import SOURCE, run_demo, warehouse_file
-
-    root = Path.cwd() / DEMO_FOLDER
-    typer.echo(f"Warehouse: duckdb:///{warehouse_file(root)}", err=True)
-    with Progress("{task.description}", BarColumn(), TimeElapsedColumn(), console=Console(stderr=True)) as progress:
-        reports = run_demo(root, progress)
+    reports = _run_demo(Path.cwd() / DEMO_FOLDER)
     for name, title in _DEMO_REPORTS.items():
         _show(title, reports["olap_reports"] / f"{name}.csv")
     typer.echo(f"\nOpen in a browser\nAll reports: {reports['olap_reports'] / 'index.html'}")
     typer.echo(f"Forecast and anomalies: {reports['sales_mining'] / 'index.html'}")
-    typer.echo(f"See these runs in Airflow: cd {DEMO_FOLDER} && MESHMART_SOURCE={SOURCE} meshmart up", err=True)
+    typer.echo("See these runs in Airflow, with tills selling: meshmart up --simulate", err=True)
 
 
 def _show(title: str, report: Path) -> None:

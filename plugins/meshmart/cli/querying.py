@@ -1,10 +1,12 @@
 """The commands that only read the warehouse."""
 
 import sys
+from datetime import datetime
 from typing import Annotated
 
 import typer
 
+from meshmart.business_time import now
 from meshmart.cli.context import run_here, say
 from meshmart.errors import MeshmartError
 
@@ -36,8 +38,10 @@ def report(
     param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter of the report.")] = None,
 ) -> None:
     """Print a report as CSV. Parameters default to the latest period with data."""
+    from tabulate import tabulate
+
     from meshmart.declarations.documents import suggestion
-    from meshmart.reports import answer
+    from meshmart.reports import answer, masked
     from meshmart.reports.csv_text import write_csv
 
     run = run_here()
@@ -50,10 +54,22 @@ def report(
             raise MeshmartError(f"--param takes NAME=VALUE, not '{pair}'.")
         given[parameter.strip().lower()] = value
     with run.reading() as warehouse:
-        result = answer(warehouse, run.project.reports[name], given)
+        result = masked(run.project, answer(warehouse, run.project.reports[name], given))
     if result.parameters:
         say("Parameters: " + ", ".join(f"{parameter}={value}" for parameter, value in result.parameters.items()))
     write_csv(sys.stdout, result.columns, result.rows, for_spreadsheets=True)
+    for note in result.notes:
+        say(note)
+    for extra in result.extras:
+        say(f"\n{extra.title}\n{tabulate(extra.rows, extra.columns, disable_numparse=True)}")
+
+
+def _lag(fresh_as_of: datetime | None) -> str:
+    if not fresh_as_of:
+        return ""
+    seconds = max(0, (now() - fresh_as_of).total_seconds())
+    units = ((172_800, 86_400, "days"), (7200, 3600, "h"), (120, 60, "min"))
+    return next((f"{seconds / size:.0f} {unit}" for least, size, unit in units if seconds >= least), f"{seconds:.1f} s")
 
 
 def status() -> None:
@@ -70,12 +86,13 @@ def status() -> None:
             one.table,
             one.kind,
             f"{one.fresh_as_of:%Y-%m-%d %H:%M:%S}" if one.fresh_as_of else "",
+            _lag(one.fresh_as_of),
             one.quarantined,
             one.pending or "nothing",
         )
         for one in statuses
     ]
-    print(tabulate(rows, ("table", "kind", "fresh as of (UTC)", "quarantined", "pending")))
+    print(tabulate(rows, ("table", "kind", "fresh as of (UTC)", "lag", "quarantined", "pending")))
     for one in statuses:
         if one.failure:
             print(f"\nThe last step of {one.table} failed: {one.failure}")

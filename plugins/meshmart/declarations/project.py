@@ -13,6 +13,7 @@ from meshmart.declarations.reports import Report, load_report
 from meshmart.declarations.selects import Select, parse_mysql, parse_repeatable
 from meshmart.declarations.settings import Settings
 from meshmart.declarations.tables import (
+    FACT_FLAGS,
     KINDS,
     Audit,
     CalendarTable,
@@ -74,6 +75,14 @@ class Step:
     def date_column(self) -> str | None:
         """The column by which changes to this table are tracked."""
         return "dt" if self.kind == "snapshot" else getattr(self.declaration, "date_column", None)
+
+    @property
+    def never_null(self) -> set[str]:
+        """Columns that no published row has NULL in."""
+        table = self.declaration
+        enforced = (check for check in table.checks if check.severity != "warn" and set(check.arguments) == {"column"})
+        checked = (check.columns[0] for check in enforced if check.expect == "column_values_to_not_be_null")
+        return {*table.key, *table.required, *checked, *(FACT_FLAGS if self.kind == "fact" else ())}
 
     def mistake(self, problem: object) -> DeclarationError:
         return DeclarationError(f"{self.file}: {problem}")

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, build_scope, traverse_scope
 
 from meshmart.column_types import Columns
+from meshmart.declarations.increments import Merge, may_be_padded, merges_of
 from meshmart.declarations.totals import Total, total_of
 from meshmart.errors import DeclarationError
 
@@ -83,7 +85,7 @@ class Select:
         lower_names(tree)
         return cls(file, tree)
 
-    @property
+    @cached_property
     def inputs(self) -> list[str]:
         """Table and view names, once for each mention."""
         return [table.name for table in _tables(self.tree)]
@@ -106,16 +108,25 @@ class Select:
         root, names = self._qualified(known)
         return {name: total for name in names if root and (total := total_of(root, name)) and total.is_summed}
 
-    def _qualified(self, known: Mapping[str, Columns]) -> tuple[Scope | None, list[str]]:
-        from sqlglot.optimizer.qualify import qualify
+    def merges(self, known: Mapping[str, Columns], table: str) -> dict[str, Merge] | None:
+        root, _ = self._qualified(known)
+        return merges_of(root, table) if root else None
 
-        schema: dict[str, object] = {name: dict.fromkeys(known[name], "text") for name in self.inputs}
-        try:
-            root = build_scope(qualify(self.tree.copy(), schema=schema, dialect="mysql"))
-        except sqlglot.errors.OptimizeError:
-            return None, []
-        assert root is not None and isinstance(root.expression, exp.Query)
-        return root, root.expression.named_selects
+    def _qualified(self, known: Mapping[str, Columns]) -> tuple[Scope | None, list[str]]:
+        return _qualify(self.tree, tuple((name, tuple(known[name])) for name in self.inputs))
+
+
+@lru_cache(maxsize=256)
+def _qualify(tree: exp.Query, inputs: tuple[tuple[str, tuple[str, ...]], ...]) -> tuple[Scope | None, list[str]]:
+    from sqlglot.optimizer.qualify import qualify
+
+    schema: dict[str, object] = {name: dict.fromkeys(columns, "text") for name, columns in inputs}
+    try:
+        root = build_scope(qualify(tree.copy(), schema=schema, dialect="mysql"))
+    except sqlglot.errors.OptimizeError:
+        return None, []
+    assert root is not None and isinstance(root.expression, exp.Query)
+    return root, root.expression.named_selects
 
 
 def _tables(tree: exp.Expr) -> list[exp.Table]:
@@ -132,7 +143,7 @@ def _trace(scope: Scope, name: str, root: Scope) -> Origin | None:
     if len(used) != 1 or formula.find(exp.AggFunc, exp.Window, exp.Query):
         return None
     column = used.pop()
-    if column.table not in scope.selected_sources or _may_be_padded(select, column.table):
+    if column.table not in scope.selected_sources or may_be_padded(select, column.table):
         return None
     groupings = _groupings(select)
     if any(formula not in grouping and column not in grouping for grouping in groupings):
@@ -148,12 +159,6 @@ def _trace(scope: Scope, name: str, root: Scope) -> Origin | None:
         return None
     composed = formula.transform(lambda part: inner.formula.copy() if isinstance(part, exp.Column) else part)
     return Origin(inner.table, inner.column, composed, inner.is_row_wise and not groupings)
-
-
-def _may_be_padded(select: exp.Select, alias: str) -> bool:
-    """Whether an outer join can give rows that no row of this input accounts for."""
-    joins = select.args.get("joins") or []
-    return any(join.side in ("RIGHT", "FULL") or (join.side and join.alias_or_name == alias) for join in joins)
 
 
 def _groupings(select: exp.Select) -> list[list[exp.Expr]]:

@@ -34,6 +34,14 @@ class Reconcile(Document):
     daily_rows: int = Field(default=2_000_000, ge=2)
 
 
+class Live(Document):
+    capture: Literal["cursor", "binlog"] = "cursor"
+    poll_seconds: float = Field(default=1, ge=0)
+    batch_rows: int = Field(default=100_000, ge=1)
+    watch_rows: int = Field(default=50_000, ge=1)
+    shift_minutes: float = Field(default=60, gt=0)
+
+
 class Settings(Document):
     timezone: Zone = "UTC"
     currency: str = ""
@@ -47,3 +55,4 @@ class Settings(Document):
     alerts: Alerts = Alerts()
     report_mail: ReportMail = ReportMail()
     housekeeping: Housekeeping = Housekeeping()
+    live: Live = Live()

@@ -21,7 +21,7 @@ Type = Annotated[
 def reserved_columns(kind: str) -> tuple[str, ...]:
     """Names that meshmart's own columns take in a source table."""
     own = {"snapshot": ("dt",), "zipper": ("valid_from", "valid_to", "start_date", "end_date")}
-    return ("_stamp", "_op", "_batch", "_row", "_line", "_problem", "_key", "_given", *own.get(kind, ()))
+    return ("_stamp", "_op", "_batch", "_row", "_line", "_problem", "_key", "_given", "_changed_at", *own.get(kind, ()))
 
 
 class Column(Document):
@@ -164,6 +164,9 @@ class Enrichment(Document):
         BeforeValidator(lambda take: {name: name for name in take} if isinstance(take, list) else take),
     ] = {}
     surrogate_key: Name | None = None
+
+
+FACT_FLAGS = ("is_assumed", "is_placeholder", "is_archived")
 
 
 class FactTable(Table):

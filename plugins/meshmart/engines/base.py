@@ -47,8 +47,8 @@ class Warehouse(ABC):
         """Runs a query in the warehouse, keeps its result as a stage table, and returns the number of rows."""
 
     @abstractmethod
-    def share(self, name: str, key: Columns) -> None:
-        """Lets warehouse queries join a stage table of distinct keys, under its name, once in a query."""
+    def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
+        """Lets warehouse queries read a stage table, by default one of distinct keys, once in a query."""
 
     @abstractmethod
     def append(self, table: str, rows: Sql, columns: Columns) -> None:

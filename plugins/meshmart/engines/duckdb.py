@@ -66,7 +66,7 @@ class DuckDbWarehouse(Warehouse):
             sql("SELECT {typed} FROM ({query}) AS q ({names})", typed=typed, query=to_duckdb(query), names=columns),
         )
 
-    def share(self, name: str, key: Columns) -> None:
+    def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
         """Stage tables are in this database already."""
 
     def append(self, table: str, rows: Sql, columns: Columns) -> None:
@@ -119,7 +119,9 @@ class DuckDbEngine(Engine):
         lock = FileLock(folder / name)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire(poll_interval=0.02)
+            # Whoever waits holds the queue, so that a loop which lets go cannot at once take the lock again.
+            with FileLock(folder / f"{name}.queue").acquire(poll_interval=0.005):
+                lock.acquire(poll_interval=0.005)
         except OSError as error:
             raise MeshmartError(f"Cannot use the warehouse {self.url}: {error.strerror}.") from None
         try:

@@ -89,10 +89,10 @@ class MySqlWarehouse(Warehouse):
         with self.stage.spooled(schema, read_text(self.driver, to_mysql(query), schema)) as rows:
             return self.stage.create(name, sql("SELECT {typed} FROM {rows}", typed=typed, rows=rows))
 
-    def share(self, name: str, key: Columns) -> None:
+    def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
         self._run(f"DROP TEMPORARY TABLE IF EXISTS {_quoted([name])}")
-        self._run(f"CREATE TEMPORARY TABLE {self._definition(name, Shape(key, list(key)))}")
-        self.append(name, sql("SELECT * FROM {name} ORDER BY {key}", name=name, key=key), key)
+        self._run(f"CREATE TEMPORARY TABLE {self._definition(name, Shape(columns, list(columns) if is_key else []))}")
+        self.append(name, sql("FROM {name} ORDER BY ALL" if is_key else "FROM {name}", name=name), columns)
 
     @cached_property
     def _takes_files(self) -> bool:

@@ -40,6 +40,9 @@ def real_name(inspector: sa.Inspector, name: str) -> str:
 class DatabaseTable:
     """One table, as it stood when it was opened."""
 
+    position: object = None
+    """Where that is in the database's log, if it was opened `with_position`."""
+
     def __init__(self, connection: sa.Connection, name: str) -> None:
         self.connection = connection
         self.inspector = inspector = sa.inspect(connection)

@@ -100,7 +100,7 @@ class MySqlTable(DatabaseTable):
         digest = sa.func.conv(sa.func.left(sa.func.md5(sa.func.concat_ws(",", *values)), 15), 16, 10)
         total = sa.func.sum(sa.cast(digest, mysql.BIGINT(unsigned=True)))
         rows, checksum = self.connection.execute(sa.select(sa.func.count(), total).where(where)).one()
-        return rows, str(checksum)
+        return rows, str(checksum or 0)
 
     def read(self, columns: Sequence[str], where: Condition) -> Iterator[pa.RecordBatch]:
         query = sa.select(*(self._as_text(name) for name in columns)).where(where)

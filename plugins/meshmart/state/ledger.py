@@ -16,6 +16,8 @@ from meshmart.state.schema import META
 from meshmart.statements import TRUE, Sql, among, sql
 
 LIVE = "live"
+PASSING = "passing"
+"""The note of a live batch that is of no interest once the table has a later one."""
 
 
 class Landed(BaseModel):
@@ -41,6 +43,12 @@ class TableState(BaseModel):
     landed: dict[str, Landed] = {}
     timezone: str = ""
     cursor: str | None = None
+    checksum: str | None = None
+    """Of the whole source table, if ODS is known to hold just that."""
+    position: str | None = None
+    """The place in the source's binlog up to which ODS has its changes."""
+    is_doubtful: bool = False
+    """Whether the binlog has shown a change that it does not spell out."""
     last_stamp: datetime | None = None
     """No ODS row is stamped later."""
 
@@ -113,6 +121,17 @@ class Ledger:
         self.delete("meta_batch", batch.table_name, among("batch_id", [batch.batch_id]))
         self.insert("meta_batch", [asdict(batch)])
 
+    def save_passing(self, batch: Batch) -> None:
+        """Takes the place of the table's last batch, if that was passing too."""
+        last = sql("SELECT MAX(batch_id) FROM meta_batch WHERE table_name = {table:value}", table=batch.table_name)
+        is_passing = sql(
+            "batch_id = {last} AND note = {note:value} AND status = 'accepted'",
+            last=self.warehouse.value(last),
+            note=PASSING,
+        )
+        self.delete("meta_batch", batch.table_name, is_passing)
+        self.insert("meta_batch", [asdict(batch) | {"note": PASSING}])
+
     def batches(self, where: Sql) -> list[Batch]:
         return [Batch(**row) for row in self.select("meta_batch", where)]
 
@@ -122,10 +141,12 @@ class Ledger:
         found = self.batches(sql(of_table, table=table, status=status, where=where))
         return sorted(found, key=lambda read: read.stamp or datetime.min)
 
-    def last_read(self, table: str) -> Batch | None:
+    def last_read(self, table: str, where: Sql = TRUE) -> Batch | None:
         latest = """SELECT batch_id FROM meta_batch WHERE table_name = {table:value} AND status = 'accepted'
-                    AND stamp IS NOT NULL ORDER BY stamp DESC LIMIT 1"""
-        return next(iter(self.batches(among("batch_id", [self.warehouse.value(sql(latest, table=table))]))), None)
+                    AND stamp IS NOT NULL AND {where} ORDER BY stamp DESC LIMIT 1"""
+        return next(
+            iter(self.batches(among("batch_id", [self.warehouse.value(sql(latest, table=table, where=where))]))), None
+        )
 
     def days(self, table: str) -> dict[date, int | None]:
         """The last batch that changed each business date; None for a date that waits to be built."""

@@ -19,14 +19,13 @@ from meshmart.column_types import (
 )
 from meshmart.declarations.project import CURRENT, Project, Step, table_behind
 from meshmart.declarations.selects import Select, lower_names, parse_repeatable
-from meshmart.declarations.tables import FactTable, SelectTable, ZipperTable, check_columns
+from meshmart.declarations.tables import FACT_FLAGS, FactTable, SelectTable, ZipperTable, check_columns
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.stage import Stage, reason_of
 from meshmart.errors import DeclarationError
 from meshmart.statements import Sql, no_rows, sql
 from meshmart.steps.ods import ods_shape
 
-FACT_FLAGS: Columns = dict.fromkeys(("is_assumed", "is_placeholder", "is_archived"), BOOLEAN)
 CALENDAR: Columns = {
     "date_key": INTEGER,
     "calendar_date": DATE,
@@ -202,7 +201,7 @@ class Catalog:
                 place, sql("SELECT {measure} FROM ({query})", measure=measures[name], query=query)
             )
             add("measures", {name: self._type(step, name, inferred, DOUBLE in columns.values())})
-        add("stream", FACT_FLAGS)
+        add("stream", dict.fromkeys(FACT_FLAGS, BOOLEAN))
         check_columns("columns", table.columns, columns)
         return FactColumns(stream, dated, taken, measures, columns, self._driver(step, stream))
 

@@ -15,6 +15,7 @@ from meshmart.state.ledger import Batch, TableState, stored_columns
 from meshmart.statements import TRUE, Sql, sql
 from meshmart.steps.catalog import Catalog
 from meshmart.steps.replacement import BATCH_COLUMN, Replacement
+from meshmart.warmth import Delta
 
 
 class Build(ABC):
@@ -155,6 +156,7 @@ class Build(ABC):
         stop_if_blocked(session, batch, gate, quarantine, self.covered)
         if self.is_rewrite(batch, replacement) or not fits:
             state.last_rewrite = batch.batch_id
+        before = state.last_batch
         if changes or not fits:
             state.last_batch = batch.batch_id
         if not fits:
@@ -172,6 +174,10 @@ class Build(ABC):
             self.publish_more(batch, replacement.days(step.date_column))
             record_gate(session, batch, gate)
             session.ledger.save_state(step.table, state)
+        warmth = session.run.warmth
+        if warmth and fits and 0 < changes <= 2 * session.run.project.settings.live.batch_rows:
+            added, removed = (self.stage.batches(rows).read_all() for rows in (replacement.added, replacement.removed))
+            warmth.deltas[step.table] = Delta(before, batch.batch_id, added, removed)
         return Outcome(
             step.table, self.rows_in, changes, "; ".join(self.notes) or ("" if changes else "no row differs")
         )

@@ -1,6 +1,8 @@
 """Joins a fact's staged stream to its masters with MESHJOIN, and computes its measures."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,6 +17,7 @@ from meshmart.meshjoin import Master, MeshJoin
 from meshmart.run import Session
 from meshmart.scratch import spool
 from meshmart.sources.base import BATCH_ROWS
+from meshmart.state.ledger import TableState
 from meshmart.statements import Sql, any_of, sql
 from meshmart.steps.catalog import FactColumns
 from meshmart.steps.placeholder import PLACEHOLDER_KEY, placeholder_row
@@ -30,7 +33,7 @@ def lookup_instant(clock: Clock, event: str, column: ColumnType) -> Sql:
     return sql("{midnight} - INTERVAL 1 MICROSECOND", midnight=clock.instant(midnight))
 
 
-def enrich(session: Session, fact: FactColumns, masters: dict[str, Columns], stream: Sql) -> None:
+def enrich(session: Session, fact: FactColumns, masters: dict[str, TableState], stream: Sql) -> None:
     """Makes stage_new from a stream that has the fact's dated columns and `is_archived`."""
     table, stage = session.step.declaration, session.stage
     assert isinstance(table, FactTable)
@@ -46,8 +49,8 @@ def enrich(session: Session, fact: FactColumns, masters: dict[str, Columns], str
             passes.append([])
         passes[-1].append(at)
     for number, positions in enumerate(passes):
-        scanned = [_master(session, table, fact, masters[table.enrich[at].master], at) for at in positions]
-        _join(session, scanned, rows, joined := stage.folder / f"joined-{number}.parquet")
+        with _prepared(session, fact, masters, positions) as join:
+            _join(session, join, rows, joined := stage.folder / f"joined-{number}.parquet")
         rows = sql("FROM {joined}", joined=parquet(joined))
     for name, formula in fact.measures.items():
         rows = sql(
@@ -62,13 +65,13 @@ def enrich(session: Session, fact: FactColumns, masters: dict[str, Columns], str
     )
 
 
-def _finished(session: Session, table: FactTable, fact: FactColumns, masters: dict[str, Columns]) -> list[Sql]:
+def _finished(session: Session, table: FactTable, fact: FactColumns, masters: dict[str, TableState]) -> list[Sql]:
     """The placeholder's values go in after the measures, which must stay NULL without a master."""
     values = {name: sql("{c}", c=name) for name in fact.all}
     matched = [sql("{c}", c=f"_m{at}_matched") for at in range(len(table.enrich))]
     for at, enrichment in enumerate(table.enrich):
         master = session.run.project.steps[enrichment.master]
-        row = placeholder_row(masters[master.table], master.declaration.key, master.surrogate_key)
+        row = placeholder_row(masters[master.table].columns, master.declaration.key, master.surrogate_key)
         for name, source in fact.taken[at].items():
             filled = "CASE WHEN {matched} THEN {c} ELSE TRY_CAST({value:value} AS {type}) END"
             values[name] = sql(filled, matched=matched[at], c=name, value=row[source], type=fact.all[name])
@@ -93,13 +96,41 @@ def _master(session: Session, table: FactTable, fact: FactColumns, columns: Colu
     return Master(f"m{at}", reader, step.declaration.key, enrichment.by, fact.taken[at], "valid_from")
 
 
-def _join(session: Session, masters: list[Master], stream: Sql, output: Path) -> None:
-    budget = session.run.meshjoin_budget or session.run.project.settings.meshjoin_budget
-    with MeshJoin(masters, budget=budget, folder=session.stage.folder, at="_at") as join:
-        rows = session.stage.batches(stream)
-        spool(output, join.output_schema(rows.schema), join.join(rows))
-        stats = join.stats
-    log.info(
-        "MESHJOIN joined %d rows within %d bytes: %d of %d masters held whole, %d partitions read, %d unmatched",
-        *(stats.rows_in, budget, len(stats.held_whole), len(masters), stats.partitions_read, stats.unmatched),
-    )
+@contextmanager
+def _prepared(
+    session: Session, fact: FactColumns, masters: dict[str, TableState], positions: list[int]
+) -> Iterator[MeshJoin]:
+    """A live loop keeps the join, with its copies of the masters, until one of them changes."""
+    table, run = session.step.declaration, session.run
+    assert isinstance(table, FactTable)
+    states = [masters[table.enrich[at].master] for at in positions]
+
+    def prepare() -> MeshJoin:
+        scanned = [
+            _master(session, table, fact, state.columns, at) for at, state in zip(positions, states, strict=True)
+        ]
+        budget = run.meshjoin_budget or run.project.settings.meshjoin_budget
+        return MeshJoin(scanned, budget=budget, folder=session.stage.folder, at="_at")
+
+    if not run.warmth:
+        with prepare() as join:
+            yield join
+        return
+    place, version = (session.table, positions[0]), str([state.last_batch for state in states])
+    known, kept = run.warmth.joins.pop(place, (None, None))
+    if kept and known != version:
+        kept.__exit__(None, None, None)
+    join = kept if kept and known == version else prepare()
+    yield join
+    run.warmth.joins[place] = version, join
+
+
+def _join(session: Session, join: MeshJoin, stream: Sql, output: Path) -> None:
+    rows = session.stage.batches(stream)
+    spool(output, join.output_schema(rows.schema), join.join(rows))
+    if not session.run.warmth:
+        stats, budget = join.stats, session.run.meshjoin_budget or session.run.project.settings.meshjoin_budget
+        log.info(
+            "MESHJOIN joined %d rows within %d bytes: %d masters held whole, %d partitions read, %d unmatched",
+            *(stats.rows_in, budget, len(stats.held_whole), stats.partitions_read, stats.unmatched),
+        )

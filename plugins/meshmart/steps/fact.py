@@ -5,8 +5,9 @@ from datetime import date
 
 from sqlglot import exp
 
+from meshmart.checkpoint.expectations import columns_needed
 from meshmart.checkpoint.gate import Gate
-from meshmart.checkpoint.quarantine import Quarantine, key_text
+from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
 from meshmart.column_types import DATE, TIMESTAMP
 from meshmart.declarations.project import CURRENT, table_behind
 from meshmart.declarations.tables import FactTable
@@ -77,7 +78,7 @@ class FactBuild(Build):
         enrich(
             self.session,
             self.fact,
-            {name: self.states[name].columns for name in masters},
+            {name: self.states[name] for name in masters},
             sql("FROM stage_dated WHERE {chosen}", chosen=chosen),
         )
         self._control_totals = self._totals(sql("FROM stage_dated WHERE {chosen}", chosen=chosen))
@@ -108,7 +109,7 @@ class FactBuild(Build):
             return
         key = self.states[driver].key
         deleted = sql(
-            """SELECT {key:o}, MIN(o._stamp) FROM {ods} AS o {join}
+            """SELECT {key:o}, MIN(COALESCE(o._changed_at, o._stamp)) FROM {ods} AS o {join}
                WHERE o._op = 'delete' AND NOT EXISTS (
                    SELECT 1 FROM {ods} AS n WHERE {same} AND n._stamp > o._stamp AND n._op = 'upsert')
                GROUP BY {key:o}""",
@@ -153,6 +154,18 @@ class FactBuild(Build):
         gate.lengths("quarantine")
         gate.unique_key("quarantine", drop_copies=True)
         return super().check(gate, replacement)
+
+    @property
+    def judges_master_values(self) -> bool:
+        """Whether a row can be in quarantine for what it took from a master."""
+        held = (check for check in self.table.checks if check.severity != "warn")
+        judged = {*self.table.required, *(name for check in held for name in columns_needed(check, self.columns))}
+        return not judged <= self.fact.dated.keys()
+
+    def collect(self, quarantine: Quarantine, gate: Gate) -> None:
+        """Without the masters' values where they play no part, so that a price change leaves the quarantine alone."""
+        shown = self.columns if self.judges_master_values else self.fact.stream
+        quarantine.collect(gate.failures(), sql("FROM stage_new"), key_text(self.table.key), row_text(shown))
 
     def shares(self, quarantine: Quarantine, gate: Gate) -> list[tuple[int, int]]:
         """Each read is judged by itself, however many of them this batch happens to take in."""

@@ -13,7 +13,7 @@ LOAD_KINDS = ("full", "snapshot", "incremental", "zipper")
 
 def stored_shape(kind: str, key: Sequence[str], columns: Columns, cursor: str | None = None) -> Shape:
     if kind in ("incremental", "zipper"):
-        audit = {"_stamp": TIMESTAMP, "_op": ColumnType("text", 16), "_batch": INTEGER}
+        audit = {"_stamp": TIMESTAMP, "_op": ColumnType("text", 16), "_changed_at": TIMESTAMP, "_batch": INTEGER}
         by_cursor = [[cursor]] if cursor and cursor != key[0] else []
         return Shape(columns | audit, [*key, "_stamp"], [["_batch"], *by_cursor])
     if kind == "snapshot":

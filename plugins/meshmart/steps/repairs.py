@@ -22,8 +22,7 @@ def choose_keys(build: "FactBuild", driver: str) -> None:
     changed = [enrichment for enrichment in build.table.enrich if enrichment.master in build.changed_upstream()]
     for enrichment in changed:
         _want_touched_by(build, enrichment)
-    if changed:
-        # A row may be in quarantine for a value that it took from a master.
+    if changed and build.judges_master_values:
         held = sql("SELECT row_key FROM meta_quarantine WHERE table_name = {table:value}", table=build.step.table)
         warehouse.pull("stage_more", held, {"row_key": TEXT})
         stage.execute(sql("INSERT INTO stage_wanted SELECT {key} FROM stage_more", key=key_values(key)))
@@ -42,7 +41,7 @@ def _want_due_days(build: "FactBuild") -> None:
 
 
 def _want_touched_by(build: "FactBuild", enrichment: Enrichment) -> None:
-    """Of the changed keys' facts, those on the placeholder and those from the earliest change's date on."""
+    """Of the changed keys' facts, those on the placeholder and those from the earliest change on."""
     warehouse, master, used = build.warehouse, enrichment.master, build.used(enrichment.master)
     columns = build.states[master].columns
     key = {name: columns[name] for name in build.session.run.project.steps[master].declaration.key}
@@ -53,6 +52,8 @@ def _want_touched_by(build: "FactBuild", enrichment: Enrichment) -> None:
     late = TRUE if since else FALSE
     if since and since > BEGINNING:
         late = sql("{day} >= {first}", day=build.table.date_column, first=build.session.clock.day_of(since))
+        if build.columns[build.table.event_time] != DATE:
+            late = sql("{late} AND {event} >= {since}", late=late, event=build.table.event_time, since=since)
     needed = build.key | {name: build.columns[name] for name in enrichment.by}
     candidates = """SELECT {needed} FROM {table} WHERE is_placeholder = TRUE
                     UNION ALL SELECT {needed} FROM {table} WHERE {late}"""

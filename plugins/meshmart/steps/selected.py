@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from datetime import date
 
-from sqlglot import exp
-
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
 from meshmart.declarations.tables import SelectTable
@@ -13,6 +11,7 @@ from meshmart.engines.dialects import to_duckdb
 from meshmart.run import Session
 from meshmart.statements import Sql, among, sql
 from meshmart.steps.derived import Build
+from meshmart.steps.increments import apply_delta
 from meshmart.steps.replacement import Replacement
 
 
@@ -38,22 +37,29 @@ class SelectedBuild(Build):
         return Shape(self.columns, self.table.key, [*by_date, *self.table.indexes])
 
     def compute(self, is_whole: bool) -> Sql | None:
-        query: exp.Query = self.select.tree
-        published = None
-        changed = self.changed_upstream()
-        dates = None if is_whole else self.changed_dates(self.used(changed[0]))
-        if dates and changed == [dates.table]:
-            rows = "SELECT {names} FROM {table} WHERE {chosen}"
-            names, chosen = self.catalog.visible(dates.table), among(dates.column, dates.theirs)
-            query = self.select.reading({dates.table: sql(rows, names=names, table=dates.table, chosen=chosen)})
-            published = sql(
-                "{table} AS t WHERE {days}", table=self.step.table, days=among(str(self.date_column), dates.ours)
-            )
-            self.covered = among("scope", map(str, dates.ours))
-        self.rows_in = self.warehouse.pull("stage_selected", query, self.columns)
-        self.stage.create("stage_new", sql("SELECT row_number() OVER () AS _row, * FROM stage_selected"))
+        published = (None if is_whole else self._by_delta()) or self._by_select(is_whole)
+        self.rows_in = self.stage.create("stage_new", sql("SELECT row_number() OVER () AS _row, * FROM stage_selected"))
         self.stage.drop("stage_selected")
         return published
+
+    def _by_delta(self) -> Sql | None:
+        warmth, (table, *others) = self.session.run.warmth, self.changed_upstream()
+        delta = warmth.deltas.get(table) if warmth else None
+        if others or not delta or (delta.before, delta.after) != (self.used(table), self.states[table].last_batch):
+            return None
+        return apply_delta(self, table, delta)
+
+    def _by_select(self, is_whole: bool) -> Sql | None:
+        changed = self.changed_upstream()
+        dates = None if is_whole else self.changed_dates(self.used(changed[0]))
+        if not dates or changed != [dates.table]:
+            self.warehouse.pull("stage_selected", self.select.tree, self.columns)
+            return None
+        names, chosen = self.catalog.visible(dates.table), among(dates.column, dates.theirs)
+        rows = sql("SELECT {names} FROM {table} WHERE {chosen}", names=names, table=dates.table, chosen=chosen)
+        self.warehouse.pull("stage_selected", self.select.reading({dates.table: rows}), self.columns)
+        self.covered = among("scope", map(str, dates.ours))
+        return sql("{table} AS t WHERE {days}", table=self.step.table, days=among(str(self.date_column), dates.ours))
 
     def changed_dates(self, since: int) -> Dates | None:
         """The dates that the input's batches past a number touch, where the SELECT provably keeps dates apart."""

@@ -9,17 +9,17 @@ from meshmart.statements import Sql, any_of, each, sql
 
 # A change whose time is not known took effect at the start of its read's day, or at the previous read if later.
 _READS = """
-    SELECT stamp AS _stamp,
-           epoch_us(greatest({day_start}, lag(stamp) OVER (ORDER BY stamp))) AS _assumed
+    SELECT batch_id AS _batch, greatest({day_start}, lag(stamp) OVER (ORDER BY stamp)) AS _earliest
     FROM stage_stamps"""
 
 # An event is a run of ODS rows with the same tracked values, or a deletion. It shows its last row's other values.
 _EVENTS = """
     WITH compared AS (
-        SELECT *, {differs} AS _opens,
-               CASE WHEN {modified} IS DISTINCT FROM lag({modified}) OVER by_stamp AND {modified} <= _stamp
+        SELECT *, {differs} AS _opens, epoch_us(COALESCE(_changed_at, _earliest)) AS _assumed,
+               CASE WHEN _changed_at IS NOT NULL THEN NULL
+                    WHEN {modified} IS DISTINCT FROM lag({modified}) OVER by_stamp AND {modified} <= _stamp
                     THEN epoch_us({modified}) END AS _declared
-        FROM ({changes}) JOIN ({reads}) USING (_stamp)
+        FROM ({changes}) JOIN ({reads}) USING (_batch)
         WINDOW by_stamp AS (PARTITION BY {key} ORDER BY _stamp)
     ), numbered AS (
         SELECT *, COUNT(*) FILTER (_opens) OVER (PARTITION BY {key} ORDER BY _stamp) AS _n FROM compared

@@ -3,7 +3,7 @@
 from meshmart.business_time import BEGINNING
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
-from meshmart.column_types import TIMESTAMP
+from meshmart.column_types import INTEGER, TIMESTAMP
 from meshmart.declarations.tables import ZipperTable
 from meshmart.engines import Shape
 from meshmart.run import Session
@@ -69,10 +69,9 @@ class ZipperBuild(Build):
         self.rows_in = self.warehouse.pull("stage_changes", changes, columns)
         self.stage.create("stage_new", sql("SELECT row_number() OVER () AS _row, * FROM stage_changes"))
         self.stage.drop("stage_changes")
-        stamps = (
-            "SELECT stamp FROM meta_batch WHERE table_name = {ods:value} AND status = 'accepted' AND stamp IS NOT NULL"
-        )
-        self.warehouse.pull("stage_stamps", sql(stamps, ods=self.ods), {"stamp": TIMESTAMP})
+        stamps = """SELECT batch_id, stamp FROM meta_batch
+                    WHERE table_name = {ods:value} AND status = 'accepted' AND stamp IS NOT NULL"""
+        self.warehouse.pull("stage_stamps", sql(stamps, ods=self.ods), {"batch_id": INTEGER, "stamp": TIMESTAMP})
         return None if is_whole else sql(rows, table=self.step.table, on=on)
 
     def check(self, gate: Gate, replacement: Replacement) -> Sql:

@@ -58,9 +58,10 @@ def _remove_rows(session: Session, read: Batch) -> None:
         splice.pull_history(sql("{table} AS t", table=table))
         batch.rows_out = splice.finish()
         splice.write(state)
-        # Without its ranges and cursor, the table's next read is whole.
+        # Without its ranges, cursor and position, the table's next read is whole.
         ledger.delete("meta_range", table)
-        state.cursor, state.last_rewrite = None, batch.batch_id
+        state.cursor = state.checksum = state.position = None
+        state.last_rewrite = batch.batch_id
     state.last_batch = batch.batch_id
     ledger.save_batch(batch)
     ledger.save_state(table, state)

@@ -1,7 +1,7 @@
 """Source → ODS, for the four load kinds."""
 
-from collections.abc import Callable, Iterator
 from datetime import date, timedelta
+from functools import partial
 
 from meshmart.business_time import now
 from meshmart.checkpoint.expectations import verify_checks
@@ -12,9 +12,11 @@ from meshmart.run import Outcome, Run
 from meshmart.scratch import scratch_folder
 from meshmart.sources import source_at
 from meshmart.sources.folder import FolderSource
-from meshmart.state.ledger import Ledger, TableState
+from meshmart.state.ledger import Ledger
 from meshmart.steps.landing.accept_changes import accept_changes
 from meshmart.steps.landing.accept_copy import accept_copy
+from meshmart.steps.landing.accept_log import accept_log
+from meshmart.steps.landing.admission import confirm
 from meshmart.steps.landing.drift import fit_table
 from meshmart.steps.landing.reads import Landing, Read, declared_layout, file_reads
 
@@ -26,33 +28,14 @@ def landing_lock(table: str) -> str:
 
 def land(run: Run, step: Step) -> Outcome:
     source = source_at(run.connections.source)
-    outcomes: list[Outcome] = []
-    failures: list[BlockedError | SourceError] = []
     with run.engine.lock(landing_lock(step.table)), scratch_folder() as folder:
-
-        def state() -> TableState:
-            with run.writing() as warehouse:
-                return Ledger(warehouse).state(step.table)
-
-        with run.writing() as warehouse:
-            ledger = Ledger(warehouse)
-            landing = Landing(run, step, folder, state, ledger.reads(step.table), ledger.reads(step.table, "discarded"))
-        owed: Iterator[Callable[[], Read] | str]
+        landing = Landing(run, step, folder)
         if isinstance(source, FolderSource):
-            owed = file_reads(landing, source)
+            outcomes = _land_files(landing, source)
         else:
-            from meshmart.steps.landing.queries import query_read
+            from meshmart.steps.landing.database import land_from_database
 
-            owed = iter([lambda: query_read(landing, source)])
-        for take in owed:
-            # One bad day does not keep the other days' files from landing.
-            try:
-                outcomes.append(Outcome(step.table, note=take) if isinstance(take, str) else _accept(run, step, take()))
-            except (BlockedError, SourceError) as failure:
-                failures.append(failure)
-        if failures:
-            others = f" {len(failures) - 1} more of its exports failed too." if len(failures) > 1 else ""
-            raise type(failures[0])(f"{failures[0]}{others}")
+            outcomes = list(land_from_database(landing, source, partial(_accept, run, step)))
         if not outcomes:
             outcomes.append(_nothing_owed(landing))
         notes = [*(outcome.note for outcome in outcomes), _missing_snapshots(run, step)]
@@ -64,13 +47,33 @@ def land(run: Run, step: Step) -> Outcome:
     )
 
 
+def _land_files(landing: Landing, source: FolderSource) -> list[Outcome]:
+    """One bad day does not keep the other days' files from landing."""
+    run, step = landing.run, landing.step
+    outcomes: list[Outcome] = []
+    failures: list[BlockedError | SourceError] = []
+    for take in file_reads(landing, source):
+        try:
+            outcomes.append(Outcome(step.table, note=take) if isinstance(take, str) else _accept(run, step, take()))
+        except (BlockedError, SourceError) as failure:
+            failures.append(failure)
+    if failures:
+        others = f" {len(failures) - 1} more of its exports failed too." if len(failures) > 1 else ""
+        raise type(failures[0])(f"{failures[0]}{others}")
+    return outcomes
+
+
 def _accept(run: Run, step: Step, read: Read) -> Outcome:
-    if read.rows:
+    if read.rows and not run.is_brief:
         verify_checks(step, read.plan.columns)
     with run.session(step) as session:
         if run.mode == "compare" and session.ledger.state(step.table).columns != read.plan.columns:
             return Outcome(step.table, read.rows, max(read.rows, 1), "its columns differ from the source's")
         state = fit_table(session, read.plan)
+        if read.is_unchanged or (read.is_log and not read.rows):
+            return confirm(session, state, read)
+        if read.is_log:
+            return accept_log(session, state, read)
         accept = accept_changes if isinstance(step.declaration, ChangingTable) else accept_copy
         return accept(session, state, read)
 

@@ -26,7 +26,9 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
     splice = Splice(session, state.columns, read.stamp)
     is_everything = read.is_everything
     covered = TRUE if is_everything else _within(session, state, ranged) if ranged else FALSE
-    stage.create("stage_unknown", admission.inspection.unknown_keys)
+    stage.create(
+        "stage_unknown", sql("SELECT DISTINCT {key} FROM ({rows})", key=key, rows=admission.inspection.unknown_rows)
+    )
     present = sql(
         "SELECT {names}, 'upsert' AS _op FROM ({good}) UNION ALL BY NAME SELECT *, 'unknown' AS _op FROM stage_unknown",
         names=state.columns,
@@ -69,6 +71,9 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
             state.last_rewrite = state.last_batch = admission.batch.batch_id
         if ranged:
             _save_progress(session, state, ranged)
+        elif rows:
+            # The ranges' checksums stand for rows that this read may have changed.
+            session.ledger.delete("meta_range", session.table)
         admission.commit(
             rows, splice.replaced, None if is_everything or read.origin != LIVE else _rows_seen(session, state)
         )
@@ -135,7 +140,6 @@ def _save_progress(session: Session, state: TableState, ranged: "Ranged") -> Non
         )
         stale = {position for (position,) in session.stage.rows(hit)} - coverage.due
     save_ranges(session.ledger, session.table, without_checksums(coverage.ranges, stale))
-    state.cursor = ranged.cursor
 
 
 def _rows_seen(session: Session, state: TableState) -> Sql:

@@ -4,10 +4,28 @@ from meshmart.checkpoint.quarantine import Quarantine
 from meshmart.checkpoint.verdict import guard, judge_bad_rows, record_gate, stop_if_blocked
 from meshmart.declarations.tables import SourceTable
 from meshmart.run import Outcome, Session
-from meshmart.state.ledger import Batch, TableState
+from meshmart.state.ledger import LIVE, Batch, TableState
 from meshmart.statements import Sql, literal, sql
 from meshmart.steps.landing.inspection import inspect
 from meshmart.steps.landing.reads import Read, declaration_print
+
+
+def _note_progress(state: TableState, read: Read) -> None:
+    """Where the next read takes up. It is saved in the transaction that writes this read's rows."""
+    state.checksum = read.checksum
+    if read.origin == LIVE:
+        state.cursor, state.position, state.is_doubtful = read.cursor, read.position, read.is_doubtful
+
+
+def confirm(session: Session, state: TableState, read: Read) -> Outcome:
+    """Records a poll that found nothing. It shows how fresh the table is, and bounds when the next change began."""
+    batch = session.new_batch()
+    batch.stamp, batch.origin, batch.is_whole = read.stamp, read.origin, read.is_whole
+    _note_progress(state, read)
+    with session.warehouse.transaction():
+        session.ledger.save_passing(batch)
+        session.ledger.save_state(session.table, state)
+    return Outcome(session.table, note="nothing changed in the source")
 
 
 class Admission:
@@ -76,6 +94,7 @@ class Admission:
         self.quarantine.write(batch.batch_id, covered or self.covered)
         record_gate(self.session, batch, self.gate)
         self.state.landed, self.state.fingerprint = self.read.plan.landed, batch.fingerprint or ""
+        _note_progress(self.state, self.read)
         if rows_out:
             self.state.last_batch = batch.batch_id
         ledger.save_state(self.session.table, self.state)

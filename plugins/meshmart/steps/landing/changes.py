@@ -6,12 +6,13 @@ what the next whole read has to hold for its own state to stay as it was.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from meshmart.column_types import Columns
 from meshmart.declarations.tables import SourceTable
 from meshmart.run import Session
-from meshmart.state.ledger import Batch, TableState
+from meshmart.state.ledger import PASSING, Batch, TableState
 from meshmart.statements import TRUE, Sql, among, any_of, each, matching, sql
 from meshmart.steps.ods import ods_shape
 
@@ -39,11 +40,11 @@ class Splice:
         """`rows` is the FROM clause of all ODS rows, alias t, of the keys that the read says anything about."""
         query = sql("SELECT {names:t} FROM {rows}", names=self.shape.columns, rows=rows)
         self.session.warehouse.pull("stage_history", query, self.shape.columns)
-        stamps = among("_stamp", [read.stamp for read in self._rewritten])
-        self.stage.create("stage_unspliced", sql("FROM stage_history WHERE {stamps}", stamps=stamps))
+        theirs = among("_batch", [read.batch_id for read in self._rewritten])
+        self.stage.create("stage_unspliced", sql("FROM stage_history WHERE {theirs}", theirs=theirs))
         if self.following:
             self._keep_state("stage_following", sql("_stamp <= {stamp}", stamp=self.following.stamp))
-        self.stage.execute(sql("DELETE FROM stage_history WHERE {stamps}", stamps=stamps))
+        self.stage.execute(sql("DELETE FROM stage_history WHERE {theirs}", theirs=theirs))
         self.stage.create("stage_spliced", sql("FROM stage_history LIMIT 0"))
         self._keep_state("stage_before", sql("_stamp < {stamp}", stamp=self.stamp))
 
@@ -115,6 +116,9 @@ class Splice:
         warehouse, table = self.session.warehouse, self.session.table
         stamps = (state.last_stamp, self.stage.value("SELECT MAX(_stamp) FROM stage_spliced"))
         state.last_stamp = max(filter(None, stamps), default=None)
+        if self.following and self.following.note == PASSING:
+            # It may hold rows from now on.
+            self.session.ledger.save_batch(replace(self.following, note=""))
         if self._rewritten and self.stage.create(
             "stage_stale", sql("SELECT {key} FROM stage_unspliced", key=self.shape.key)
         ):

@@ -9,7 +9,7 @@ from meshmart.business_time import Clock
 from meshmart.column_types import DATE, TEXT, TIMESTAMP, Columns, ColumnType, sized_key
 from meshmart.declarations.documents import suggestion
 from meshmart.declarations.project import Step
-from meshmart.declarations.tables import SourceTable, reserved_columns
+from meshmart.declarations.tables import SourceTable, Table, reserved_columns
 from meshmart.errors import SourceError
 from meshmart.run import Session
 from meshmart.sources.base import Layout
@@ -37,7 +37,7 @@ class Plan:
         return {self.landed[name].source: self.columns[name] for name in self.present}
 
 
-def declared_sources(table: SourceTable) -> dict[str, str]:
+def declared_sources(table: Table) -> dict[str, str]:
     return {name: column.source or name for name, column in table.columns.items()}
 
 

@@ -28,18 +28,16 @@ class Inspection:
         return self.gate.passing(self.decisive)
 
     @property
-    def unknown_keys(self) -> Sql:
-        """Keys that the source has, with no row that can be trusted."""
-        gate = self.gate
-        fits = [
-            sql("length({c}) <= {n}", c=c, n=gate.columns[c].size) for c in gate.key if gate.columns[c].kind == "text"
-        ]
-        return sql(
-            "SELECT DISTINCT {key} FROM stage_read SEMI JOIN ({bad}) USING (_row) WHERE {usable}",
-            key=gate.key,
-            bad=gate.failures(self.decisive),
-            usable=all_of([*each("{c} IS NOT NULL", gate.key), *fits]),
-        )
+    def has_usable_key(self) -> Sql:
+        key, columns = self.gate.key, self.gate.columns
+        fits = [sql("length({c}) <= {n}", c=c, n=columns[c].size) for c in key if columns[c].kind == "text"]
+        return all_of([*each("{c} IS NOT NULL", key), *fits])
+
+    @property
+    def unknown_rows(self) -> Sql:
+        """Rows that cannot be trusted, of keys that can."""
+        bad = self.gate.failures(self.decisive)
+        return sql("FROM stage_read SEMI JOIN ({bad}) USING (_row) WHERE {usable}", bad=bad, usable=self.has_usable_key)
 
 
 def source_clock(session: Session) -> Clock:
@@ -48,21 +46,26 @@ def source_clock(session: Session) -> Clock:
     return Clock(table.timezone) if table.timezone else session.clock
 
 
-def inspect(session: Session, read: Read) -> Inspection:
-    stage, table, plan = session.stage, session.step.declaration, read.plan
-    is_file = read.digest is not None
-    texts = [
-        sql("{text} AS {c}", c=c, text=plan.landed[c].source if c in plan.present else sql("CAST(NULL AS VARCHAR)"))
-        for c in plan.columns
-    ]
-    raw = sql(
-        "SELECT file_row_number AS _row, {texts}, {problem} AS _problem, {line} AS _line "
+def raw_rows(read: Read) -> Sql:
+    """The read's text under the warehouse's column names, numbered in `_row`."""
+    plan, no_text = read.plan, sql("CAST(NULL AS VARCHAR)")
+    return sql(
+        "SELECT file_row_number AS _row, {texts}, {problem} AS _problem, {line} AS _line {logged} "
         "FROM read_parquet({path:value}, file_row_number = true, hive_partitioning = false)",
-        texts=texts,
-        problem=PROBLEM if is_file else sql("CAST(NULL AS VARCHAR)"),
-        line=LINE if is_file else None,
+        texts=[
+            sql("{text} AS {c}", c=c, text=plan.landed[c].source if c in plan.present else no_text)
+            for c in plan.columns
+        ],
+        problem=PROBLEM if read.digest else no_text,
+        line=LINE if read.digest else None,
+        logged=sql(", _op, _changed_at" if read.is_log else ""),
         path=str(read.path),
     )
+
+
+def inspect(session: Session, read: Read) -> Inspection:
+    stage, table, plan = session.stage, session.step.declaration, read.plan
+    raw = sql("FROM ({raw}) WHERE _op = 'upsert'", raw=raw_rows(read)) if read.is_log else raw_rows(read)
     values = {c: parsed(sql("{c:r}", c=c), type, source_clock(session)) for c, type in plan.columns.items()}
     typed = [c for c in plan.present if plan.columns[c].kind != "text"]
     stage.create(
@@ -86,7 +89,7 @@ def inspect(session: Session, read: Read) -> Inspection:
         ),
     )
     gate = Gate(session, "stage_read", plan.columns)
-    if is_file:
+    if read.digest:
         where = sql("concat('line ' || _line || ': ', split_part(_problem, ': ', 1))")
         gate.rule(
             "each line splits into the header's columns",
@@ -106,17 +109,21 @@ def inspect(session: Session, read: Read) -> Inspection:
     for name in (*table.key, *table.required):
         gate.condition(f"{name} is not null", "quarantine", sql("{c} IS NULL AND _problem IS NULL", c=name))
     gate.lengths("quarantine")
-    if table.key:
+    if table.key and not read.is_log:
         gate.unique_key("quarantine", drop_copies=True)
     own_rules = len(gate.results)
     readable = gate.passing()
     gate.expect_of_each_row(table.checks, readable)
-    gate.expect_of_all_rows(table.checks, gate.passing())
+    # A log may hold several rows of a key, of which only the last says how things stand.
+    is_last = sql("row_number() OVER (PARTITION BY {key} ORDER BY _row DESC) = 1", key=table.key)
+    standing = sql("QUALIFY {is_last}" if read.is_log else "", is_last=is_last)
+    gate.expect_of_all_rows(table.checks, sql("FROM ({rows}) {standing}", rows=gate.passing(), standing=standing))
     # A zipper's ODS keeps rows that break a declared rule, so that its history can follow when the rule is corrected.
     decisive = slice(own_rules if session.step.kind == "zipper" else None)
     keyed = sql(
         "SELECT r.*, COALESCE(t._key, {raw_key}) AS _key FROM ({raw}) AS r "
-        "JOIN (SELECT _row, {typed_key} AS _key FROM stage_read) AS t USING (_row)",
+        "JOIN (SELECT _row, {typed_key} AS _key FROM stage_read {standing}) AS t USING (_row)",
+        standing=standing,
         raw=raw,
         raw_key=key_text(table.key),
         typed_key=key_text(table.key),

@@ -1,7 +1,7 @@
 """Reads a database table whole or, if it is incremental, the ranges that differ and the cursor's rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from meshmart.declarations.tables import ChangingTable, FactTable
 from meshmart.scratch import spool, text_schema
 from meshmart.sources.database import Condition, DatabaseSource, DatabaseTable
-from meshmart.state.ledger import LIVE, Ledger
+from meshmart.state.ledger import LIVE, Ledger, TableState
 from meshmart.statements import sql
 from meshmart.steps.landing.drift import Plan
-from meshmart.steps.landing.ranges import Coverage, reconcile, stored_ranges, within
+from meshmart.steps.landing.ranges import Coverage, reconcile, stored_ranges, watch, within
 from meshmart.steps.landing.reads import Landing, Read, declaration_print
 
 
@@ -23,7 +23,6 @@ class Ranged:
 
     column: str
     coverage: Coverage
-    cursor: str | None
     is_instant: bool
     """Whether the source gives the column's times in UTC."""
     source: DatabaseSource
@@ -60,40 +59,80 @@ def _range_column(declared: ChangingTable, plan: Plan, table: DatabaseTable) -> 
     return None
 
 
-def query_read(landing: Landing, source: DatabaseSource) -> Read:
-    run, step, declared = landing.run, landing.step, landing.table
-    state = landing.state()
+def query_read(landing: Landing, source: DatabaseSource, everything: bool = False, with_position: bool = False) -> Read:
+    run, step, declared, state = landing.run, landing.step, landing.table, landing.state()
+    stamp, origin = landing.present()
+    with source.open(step.source_table, with_position) as table:
+        plan = landing.plan(table.layout, stamp)
+        is_as_before = state.fingerprint == declaration_print(run, step) and state.columns == plan.columns
+        if everything or not is_as_before or run.mode != "changes" or step.table in run.accept:
+            state = state.model_copy(update={"cursor": None, "checksum": None, "fingerprint": ""})
+        read = Read(landing.path, 0, plan, stamp, origin, position=str(table.position) if with_position else None)
+        where: Condition = sa.true()
+        if isinstance(declared, ChangingTable) and origin == LIVE:
+            if declared.cursor:
+                read = replace(
+                    read,
+                    cursor=table.scalar(sa.select(sa.func.max(table.columns[plan.landed[declared.cursor].source]))),
+                )
+            if step.kind == "incremental" and (column := _range_column(declared, plan, table)):
+                read, where = _by_ranges(landing, source, table, state, read, column)
+            elif run.warmth and not with_position:
+                read, where = _polled(landing, table, state, read)
+        names = list(plan.sources)
+        return replace(read, rows=spool(landing.path, text_schema(names), table.read(names, where)))
+
+
+def _since_cursor(landing: Landing, table: DatabaseTable, state: TableState, plan: Plan) -> Condition | None:
+    assert isinstance(landing.table, ChangingTable)
+    if not (landing.table.cursor and state.cursor):
+        return None
+    return within(table, plan.landed[landing.table.cursor].source, (state.cursor, None))
+
+
+def _polled(landing: Landing, table: DatabaseTable, state: TableState, read: Read) -> tuple[Read, Condition]:
+    """A table without ranges is polled by its cursor, and otherwise or now and then by one checksum of it all."""
+    assert landing.run.warmth is not None
+    newer = _since_cursor(landing, table, state, read.plan)
+    if newer is not None and not landing.run.warmth.is_thorough:
+        return replace(read, is_whole=False), newer
+    rows, total = table.checksum(list(read.plan.sources), sa.true())
+    checksum = total and f"{rows}:{total}"
+    if checksum and checksum == state.checksum:
+        return replace(read, checksum=checksum, is_unchanged=True), sa.false()
+    return replace(read, checksum=checksum), sa.true()
+
+
+def _by_ranges(
+    landing: Landing, source: DatabaseSource, table: DatabaseTable, state: TableState, read: Read, column: str
+) -> tuple[Read, Condition]:
+    run, step, plan, settings = landing.run, landing.step, read.plan, landing.run.project.settings
     with run.writing() as warehouse:
-        stored = stored_ranges(Ledger(warehouse), step.table)
+        stored = stored_ranges(Ledger(warehouse), step.table) if state.fingerprint else []
         keyless = "SELECT 1 FROM meta_quarantine WHERE table_name = {table:value} AND row_key IS NULL LIMIT 1"
         holds_keyless_rows = bool(warehouse.rows(sql(keyless, table=step.table)))
-    stamp, origin = landing.present()
-    with source.open(step.source_table) as table:
-        plan = landing.plan(table.layout, stamp)
-        names = list(plan.sources)
-        where: Condition = sa.true()
-        ranged = None
-        is_incremental = isinstance(declared, ChangingTable) and step.kind == "incremental" and origin == LIVE
-        if isinstance(declared, ChangingTable) and is_incremental and (column := _range_column(declared, plan, table)):
-            is_as_before = state.fingerprint == declaration_print(run, step) and state.columns == plan.columns
-            if not is_as_before or run.mode != "changes" or step.table in run.accept:
-                stored = []
-            by = plan.landed[column].source
-            facts = (one.declaration for one in run.project.steps.values() if isinstance(one.declaration, FactTable))
-            void_days = max((fact.void_days for fact in facts), default=0)
-            coverage = reconcile(table, by, names, stored, run.project.settings.reconcile, stamp, void_days)
-            conditions = [within(table, by, span) for span in coverage.spans]
-            cursor = None
-            if declared.cursor not in (None, column):
-                cursor_source = plan.landed[str(declared.cursor)].source
-                cursor = table.scalar(sa.select(sa.func.max(table.columns[cursor_source])))
-                if state.cursor and len(coverage.due) < len(coverage.ranges):
-                    conditions.append(within(table, cursor_source, (state.cursor, None)))
-            if holds_keyless_rows:
-                conditions += [table.columns[plan.landed[name].source].is_(None) for name in declared.key]
-            where = sa.or_(sa.false(), *conditions)
-            is_instant = plan.landed[column].native.startswith("timestamp") and source.url.get_backend_name() == "mysql"
-            ranged = Ranged(column, coverage, cursor, is_instant, source, step.source_table)
-        rows = spool(landing.path, text_schema(names), table.read(names, where))
-    is_whole = ranged is None or len(ranged.coverage.due) == len(ranged.coverage.ranges)
-    return Read(landing.path, rows, plan, stamp, origin, is_whole, ranged=ranged)
+    by, names = plan.landed[column].source, list(plan.sources)
+    if run.warmth and stored:
+        coverage = watch(table, by, names, stored, settings, read.stamp)
+    else:
+        facts = (one.declaration for one in run.project.steps.values() if isinstance(one.declaration, FactTable))
+        void_days = max((fact.void_days for fact in facts), default=0)
+        coverage = reconcile(table, by, names, stored, settings.reconcile, read.stamp, void_days)
+    is_whole = len(coverage.due) == len(coverage.ranges)
+    conditions = [within(table, by, span) for span in coverage.spans]
+    assert isinstance(landing.table, ChangingTable)
+    if coverage.is_behind:
+        # The cursor's rows would be the whole backlog.
+        read = replace(read, cursor=state.cursor)
+    elif (
+        not is_whole
+        and landing.table.cursor != column
+        and (newer := _since_cursor(landing, table, state, plan)) is not None
+    ):
+        conditions.append(newer)
+    if holds_keyless_rows:
+        conditions += [table.columns[plan.landed[name].source].is_(None) for name in landing.table.key]
+    is_instant = plan.landed[column].native.startswith("timestamp") and source.url.get_backend_name() == "mysql"
+    ranged = Ranged(column, coverage, is_instant, source, step.source_table)
+    is_unchanged = bool(run.warmth) and not conditions
+    return replace(read, is_whole=is_whole, ranged=ranged, is_unchanged=is_unchanged), sa.or_(sa.false(), *conditions)

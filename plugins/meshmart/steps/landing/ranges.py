@@ -4,17 +4,19 @@ The table is cut into ranges of one ordered column. For each, meta_range keeps t
 source gave when the range was last landed. A range whose turn it is gets read again if they differ now.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
-from itertools import groupby
+from itertools import groupby, islice
 
 import sqlalchemy as sa
 
-from meshmart.declarations.settings import Reconcile
+from meshmart.declarations.settings import Reconcile, Settings
 from meshmart.sources.database import Condition, DatabaseTable
 from meshmart.state.ledger import Ledger
-from meshmart.statements import among
+from meshmart.statements import among, sql
+
+_RECENT_RANGES = 100
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,13 @@ class Range:
 Span = tuple[str | None, str | None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Coverage:
     ranges: list[Range]
     due: set[int]
     changed: set[int]
+    is_behind: bool = False
+    """Whether the last range holds a backlog that has not been looked at."""
 
     def span(self, position: int) -> Span:
         return self.ranges[position].low, self.ranges[position + 1].low if position + 1 < len(self.ranges) else None
@@ -59,8 +63,14 @@ def stored_ranges(ledger: Ledger, table: str) -> list[Range]:
 
 
 def save_ranges(ledger: Ledger, table: str, ranges: Sequence[Range]) -> None:
-    ledger.delete("meta_range", table)
-    ledger.insert("meta_range", (asdict(one) | {"table_name": table, "position": at} for at, one in enumerate(ranges)))
+    stored = stored_ranges(ledger, table)
+    differing = [at for at, one in enumerate(ranges) if stored[at : at + 1] != [one]]
+    ledger.delete(
+        "meta_range",
+        table,
+        sql("({differing} OR position >= {count})", differing=among("position", differing), count=len(ranges)),
+    )
+    ledger.insert("meta_range", (asdict(ranges[at]) | {"table_name": table, "position": at} for at in differing))
 
 
 def within(table: DatabaseTable, column: str, span: Span) -> Condition:
@@ -85,15 +95,56 @@ def _due(ranges: Sequence[Range], limits: Reconcile, recent: datetime) -> set[in
     return due
 
 
-def _cut(table: DatabaseTable, column: str, span: Span, rows: int) -> list[str]:
+def _cut(table: DatabaseTable, column: str, span: Span, rows: int) -> Iterator[str]:
     """Lower ends that cut a span into ranges of about so many rows."""
-    values, lows = table.columns[column], [span[0]]
+    values, low = table.columns[column], span[0]
     while True:
-        after = values.is_not(None) if lows[-1] is None else values > table.value(column, lows[-1])
+        after = values.is_not(None) if low is None else values > table.value(column, low)
         query = sa.select(values).where(after, within(table, column, span)).order_by(values).offset(rows - 1).limit(1)
         if (low := table.scalar(query)) is None:
-            return [low for low in lows[1:] if low is not None]
-        lows.append(low)
+            return
+        yield low
+
+
+def _compare(
+    table: DatabaseTable,
+    column: str,
+    compared: Sequence[str],
+    stored: Sequence[Range],
+    turn: set[int],
+    stamp: datetime,
+    range_rows: int,
+    most_cuts: int | None = None,
+) -> Coverage:
+    """The last range is where a table grows, so it is cut first; with `most_cuts`, a backlog is left for later."""
+    before, after = Coverage(list(stored) or [Range(None)], set(), set()), Coverage([], set(), set())
+    for position, old in enumerate(before.ranges):
+        if position not in turn:
+            after.ranges.append(old)
+            continue
+        low, high = span = before.span(position)
+        found = None if high is None else table.checksum(compared, within(table, column, span))
+        is_overgrown = not found or found[0] > 2 * max(range_rows, old.row_count * bool(most_cuts))
+        cuts = (
+            list(islice(_cut(table, column, span, range_rows), most_cuts if high is None else None))
+            if is_overgrown
+            else []
+        )
+        pieces: list[Span] = list(zip([low, *cuts], [*cuts, high], strict=True))
+        after.is_behind = high is None and len(cuts) == most_cuts
+        for piece in pieces[: -1 if after.is_behind else None]:
+            rows, checksum = found if found and not cuts else table.checksum(compared, within(table, column, piece))
+            is_same = not cuts and checksum is not None and (rows, checksum) == (old.row_count, old.checksum)
+            grew_at = stamp if stored and high is None and not is_same else old.grew_at
+            after.due.add(len(after.ranges))
+            if not is_same:
+                after.changed.add(len(after.ranges))
+            after.ranges.append(
+                Range(piece[0], rows, checksum, old.checked_at if is_same and most_cuts else stamp, grew_at)
+            )
+        if after.is_behind:
+            after.ranges.append(Range(cuts[-1], checked_at=stamp, grew_at=stamp))
+    return after
 
 
 def reconcile(
@@ -105,25 +156,41 @@ def reconcile(
     stamp: datetime,
     void_days: int,
 ) -> Coverage:
-    before = Coverage(list(stored) or [Range(None)], set(), set())
-    turn = _due(before.ranges, limits, stamp - timedelta(days=void_days + 1))
-    after = Coverage([], set(), set())
-    for position, old in enumerate(before.ranges):
-        if position not in turn:
-            after.ranges.append(old)
-            continue
-        low, high = span = before.span(position)
-        found = table.checksum(compared, within(table, column, span)) if stored else None
-        is_same = found is not None and found[1] is not None and found == (old.row_count, old.checksum)
-        cuts = [] if found and found[0] <= 2 * limits.range_rows else _cut(table, column, span, limits.range_rows)
-        for piece in zip([low, *cuts], [*cuts, high], strict=True):
-            rows, checksum = found if found and not cuts else table.checksum(compared, within(table, column, piece))
-            grew_at = stamp if stored and high is None and not is_same else old.grew_at
-            after.due.add(len(after.ranges))
-            if not is_same:
-                after.changed.add(len(after.ranges))
-            after.ranges.append(Range(piece[0], rows, checksum, stamp, grew_at))
-    return after
+    """For the daily flow."""
+    turn = _due(stored or [Range(None)], limits, stamp - timedelta(days=void_days + 1))
+    return _compare(table, column, compared, stored, turn, stamp, limits.range_rows)
+
+
+def watch(
+    table: DatabaseTable,
+    column: str,
+    compared: Sequence[str],
+    stored: Sequence[Range],
+    settings: Settings,
+    stamp: datetime,
+) -> Coverage:
+    """For the live loop: only the newest rows, in small ranges, which are joined again as they grow old."""
+    ranges, watched, rows = list(stored), len(stored), 0
+    while watched and rows < settings.live.watch_rows:
+        watched -= 1
+        rows += ranges[watched].row_count
+    for at in range(watched - 1, max(0, watched - _RECENT_RANGES), -1):
+        first, second = ranges[at - 1 : at + 1]
+        if first.row_count + second.row_count <= settings.reconcile.range_rows:
+            ranges[at - 1 : at + 1] = [_joined(first, second)]
+            watched -= 1
+    range_rows = max(1, settings.reconcile.range_rows // 10)
+    most_cuts = max(1, settings.live.batch_rows // range_rows)
+    return _compare(table, column, compared, ranges, set(range(watched, len(ranges))), stamp, range_rows, most_cuts)
+
+
+def _joined(first: Range, second: Range) -> Range:
+    """A checksum is a sum over rows."""
+    checksum = str(int(first.checksum) + int(second.checksum)) if first.checksum and second.checksum else None
+    grew_at = max(filter(None, (first.grew_at, second.grew_at)), default=None)
+    return Range(
+        first.low, first.row_count + second.row_count, checksum, min(first.checked_at, second.checked_at), grew_at
+    )
 
 
 def without_checksums(ranges: Sequence[Range], positions: set[int]) -> list[Range]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,8 @@ from meshmart.run import Run, fingerprint
 from meshmart.scratch import spool, text_schema
 from meshmart.sources.base import LINE, PROBLEM, Layout, SourceColumn
 from meshmart.sources.folder import Export, FolderSource
-from meshmart.state.ledger import LIVE, Batch, TableState
+from meshmart.state.ledger import LIVE, Batch, Ledger, TableState
+from meshmart.statements import among
 from meshmart.steps.landing.drift import Plan, declared_sources, plan_columns
 
 if TYPE_CHECKING:
@@ -36,6 +38,14 @@ class Read:
     is_whole: bool = True
     digest: str | None = None
     ranged: "Ranged | None" = None
+    cursor: str | None = None
+    checksum: str | None = None
+    is_unchanged: bool = False
+    """A poll that found ODS up to date, and so took no rows."""
+    is_log: bool = False
+    """Changes from the binlog, with `_op` and `_changed_at`."""
+    position: str | None = None
+    is_doubtful: bool = False
 
     @property
     def is_everything(self) -> bool:
@@ -45,14 +55,24 @@ class Read:
 
 @dataclass(frozen=True)
 class Landing:
-    """A table's landing in one run, and what the warehouse knew when it began."""
+    """A table's landing in one run. It holds the warehouse's lock only for each look at the state."""
 
     run: Run
     step: Step
     folder: Path
-    state: Callable[[], TableState]
-    accepted: list[Batch]
-    discarded: list[Batch]
+
+    def state(self) -> TableState:
+        with self.run.writing() as warehouse:
+            return Ledger(warehouse).state(self.step.table)
+
+    def reads(self, status: str = "accepted") -> list[Batch]:
+        with self.run.writing() as warehouse:
+            return Ledger(warehouse).reads(self.step.table, status)
+
+    def last_live_stamp(self) -> datetime:
+        with self.run.writing() as warehouse:
+            read = Ledger(warehouse).last_read(self.step.table, among("origin", [LIVE]))
+        return read.stamp if read and read.stamp else datetime.min
 
     @property
     def table(self) -> SourceTable:
@@ -73,7 +93,7 @@ class Landing:
         clock, moment = self.run.project.clock, now()
         if self.run.as_of:
             return clock.close_of(self.run.as_of), str(self.run.as_of)
-        last = max((read.stamp for read in self.accepted if read.origin == LIVE and read.stamp), default=datetime.min)
+        last = self.last_live_stamp()
         midnight = clock.start_of(today := clock.day_of(moment))
         is_daily_run = self.run.fired_at is not None and abs(utc(self.run.fired_at) - midnight) <= _MIDNIGHT_GRACE
         if is_daily_run and moment - midnight <= _MIDNIGHT_GRACE and last < clock.close_of(today - DAY):
@@ -101,20 +121,19 @@ def owed_exports(run: Run, step: Step, source: FolderSource) -> list[Export]:
 
 def file_reads(landing: Landing, source: FolderSource) -> Iterator[Callable[[], Read] | str]:
     """For each export, a way to read it, or why it is left."""
+    accepted, discarded = landing.reads(), landing.reads("discarded")
     for export in owed_exports(landing.run, landing.step, source):
         stamp, origin = _stamp_of(landing, export.day)
         digest, definition = export.digest(), declaration_print(landing.run, landing.step)
-        earlier = [read for read in landing.accepted if read.origin == origin][-1:]
+        earlier = [read for read in accepted if read.origin == origin][-1:]
         is_known = any((read.digest, read.fingerprint) == (digest, definition) for read in earlier)
         if origin == LIVE:
             # A snapshot needs today's copy, and a zipper the knowledge that nothing had changed by now.
-            is_known &= landing.step.kind in ("full", "incremental") and earlier == landing.accepted[-1:]
-        if any((read.origin, read.digest) == (origin, digest) for read in landing.discarded):
+            is_known &= landing.step.kind in ("full", "incremental") and earlier == accepted[-1:]
+        if any((read.origin, read.digest) == (origin, digest) for read in discarded):
             yield f"{export.path.name} was discarded, and is left until it changes"
         elif not is_known or landing.run.mode != "changes":
-            yield lambda export=export, stamp=stamp, origin=origin, digest=digest: _read_file(
-                landing, source, export, stamp, origin, digest
-            )  # type: ignore[misc]
+            yield partial(_read_file, landing, source, export, stamp, origin, digest)
 
 
 def _stamp_of(landing: Landing, day: date | None) -> tuple[datetime, str]:

@@ -1,0 +1,140 @@
+"""Lag from a sale's commit to the marts: the live loop, against one DAG run for each batch and against more history."""
+
+import argparse
+import multiprocessing
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+from pathlib import Path
+
+import numpy as np
+
+from harness import BINLOG, Project, machine, server
+from meshmart.generator import Shop
+from meshmart.generator.tills import Tills
+from meshmart.live import LiveLoop
+from meshmart.scaffold import create_project
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/flows"))
+from airflow_api import meshmart_up
+
+WARM_UP = 10
+Marks = list[tuple[float, int]]
+"""Times, each with the last sale that had got somewhere by then."""
+
+
+def _sell(url: str, rate: int, stop, commits) -> None:
+    marks: Marks = []
+    lines = max(5, rate // 200)
+    Tills(
+        url=url,
+        rate=rate,
+        basket_lines=lines,
+        timezone="Pacific/Auckland",
+        stop=stop,
+        on_commit=lambda last: marks.append((time.time(), last)),
+    ).sell(1200)
+    commits.put(marks)
+
+
+@contextmanager
+def selling(project: Project, rate: int) -> Iterator[Marks]:
+    context, marks = multiprocessing.get_context("spawn"), []
+    stop, commits = context.Event(), context.Queue()
+    (process := context.Process(target=_sell, args=(project.source, rate, stop, commits))).start()
+    try:
+        yield marks
+    finally:
+        stop.set()
+        marks += commits.get()
+        process.join()
+
+
+def mark(project: Project) -> tuple[float, int]:
+    """Called when the marts have caught up with the facts."""
+    return time.time(), project.query("SELECT MAX(transaction_id) FROM dw_fact_sales")[0][0]
+
+
+def lags(commits: Marks, published: Marks) -> np.ndarray:
+    """Of each basket that was committed after the warm-up and published before the end, in order."""
+    (committed_at, sale), (published_at, reached) = np.array(commits).T, np.array(published).T
+    counted = (committed_at > committed_at[0] + WARM_UP) & (sale <= reached[-1])
+    return published_at[np.searchsorted(reached, sale[counted])] - committed_at[counted]
+
+
+def report(name: str, commits: Marks, published: Marks) -> np.ndarray:
+    found, rate = lags(commits, published), (commits[-1][1] - commits[0][1]) / (commits[-1][0] - commits[0][0])
+    median, p95, p99 = np.percentile(found, [50, 95, 99])
+    print(f"{name}: {rate:,.0f} sales/s; lag median {median:.1f} s, p95 {p95:.1f} s, p99 {p99:.1f} s", flush=True)
+    return found
+
+
+def live(name: str, project: Project, rate: int, seconds: float) -> np.ndarray:
+    published: Marks = []
+    project.run()
+    with selling(project, rate) as commits:
+        loop = LiveLoop(project.context(), on_round=lambda *_: published.append(mark(project)))
+        loop.work(WARM_UP + seconds)
+    if loop.failures:
+        sys.exit(str(loop.failures))
+    return report(name, commits, published)
+
+
+def dag_runs(project: Project, rate: int, runs: int) -> np.ndarray:
+    """Each run is triggered as the one before it ends, and counts as published when its last mart's task ends."""
+    with meshmart_up(project.root) as airflow:
+        airflow.connect("meshmart_source", conn_type="generic", host=project.source)
+        airflow.connect("meshmart_warehouse", conn_type="generic", host=project.warehouse)
+        airflow.call("PATCH", "/dags/olap_reports", is_paused=True)
+        airflow.call("PATCH", "/dags/warehouse_daily", is_paused=False)
+        airflow.finished(1)
+        published: Marks = []
+        with selling(project, rate) as commits:
+            for count in range(2, runs + 2):
+                run_id = airflow.trigger()
+                if airflow.finished(count)[run_id]["state"] != "success":
+                    sys.exit("a DAG run failed")
+                ended = airflow.tasks(run_id)["dm_store_product_analysis"]["end_date"]
+                published.append((datetime.fromisoformat(ended).timestamp(), mark(project)[1]))
+    return report("One DAG run a batch", commits, published)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sales", type=int, default=200_000, help="a year's history; the larger shop has ten years")
+    parser.add_argument("--seconds", type=float, default=70)
+    parser.add_argument("--rates", type=int, nargs="*", default=[4000, 8000, 16_000])
+    options = parser.parse_args()
+    print(machine())
+    with server(*BINLOG) as mariadb, tempfile.TemporaryDirectory() as folder:
+
+        def shop(name: str, years: int, capture: str) -> Project:
+            create_project(root := Path(folder) / name, "metro")
+            project = Project(root, mariadb.new_database(), mariadb.new_database())
+            project.edit("meshmart.yaml", "currency:", f"live: {{capture: {capture}}}\ncurrency:")
+            Shop(sales=years * options.sales, first_day=date(2026 - years, 1, 1)).write(project.source)
+            return project
+
+        def p95(found: np.ndarray) -> float:
+            return float(np.percentile(found, 95))
+
+        small = p95(live("Live by cursor", project := shop("small", 1, "cursor"), 1000, options.seconds))
+        print(f"  against DAG runs: {small / p95(dag_runs(project, 1000, 3)):.2f}")
+        large = p95(live("Live by cursor, 10 times the history", shop("large", 10, "cursor"), 1000, options.seconds))
+        print(f"  against the smaller: {large / small:.2f}")
+        project = shop("logged", 1, "binlog")
+        for rate in (1000, *options.rates):
+            thirds = np.array_split(live("Live by binlog", project, rate, options.seconds if rate == 1000 else 40), 3)
+            growth = np.median(thirds[2]) / np.median(thirds[1])
+            print(
+                f"  last third's lag against the middle's: {growth:.2f}" + ("" if growth < 1.25 else ", not sustained")
+            )
+            if growth >= 1.25:
+                break
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+"""
+### Keep the marts current within seconds
+
+One task loops through the steps of `warehouse_daily`, a small batch at a time. After its shift, an hour by default,
+it hands over to the next run. It holds one worker, and starts paused: unpause it to go live.
+
+A blocked table holds back the tables below it and alerts. The loop tries it again by itself, so correct the source
+and wait. `meshmart status` and the overview page show the lag.
+"""
+
+from airflow.sdk import DAG
+
+from meshmart.airflow.live import CoolDownOperator, LiveLoopOperator
+from meshmart.airflow.wiring import project_of, task_defaults
+
+project = project_of(__file__)
+
+if any(step.kind == "incremental" for step in project.steps.values()):
+    with DAG(
+        "sales_live",
+        description="Source to marts, continuously",
+        doc_md=__doc__,
+        schedule="@continuous",
+        max_active_runs=1,
+        is_paused_upon_creation=True,
+        default_args=task_defaults(project),
+        tags={"meshmart"},
+    ):
+        LiveLoopOperator(task_id="loop", project_root=project.root) >> CoolDownOperator(task_id="cool_down")

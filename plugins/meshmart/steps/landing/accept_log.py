@@ -1,0 +1,70 @@
+"""Lands changes from a binlog. Each is kept, in order, with the time at which it was made."""
+
+from meshmart.checkpoint.quarantine import key_text
+from meshmart.run import Outcome, Session
+from meshmart.state.ledger import LIVE, TableState
+from meshmart.statements import each, sql
+from meshmart.steps.landing.admission import Admission
+from meshmart.steps.landing.inspection import raw_rows, source_clock
+from meshmart.steps.landing.reads import Read
+from meshmart.steps.landing.values import parsed
+from meshmart.steps.ods import last_good_rows, ods_shape
+
+# A key's last change has the read's stamp, and each earlier one a microsecond less.
+_CHANGES = """
+    WITH changes AS (
+        SELECT _row, {names}, 'upsert' AS _op FROM ({good})
+        UNION ALL BY NAME SELECT _row, {key}, 'unknown' AS _op FROM ({unknown})
+        UNION ALL BY NAME
+        SELECT * FROM (SELECT _row, {typed_key}, _op FROM ({raw}) AS r WHERE _op = 'delete') WHERE {usable}
+    )
+    SELECT changes.* EXCLUDE (_row), r._changed_at, {batch} AS _batch,
+           {stamp} - to_microseconds(row_number() OVER (PARTITION BY {ours} ORDER BY _row DESC) - 1) AS _stamp
+    FROM changes JOIN ({raw}) AS r USING (_row)"""
+
+
+def accept_log(session: Session, state: TableState, read: Read) -> Outcome:
+    stage, key, shape = session.stage, state.key, ods_shape(session.step, state.columns)
+    admission = Admission(session, state, read, LIVE)
+    typed_key = [
+        sql("{value} AS {c}", value=parsed(sql("{c:r}", c=c), state.columns[c], source_clock(session)), c=c)
+        for c in key
+    ]
+    changes = sql(
+        _CHANGES,
+        names=state.columns,
+        good=admission.inspection.good,
+        unknown=admission.inspection.unknown_rows,
+        key=key,
+        ours=each("{c:changes}", key),
+        typed_key=typed_key,
+        usable=admission.inspection.has_usable_key,
+        raw=raw_rows(read),
+        batch=admission.batch.batch_id,
+        stamp=read.stamp,
+    )
+    rows = stage.create("stage_logged", changes)
+    good = stage.count(sql("FROM stage_logged WHERE _op = 'upsert'"))
+    admission.judge(*_shrinkage(session, state, read), None, good)
+    stage.create("stage_seen", sql("SELECT DISTINCT {text} AS seen FROM stage_logged", text=key_text(key)))
+    with session.warehouse.transaction():
+        session.warehouse.append(session.table, sql("FROM stage_logged ORDER BY {key}", key=shape.key), shape.columns)
+        state.last_stamp = max(read.stamp, state.last_stamp or read.stamp)
+        admission.commit(
+            rows, None, sql("scope = {live:value} AND row_key IN (SELECT seen FROM stage_seen)", live=LIVE)
+        )
+    return admission.outcome(rows)
+
+
+def _shrinkage(session: Session, state: TableState, read: Read) -> tuple[int, int]:
+    """The rows before the batch and those that it deletes. A table that is far larger than that is not counted."""
+    gone = "SELECT {key} FROM stage_logged WHERE _op = 'delete' AND _stamp = {stamp}"
+    deleted = session.stage.create("stage_gone", sql(gone, key=state.key, stamp=read.stamp))
+    counted = "SELECT COUNT(*) FROM ({rows} LIMIT {enough}) AS counted"
+    enough, any_rows = 100 * deleted, sql("SELECT 1 AS one FROM {table}", table=session.table)
+    if not deleted or session.warehouse.value(sql(counted, rows=any_rows, enough=enough)) == enough:
+        return enough, deleted
+    session.warehouse.share("stage_gone", {name: state.columns[name] for name in state.key})
+    live, lost = (last_good_rows(session.table, state, with_deleted=False, keys=keys) for keys in (None, "stage_gone"))
+    before, vanished = (session.warehouse.value(sql(counted, rows=rows, enough=enough)) for rows in (live, lost))
+    return before, vanished
