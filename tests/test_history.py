@@ -262,3 +262,12 @@ def test_snapshots_are_kept_for_ever_unless_keep_days_is_declared(project):
     for at in (0, 2, 1, 0):
         project.run(DAYS[at])
     assert project.lines("SELECT DISTINCT dt FROM ods_goods ORDER BY dt") == DAYS[1:]
+
+
+def test_a_blocked_day_stays_blocked_when_a_later_day_has_quarantined_some_of_its_keys(embedded):
+    declare_goods(embedded, "snapshot")
+    export_days(embedded, *([f"{n},A,{'x' if n < bad else 1}" for n in range(20)] for bad in (11, 5)))
+    for _ in range(2):
+        with pytest.raises(BlockedError, match="11 of 20 rows are bad"):
+            embedded.run()
+    assert embedded.lines("SELECT DISTINCT dt FROM ods_goods") == [DAYS[1]]

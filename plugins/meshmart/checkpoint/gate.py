@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import pyarrow as pa
@@ -55,10 +56,14 @@ class Gate:
     def __init__(self, session: Session, staged: str, columns: Columns) -> None:
         stage, key = session.stage, session.step.declaration.key
         self.stage, self.staged, self.columns, self.key = stage, staged, columns, key
-        self.personal = personal_columns(session.run.project)[session.table]
+        self._session = session
         self.rows = stage.count(sql("FROM {staged}", staged=staged))
         self.results: list[Result] = []
         stage.execute("CREATE OR REPLACE TEMP TABLE stage_failures (_row BIGINT, position INTEGER, reason VARCHAR)")
+
+    @cached_property
+    def personal(self) -> set[str]:
+        return personal_columns(self._session.run.project)[self._session.table]
 
     @property
     def blockers(self) -> list[Result]:

@@ -75,11 +75,13 @@ class Quarantine:
 
     @property
     def unjudged(self) -> Sql:
-        """The bad rows that no accepted batch has brought before. Only these count towards a share."""
+        """The bad rows that neither their day nor an earlier one has brought. Only these count towards a share."""
         return sql(
             "SELECT * FROM stage_bad AS b "
             "ANTI JOIN (FROM stage_held WHERE NOT is_blocked) AS by_key ON b.row_key = by_key.row_key "
-            "ANTI JOIN (FROM stage_held WHERE NOT is_blocked) AS by_id ON b.row_id = by_id.row_id"
+            "AND (by_key.scope <= b.scope OR by_key.table_name <> {table:value}) "
+            "ANTI JOIN (FROM stage_held WHERE NOT is_blocked) AS by_id ON b.row_id = by_id.row_id",
+            table=self.session.table,
         )
 
     def _released(self, covered: Sql) -> int:

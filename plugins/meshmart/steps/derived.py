@@ -140,7 +140,7 @@ class Build(ABC):
         self.collect(quarantine, gate)
         changes = replacement.compare(rows)
         if quarantine.rows:
-            self.notes.append(f"{quarantine.rows:,} rows are in quarantine")
+            self.notes.append(f"{quarantine.rows:,} in quarantine")
         if mode == "compare":
             notes = [*self.notes, *map(str, gate.blockers)]
             return Outcome(

@@ -100,7 +100,7 @@ class Admission:
         ledger.save_state(self.session.table, self.state)
 
     def outcome(self, rows_out: int, note: str = "") -> Outcome:
-        bad = f"{self.quarantine.rows:,} rows are in quarantine" if self.quarantine.rows else ""
+        bad = f"{self.quarantine.rows:,} in quarantine" if self.quarantine.rows else ""
         return Outcome(
             self.session.table,
             self.read.rows,
