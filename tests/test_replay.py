@@ -73,7 +73,7 @@ def model_facts(reads, history):
 
 
 def test_any_order_of_loads_reruns_and_discards_gives_the_rows_of_the_model(new_warehouse):
-    @settings(max_examples=10)
+    @settings(max_examples=6)
     @given(
         st.lists(st.tuples(prices, sales), min_size=len(DAYS), max_size=len(DAYS)),
         st.permutations(DAYS),

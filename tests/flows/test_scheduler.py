@@ -27,12 +27,13 @@ from meshmart.business_time import Window
 from meshmart.connections import Connections
 from meshmart.declarations.project import Project
 from meshmart.generator import Shop
+from meshmart.generator.tills import Tills
 from meshmart.run import Run
 from meshmart.runner import run_all
 from meshmart.scaffold import create_project
 from support import assert_metro_answers, published_rows, query
 
-REPORTS, MINING = "/dags/olap_reports", "/dags/sales_mining"
+REPORTS, MINING, LIVE = "/dags/olap_reports", "/dags/sales_mining", "/dags/sales_live"
 TEAM, MANAGERS, BUYERS = "data-team@example.com", "managers@example.com", "buyers@example.com"
 BUDGET = 2_000
 
@@ -235,6 +236,31 @@ def test_ten_days_backfilled_at_once_beside_a_scheduled_run_give_the_rows_of_a_s
     assert len(sales) > 0.99 * shop.sales
     assert len({(product, price) for _, product, price in sales}) > 1.3 * shop.products
     assert all(price == prices.get((day, product)) for day, product, price in sales)
+
+
+def test_sales_live_brings_a_sale_to_the_marts_and_hands_over_to_its_next_run(airflow, mariadb, tmp_path):
+    source, warehouse = mariadb.new_database(), f"duckdb:///{tmp_path / 'live.duckdb'}"
+    Shop(sales=200, faulty_share=0).write(source)
+    with (airflow.root / "meshmart.yaml").open("a") as settings:
+        settings.write("live: {shift_minutes: 0.05}\n")
+    airflow.connect("meshmart_source", conn_type="generic", host=source)
+    airflow.connect("meshmart_warehouse", conn_type="generic", host=warehouse)
+
+    def succeeded():
+        return sum(run["state"] == "success" for run in airflow.runs(LIVE).values())
+
+    airflow.call("PATCH", LIVE, is_paused=False)
+    try:
+        wait_for("the first shift to end", succeeded)
+        sold = []
+        Tills(url=source, voids=0, on_commit=sold.append).sell(0.5)
+        in_marts = "SELECT SUM(sales) FROM dm_store_product_analysis"
+        wait_for("the new sales", lambda: query(warehouse, in_marts) == [(sold[-1],)])
+        wait_for("the next shift to end", lambda: succeeded() > 1)
+    finally:
+        airflow.call("PATCH", LIVE, is_paused=True)
+    assert sold[-1] > 200
+    assert "failed" not in {run["state"] for run in airflow.runs(LIVE).values()}
 
 
 def test_airflow_listens_on_loopback_only_and_asks_for_a_login(airflow):
