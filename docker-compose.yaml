@@ -8,6 +8,7 @@ x-airflow-environment: &airflow-environment
   AIRFLOW__CORE__LOAD_EXAMPLES: "False"
   AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://api-server:8080/execution/
   AIRFLOW__CORE__FERNET_KEY: ${AIRFLOW_FERNET_KEY:?run docker/write-env.sh}
+  AIRFLOW__API__BASE_URL: http://127.0.0.1:${AIRFLOW_PORT:-8080}
   AIRFLOW__API__SECRET_KEY: ${AIRFLOW_API_SECRET:?run docker/write-env.sh}
   AIRFLOW__API_AUTH__JWT_SECRET: ${AIRFLOW_JWT_SECRET:?run docker/write-env.sh}
   GX_ANALYTICS_ENABLED: "false"

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from meshmart.declarations.project import Project
 from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.preflight import preflight
+from meshmart.quality import publish_freshness
 from meshmart.run import Run
 from meshmart.runner import run_step
 from meshmart.state.ledger import Ledger, TableState
@@ -20,6 +21,7 @@ THOROUGH_SECONDS = 60.0
 LONGEST_WAIT = 60.0
 # Polls that find nothing, and the layers' checkpoints, each get at most about this share of the time.
 _IDLE_SHARE = 0.1
+_SURVEY_SECONDS = 3.0
 _SLOW_POLL = 1.0
 _OUTAGE_WAIT = 32
 
@@ -61,7 +63,7 @@ class LiveLoop:
         files = self._files()
         run = replace(self.run, project=Project.load(self.run.project.root), warmth=(warmth := Warmth()))
         preflight(run)
-        thorough_at = 0.0
+        thorough_at = surveyed_at = 0.0
         for pace in self._paces.values():
             pace.not_before = 0
         with run.engine.kept_open():
@@ -71,6 +73,10 @@ class LiveLoop:
                     thorough_at = started + THOROUGH_SECONDS
                 rows = self._round(run)
                 outage.failure, outage.wait = None, 0
+                if started >= surveyed_at + _SURVEY_SECONDS:
+                    surveyed_at = started
+                    with run.writing() as warehouse:
+                        publish_freshness(run, warehouse)
                 self.on_round(rows, time.monotonic() - started)
                 self.stop.wait(started + run.project.settings.live.poll_seconds - time.monotonic())
 

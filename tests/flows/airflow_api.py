@@ -16,7 +16,7 @@ MESHMART = Path(sys.executable).with_name("meshmart")
 DAILY = "/dags/warehouse_daily"
 
 
-def wait_for(what, answer, seconds=600):
+def wait_for(what, answer, seconds=360):
     deadline = time.monotonic() + seconds
     while not (found := answer()):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}"

@@ -243,10 +243,11 @@ def test_sales_live_brings_a_sale_to_the_marts_and_hands_over_to_its_next_run(ai
     Shop(sales=200, faulty_share=0).write(source)
     with (airflow.root / "meshmart.yaml").open("a") as settings:
         settings.write("live: {shift_minutes: 0.05}\n")
-    airflow.connect("meshmart_source", conn_type="generic", host=source)
+    airflow.connect("meshmart_source", conn_type="generic", host=source, extra="{}")
     airflow.connect("meshmart_warehouse", conn_type="generic", host=warehouse)
 
     def succeeded():
+        assert not any(airflow.tasks(run, LIVE)["loop"]["state"] == "failed" for run in airflow.runs(LIVE))
         return sum(run["state"] == "success" for run in airflow.runs(LIVE).values())
 
     airflow.call("PATCH", LIVE, is_paused=False)
@@ -260,7 +261,6 @@ def test_sales_live_brings_a_sale_to_the_marts_and_hands_over_to_its_next_run(ai
     finally:
         airflow.call("PATCH", LIVE, is_paused=True)
     assert sold[-1] > 200
-    assert "failed" not in {run["state"] for run in airflow.runs(LIVE).values()}
 
 
 def test_airflow_listens_on_loopback_only_and_asks_for_a_login(airflow):

@@ -99,7 +99,7 @@ def shop(tmp_path_factory):
     shop.export("goods", GOODS_HEADER, "tea,Tea,3.00", "<b>x</b>,Odd,5.00")
     export_sales(shop)
     shop.run()
-    export_sales(shop, "2,<b>x</b>,2024-05-02,4000,Hemi Parata", "3,=1+1,2024-05-02,lots,Hemi Parata")
+    export_sales(shop, "2,<b>x</b>,2024-05-02,4000,Private Buyer", "3,=1+1,2024-05-02,lots,Private Buyer")
     return shop
 
 
@@ -206,9 +206,11 @@ def test_a_failed_task_leads_to_its_report_and_clearing_the_task_it_names_publis
     expect(report.locator("#dw_sales .rows").get_by_text("<b>x</b>")).to_be_visible()
     assert sorted(report.locator(".remedy a").all_inner_texts()) == ["ods_goods", "ods_sales"]
 
-    export_sales(shop, "2,<b>x</b>,2024-05-02,4,Hemi Parata", "3,=1+1,2024-05-02,lots,Hemi Parata")
+    export_sales(shop, "2,<b>x</b>,2024-05-02,4,Private Buyer", "3,=1+1,2024-05-02,lots,Private Buyer")
     report.locator(".remedy").get_by_role("link", name="ods_sales").click()
     expect(page).to_have_url(re.compile("/tasks/ods_sales$"))
+    # The address changes before the page does, and the run's page has a button of the same name.
+    expect(page.get_by_role("heading", name="ods_sales", exact=True)).to_be_visible()
     page.get_by_role("button", name="Press shift+c to clear").click()
     expect(page.get_by_role("dialog")).to_contain_text("dm_revenue")
     page.get_by_role("dialog").get_by_role("button", name="Confirm").click()
@@ -247,7 +249,7 @@ def test_every_page_answers_while_the_warehouse_is_locked(shop, airflow, blocked
             assert response.status_code == 200, path
             assert time.monotonic() - started < 10
             assert "default-src 'none'" in response.headers["Content-Security-Policy"]
-            assert "Hemi" not in response.text
+            assert "Private" not in response.text
 
 
 def test_without_a_login_every_route_is_refused(shop, airflow, blocked_run):

@@ -40,6 +40,14 @@ def publish_step(run: Run, warehouse: Warehouse, logged: Mapping[str, object]) -
         log.warning("The quality pages were not updated after %s: %s", logged["table_name"], reason)
 
 
+def publish_freshness(run: Run, warehouse: Warehouse) -> None:
+    """For a live loop, which logs few of its steps."""
+    try:
+        _Publisher(run, warehouse).survey()
+    except OSError as error:
+        log.warning("The overview's freshness was not updated: %s", error)
+
+
 def _worth_keeping(batches: Sequence[BatchRecord], with_failures: Collection[int]) -> list[BatchRecord]:
     """Of batches with the newest first. Warnings are counted apart, so that they cannot push out a blocked batch."""
     blocked = [batch for batch in batches if batch.is_blocked]
@@ -72,7 +80,7 @@ class _Publisher:
         self.store.save_step(self.masker.step(step))
         self._add_to_trend(step)
         if not is_routine:
-            self._survey()
+            self.survey()
             self._refresh(self.run.project.steps)
         elif has_written:
             self._refresh([table])
@@ -123,7 +131,7 @@ class _Publisher:
         record.dag_ids = sorted({*record.dag_ids, step.dag_id} - {COMMAND_LINE})
         self.store.save_table(step.table, record)
 
-    def _survey(self) -> None:
+    def survey(self) -> None:
         statuses = table_statuses(self.run.project, self.warehouse)
         tables = {one.table: Freshness(fresh_as_of=one.fresh_as_of, pending=one.pending) for one in statuses}
         self.store.save_survey(Survey(warehouse=self.run.connections.warehouse_name, tables=tables))

@@ -47,7 +47,7 @@ def _shop_time(context: Context, moment: datetime | None) -> str:
 
 def _age(moment: datetime) -> str:
     seconds = (now() - moment).total_seconds()
-    for unit, length, fewest in (("day", 86_400, 2), ("hour", 3_600, 1), ("minute", 60, 1)):
+    for unit, length, fewest in (("day", 86_400, 2), ("hour", 3_600, 1), ("minute", 60, 1), ("second", 1, 1)):
         if seconds >= fewest * length:
             return f"{counted(int(seconds // length), unit)} ago"
     return "just now"

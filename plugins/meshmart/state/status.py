@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
 from meshmart.declarations.project import Project
 from meshmart.engines import Warehouse
 from meshmart.state.ledger import Ledger
-from meshmart.statements import sql
+from meshmart.statements import TRUE, sql
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,12 @@ class TableStatus:
 
 
 def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
-    states = Ledger(warehouse).states()
+    ledger = Ledger(warehouse)
+    states = ledger.states()
 
     def by_table(query: str) -> dict[str, tuple]:
         return {table: tuple(rest) for table, *rest in warehouse.rows(sql(query))}
 
-    stamps = by_table("SELECT table_name, MAX(stamp) FROM meta_batch WHERE status = 'accepted' GROUP BY table_name")
     held = by_table("SELECT table_name, COUNT(*) FROM meta_quarantine GROUP BY table_name")
     waiting = by_table(
         "SELECT table_name, COUNT(*), MIN(day), MAX(day) FROM meta_day WHERE batch_id IS NULL GROUP BY table_name"
@@ -37,23 +38,23 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
         "FROM meta_run_log GROUP BY table_name) AS latest USING (table_name, started_at) WHERE status = 'failed'"
     )
 
-    def taken_in(table: str, batch_id: int | None) -> datetime | None:
-        """The freshness that a table had when it wrote a batch; with None, the one it has now."""
-        step = project.steps[table]
+    @cache
+    def freshness(table: str, batch_id: float) -> datetime | None:
+        """Of the rows that a table had after a batch."""
         if table not in states:
             return None
-        if step.layer == "ods" and batch_id is None:
-            return stamps.get(table, (None,))[0]
-        if step.layer == "ods":
-            upto = """SELECT MAX(stamp) FROM meta_batch
-                      WHERE table_name = {table:value} AND status = 'accepted' AND batch_id <= {upto}"""
-            return warehouse.value(sql(upto, table=table, upto=batch_id))
-        found = []
-        for name in step.upstream:
-            used = states[table].used.get(name, 0)
-            is_current = batch_id is None and name in states and states[name].last_batch <= used
-            found.append(taken_in(name, None if is_current else min(used, batch_id or used)))
-        return min(filter(None, found), default=None)
+        step, state = project.steps[table], states[table]
+        is_latest = batch_id >= state.last_batch
+        if step.layer != "ods":
+            used = ((name, state.used.get(name, 0)) for name in step.upstream)
+            found = (freshness(name, last if is_latest else min(last, batch_id)) for name, last in used)
+            return min(filter(None, found), default=None)
+        until = (
+            "SELECT MIN(batch_id) FROM meta_batch WHERE table_name = {table:value} AND batch_id > {n} AND rows_out > 0"
+        )
+        changed = None if is_latest else warehouse.value(sql(until, table=table, n=batch_id))
+        read = ledger.last_read(table, sql("batch_id < {changed}", changed=changed) if changed else TRUE)
+        return read.stamp if read else None
 
     statuses = []
     for table, step in project.steps.items():
@@ -72,7 +73,7 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
             TableStatus(
                 table,
                 step.kind,
-                taken_in(table, None),
+                freshness(table, float("inf")),
                 held.get(table, (0,))[0],
                 "; ".join(pending),
                 failures.get(table, ("",))[0],

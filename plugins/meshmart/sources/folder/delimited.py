@@ -140,10 +140,12 @@ class DelimitedReader(Reader):
         return rows, pa.array(lines, pa.int64()), pa.array(problems, pa.string()), position
 
     def _swallows_rows(self, row: str) -> bool:
-        """Whether a stray quote, such as an inch mark, closed an unclosed one: each line is then a row by itself."""
+        """Whether an inch mark closed an unclosed quote: each line is then a row by itself."""
         if self._named_width < 3 or not ("\n" in row or "\r" in row):
             return False
-        return all(part.count(self._separator) >= self._named_width - 1 for part in re.split(r"[\r\n]+", row))
+        lines = re.split(r"[\r\n]+", row)
+        are_rows = all(line.count(self._separator) == self._named_width - 1 for line in lines)
+        return are_rows and bool(re.match(r'[^"]*\d"', lines[-1]))
 
     def _explain(self, line: str) -> str:
         if not self._any_row.fullmatch(line):

@@ -64,6 +64,8 @@ class Admission:
         problem = ""
         if vanished > table.max_shrink * before and not is_judged:
             problem = f"{vanished:,} of the {before:,} rows that were there before are missing from this read"
+            if session.step.kind == "incremental" and self.read.digest:
+                problem += f". If each export holds only new rows, declare `exports: changes` in {session.step.file}"
         elif self.is_empty and table.max_shrink < 1 and not is_judged:
             # With no read before it there is nothing to measure against, and an earlier day may still arrive.
             earlier = session.ledger.reads(session.table, where=sql("stamp < {stamp}", stamp=self.read.stamp))

@@ -1,0 +1,23 @@
+"""Freshness and pending work."""
+
+from meshmart.state.status import table_statuses
+from shops import GOODS_HEADER, SALES_HEADER, declare_shop
+
+
+def statuses(project):
+    run = project.context()
+    with run.reading() as warehouse:
+        return {one.table: (f"{one.fresh_as_of:%d}", one.pending) for one in table_statuses(run.project, warehouse)}
+
+
+def test_a_table_is_as_fresh_as_the_oldest_read_that_it_is_up_to_date_with(project):
+    declare_shop(project)
+    for day, sales in (("01", 1), ("02", 1), ("03", 2)):
+        project.export(f"goods/2024-03-{day}", GOODS_HEADER, "g,tea,2")
+        project.export(f"sales/2024-03-{day}", SALES_HEADER, *(f"{n},g,2024-03-0{n + 1},1" for n in range(sales)))
+    project.run("2024-03-01")
+    project.run(tables=["ods_goods", "ods_sales"])
+    assert statuses(project)["dw_sales"] == ("02", "behind ods_sales")
+    project.run(tables=["dw_sales"])
+    assert statuses(project)["dw_sales"] == ("03", "")
+    assert statuses(project)["dm_revenue"] == ("02", "behind dw_sales")
