@@ -1,11 +1,13 @@
 """Runs declared checks in Great Expectations, which is imported only when there are some."""
 
+import gc
 import logging
 import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -54,12 +56,18 @@ class Finding:
     crash: str = ""
 
 
+@cache
 def _library() -> Any:
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     logging.getLogger("great_expectations").setLevel(logging.CRITICAL)
-    with warnings.catch_warnings(action="ignore"):
-        import great_expectations
-
+    # The import makes many objects that all stay, and the collector would look at them again and again.
+    gc.disable()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            import great_expectations
+    finally:
+        gc.freeze()
+        gc.enable()
     return great_expectations
 
 

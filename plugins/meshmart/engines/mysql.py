@@ -3,7 +3,7 @@
 import hashlib
 import os
 import socket
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -38,6 +38,11 @@ def _type(column: ColumnType) -> str:
     if column.kind == "text":
         return f"VARCHAR({max(column.size, _SHORTEST_VARCHAR)})" if column.size else "LONGTEXT"
     return _TYPES.get(column.kind, str(column).upper())
+
+
+def _indexes(shape: Shape) -> list[str]:
+    usable = (index for index in shape.indexes if all(_type(shape.columns[name]) != "LONGTEXT" for name in index))
+    return [f"KEY ({_quoted(index)})" for index in usable]
 
 
 class MySqlWarehouse(Warehouse):
@@ -153,12 +158,9 @@ class MySqlWarehouse(Warehouse):
             self._run(f"ANALYZE TABLE {_quoted([self._grown.pop()])}")
 
     def _definition(self, table: str, shape: Shape) -> str:
-        def can_index(columns: Sequence[str]) -> bool:
-            return all(_type(shape.columns[name]) != "LONGTEXT" for name in columns)
-
         parts = [f"{_quoted([name])} {_type(column)}" for name, column in shape.columns.items()]
         parts += [f"PRIMARY KEY ({_quoted(shape.key)})"] if shape.key else []
-        parts += [f"KEY ({_quoted(index)})" for index in shape.indexes if can_index(index)]
+        parts += _indexes(shape)
         return f"{_quoted([table])} ({', '.join(parts)}) ENGINE = InnoDB CHARSET utf8mb4 COLLATE {self.collation}"
 
     def create_table(self, table: str, shape: Shape) -> None:
@@ -166,9 +168,12 @@ class MySqlWarehouse(Warehouse):
 
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         self._run(f"DROP TABLE IF EXISTS {_NEW}, {_OLD}")
-        self.create_table(_NEW, shape)
+        # An index is built faster from all its rows than row by row.
+        self.create_table(_NEW, Shape(shape.columns, shape.key))
         with self.transaction():
             self.append(_NEW, rows, shape.columns)
+        if indexes := _indexes(shape):
+            self._run(f"ALTER TABLE {_NEW} ADD {', ADD '.join(indexes)}")
         retire = f"{_quoted([table])} TO {_OLD}, " if table in self.tables() else ""
         self._run(f"RENAME TABLE {retire}{_NEW} TO {_quoted([table])}")
         self._run(f"DROP TABLE IF EXISTS {_OLD}")
