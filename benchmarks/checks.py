@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -50,18 +51,19 @@ def fill(project: Project, rows: int) -> None:
     )
 
 
-def gate(project: Project, checks: list[Check]) -> list[int]:
-    """Includes fetching the rows from MariaDB, which a real step has in its stage already."""
+def gate(project: Project, checks: list[Check]) -> tuple[list[int], float]:
+    """Also returns the time of the checks alone: a real step has its rows in the stage already."""
     run = project.context()
     step = run.project.steps["ods_sales"]
     columns = step.declaration.types
     with run.session(step) as session:
         query = sql("SELECT id AS _row, {names} FROM sales", names=columns)
         session.warehouse.pull("stage_new", query, {"_row": INTEGER} | columns)
+        started = time.perf_counter()
         judge = Gate(session, "stage_new", columns)
         judge.expect_of_all_rows(checks, judge.passing())
         judge.expect_of_each_row(checks, judge.passing())
-        return [result.rows_bad for result in judge.results]
+        return [result.rows_bad for result in judge.results], time.perf_counter() - started
 
 
 def plain(library, url: str) -> list[int]:
@@ -100,25 +102,24 @@ def main() -> None:
     with server() as mariadb, tempfile.TemporaryDirectory() as folder:
         small, large = (Project(Path(folder) / name, mariadb.new_database()) for name in ("small", "large"))
         fill(small, options.rows)
-        times: dict[str, list[float]] = {"gate": [], "plain": []}
+        times = []
         for _ in range(3):
-            found = []
-            for name, contender in (
-                ("gate", lambda: gate(small, SUITE)),
-                ("plain", lambda: plain(great_expectations, small.warehouse)),
-            ):
-                started = time.perf_counter()
-                found.append(contender())
-                times[name].append(time.perf_counter() - started)
-            if found[0] != found[1]:
-                sys.exit(f"the two disagree: {found}")
-        ours, theirs = sorted(times["gate"])[1], sorted(times["plain"])[1]
-        print(
-            f"{options.rows:,} rows, median of 3: {ours:.2f} s against {theirs:.2f} s in SQL; ratio {ours / theirs:.2f}"
-        )
+            started = time.perf_counter()
+            ours, alone = gate(small, SUITE)
+            between = time.perf_counter()
+            if ours != (theirs := plain(great_expectations, small.warehouse)):
+                sys.exit(f"the two disagree: {ours} and {theirs}")
+            times.append((alone, between - started, time.perf_counter() - between))
+        alone, fetched, in_sql = map(statistics.median, zip(*times, strict=True))
+        print(f"{options.rows:,} rows, median of 3: {in_sql:.2f} s in SQL")
+        print(f"  the gate: {alone:.2f} s, ratio {alone / in_sql:.2f}")
+        print(f"  with fetching the rows: {fetched:.2f} s, ratio {fetched / in_sql:.2f}")
         fill(large, 10 * options.rows)
-        one, ten = (measure(project, __file__, "--row-wise-only").peak_mib for project in (small, large))
-        print(f"Row-wise checks, peak: {one:,.0f} MiB, and {ten:,.0f} MiB at ten times the rows; ratio {ten / one:.2f}")
+        for stage_memory in ("384MiB", "128MiB"):
+            for project in (small, large):
+                project.settings(stage_memory=stage_memory)
+            one, ten = (measure(project, __file__, "--row-wise-only").peak_mib for project in (small, large))
+            print(f"Row-wise, stage of {stage_memory}: peak {one:,.0f} MiB, {ten:,.0f} MiB at ten times the rows")
 
 
 if __name__ == "__main__":

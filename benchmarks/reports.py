@@ -54,10 +54,8 @@ def main() -> None:
             )
         )
         run = project.context()
-        definitions = {
-            "dm_monthly_sales": parse_mysql(FACTS_AS_THE_MONTHLY_MART, "benchmark"),
-            MATERIALISED_VIEW: run.project.steps[MATERIALISED_VIEW].select.tree,
-        }
+        definitions = {table: step.select.tree for table, step in run.project.steps.items() if step.layer == "dm"}
+        definitions["dm_monthly_sales"] = parse_mysql(FACTS_AS_THE_MONTHLY_MART, "benchmark")
         print(f"{'report':24}{'rows':>7}{'marts ms':>10}{'facts ms':>10}{'ratio':>8}")
         with run.reading() as warehouse:
             for report in (report for report in run.project.reports.values() if report.fields.flow == "olap_reports"):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from meshmart.checkpoint import gate
+from meshmart.checkpoint import row_wise
 from meshmart.declarations.privacy import personal_columns
 from meshmart.errors import BlockedError, DeclarationError, MeshmartError
 from meshmart.steps import enrichment
@@ -84,7 +84,7 @@ def test_a_bad_row_is_kept_with_all_its_reasons_and_a_warning_holds_nothing_back
     "declared", [check("values_to_be_unique", "quantity"), check("mean_to_be_between", "quantity", min_value=5.5)]
 )
 def test_uniqueness_and_means_see_across_chunks_and_across_batches(embedded, monkeypatch, declared):
-    monkeypatch.setattr(gate, "CHUNK_ROWS", 2)
+    monkeypatch.setattr(row_wise, "CHUNK_ROWS", 2)
     sales = [f"{n},g,2024-03-01,{n}" for n in range(1, 11)]
     open_shop(embedded, *sales, "11,g,2024-03-01,1", fact={"checks": [declared]})
     with pytest.raises(BlockedError, match=declared["expect"]):
@@ -97,13 +97,40 @@ def test_uniqueness_and_means_see_across_chunks_and_across_batches(embedded, mon
 
 
 def test_mostly_is_judged_over_the_batch_and_not_chunk_by_chunk(embedded, monkeypatch):
-    monkeypatch.setattr(gate, "CHUNK_ROWS", 2)
+    monkeypatch.setattr(row_wise, "CHUNK_ROWS", 2)
     checks = [check("values_to_be_between", "quantity", "warn", max_value=8, mostly=share) for share in (0.8, 0.9)]
     open_shop(embedded, *(f"{n},g,2024-03-01,{n}" for n in range(1, 11)), fact={"checks": checks})
     embedded.run()
     assert embedded.lines(
         "SELECT status, rows_bad FROM meta_check WHERE check_name LIKE '%mostly%' ORDER BY position"
     ) == ["passed,2", "failed,2"]
+
+
+def test_judging_a_columns_values_gives_the_results_of_judging_its_rows(embedded, monkeypatch, tmp_path):
+    checks = [
+        check("values_to_not_be_null", "quantity", "quarantine"),
+        check("values_to_be_between", "sale_id", "quarantine", max_value=17),
+        check("values_to_be_between", "quantity", "warn", max_value=2, mostly=0.7),
+        check("values_to_be_in_set", "quantity", "quarantine", value_set=[1, 2]),
+    ]
+    open_shop(
+        embedded,
+        *(f"{n},g,2024-03-01,{n % 4 or ''}" for n in range(20)),
+        fact={"checks": checks, "bad_rows": {"share": 1}},
+    )
+    found = []
+    for chunk_rows, few_values in ((100, 0), (3, 0), (3, 10)):
+        monkeypatch.setattr(row_wise, "CHUNK_ROWS", chunk_rows)
+        monkeypatch.setattr(row_wise, "_FEW_VALUES", few_values)
+        embedded.warehouse = f"duckdb:///{tmp_path}/{chunk_rows}-{few_values}"
+        embedded.run()
+        results = (
+            "SELECT status, rows_checked, rows_bad FROM meta_check WHERE check_name LIKE 'column%' ORDER BY position"
+        )
+        assert embedded.lines(results) == ["failed,20,5", "failed,20,2", "failed,15,5", "failed,15,5"]
+        found.append(embedded.query("SELECT row_key, reasons FROM meta_quarantine ORDER BY row_key"))
+    assert len(found[0]) == 11
+    assert found[0] == found[1] == found[2]
 
 
 def test_every_row_that_fails_is_quarantined_however_many_there_are(embedded):

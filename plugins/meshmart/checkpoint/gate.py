@@ -8,13 +8,13 @@ from typing import Literal
 import pyarrow as pa
 
 from meshmart.checkpoint.expectations import Finding, Suite, columns_needed, is_row_wise
+from meshmart.checkpoint.row_wise import judge_rows
 from meshmart.column_types import Columns
 from meshmart.declarations.privacy import MASK, personal_columns
 from meshmart.declarations.tables import Check, Severity
 from meshmart.run import Session
 from meshmart.statements import Sql, all_of, among, each, matching, sql
 
-CHUNK_ROWS = 250_000
 _ROW_NUMBERS = pa.schema([("_row", pa.int64())])
 
 Published = Callable[[Sequence[str]], Sql]
@@ -135,29 +135,14 @@ class Gate:
 
     def expect_of_each_row(self, checks: Sequence[Check], rows: Sql) -> None:
         """Runs the row-wise checks among these over some of the staged rows, a chunk at a time."""
-        if not (checks := [check for check in checks if is_row_wise(check)]) or not self.stage.count(rows):
+        if not (checks := [check for check in checks if is_row_wise(check)]) or not (count := self.stage.count(rows)):
             return
-        suite = Suite(checks, self.columns)
-        needed = dict.fromkeys(name for check in checks for name in columns_needed(check, self.columns))
-        judged, crashes = [0] * len(checks), [""] * len(checks)
-
-        def unexpected(chunk: pa.RecordBatch) -> list[pa.RecordBatch]:
-            found = []
-            for at, finding in enumerate(suite.run(pa.table(chunk).drop_columns("_row"))):
-                judged[at] += finding.judged
-                crashes[at] = crashes[at] or finding.crash
-                found.append(
-                    pa.record_batch({"_row": _numbers(chunk, finding), "at": pa.repeat(at, len(finding.rows))})
-                )
-            return found
-
-        chunks = self.stage.batches(sql("SELECT _row, {needed} FROM ({rows})", needed=needed, rows=rows), CHUNK_ROWS)
-        schema = _ROW_NUMBERS.append(pa.field("at", pa.int64()))
-        with self.stage.spooled(schema, (batch for chunk in chunks for batch in unexpected(chunk))) as found:
-            for at, check in enumerate(checks):
-                bad = self._list(check.name, sql('FROM {found} WHERE "at" = {at}', found=found, at=at))
-                passed = not bad or (judged[at] - bad) / judged[at] >= check.arguments.get("mostly", 1)
-                self._record(check, Finding(passed, judged=judged[at], crash=crashes[at]), bad)
+        for at, (check, tally) in enumerate(
+            zip(checks, judge_rows(self.stage, checks, self.columns, rows, count), strict=True)
+        ):
+            bad = self._list(check.name, sql("FROM stage_unexpected WHERE position = {at}", at=at))
+            passed = not bad or (tally.judged - bad) / tally.judged >= check.arguments.get("mostly", 1)
+            self._record(check, Finding(passed, judged=tally.judged, crash=tally.crash), bad)
 
     def expect_of_all_rows(self, checks: Sequence[Check], rows: Sql, published: Published | None = None) -> None:
         """Runs the other checks, each over just its columns, of the table as it would be after publishing."""
@@ -181,7 +166,7 @@ class Gate:
             if not table.num_rows and not check.expect.startswith("table_"):
                 continue
             (finding,) = Suite([check], self.columns).run(table.drop_columns("_row"))
-            staged = pa.table({"_row": _numbers(table, finding).drop_null()})
+            staged = pa.table({"_row": table["_row"].take(pa.array(finding.rows, pa.int64())).drop_null()})
             with self.stage.spooled(_ROW_NUMBERS, staged.to_batches()) as found:
                 self._list(check.name, sql("FROM {found}", found=found))
             self._record(check, finding, len(finding.rows))
@@ -194,7 +179,3 @@ class Gate:
         if detail and self.personal.intersection(columns_needed(check, self.columns)):
             detail = MASK
         self.results.append(Result(check.name, check.severity, status, finding.judged, bad, detail))
-
-
-def _numbers(rows: pa.RecordBatch | pa.Table, finding: Finding) -> pa.Array:
-    return rows["_row"].take(pa.array(finding.rows, pa.int64()))
