@@ -62,6 +62,14 @@ def test_add_sees_that_daily_files_hold_only_their_days_rows(embedded):
     assert embedded.count("ods_sales_current") == 2
 
 
+def test_add_leaves_room_for_cents_in_prices_that_are_whole_so_far(embedded):
+    embedded.export("goods", GOODS_HEADER, "1,tea,2")
+    succeed(embedded, "add", "goods", "--load", "full")
+    embedded.export("goods", GOODS_HEADER, "1,tea,2.50")
+    embedded.run()
+    assert embedded.lines("SELECT id, price FROM ods_goods") == ["1,2.50"]
+
+
 def test_a_report_takes_parameters_as_values_and_keeps_formulas_as_text(embedded):
     declare_shop(embedded)
     embedded.export("goods", GOODS_HEADER, "g,=1+1,2", "h,it's,3")

@@ -75,6 +75,16 @@ def test_before_the_first_version_a_sale_is_assumed_and_after_a_deletion_it_take
     assert project.lines(flags)[0] == "1.00,0"
 
 
+@pytest.mark.parametrize("spelling", ["2024-03-02", "2024-03-02 00:00:00", "45353"])
+def test_a_date_takes_the_version_at_its_days_close_however_a_spreadsheet_spells_it(embedded, spelling):
+    declare_shop(embedded, goods=WITH_MODIFICATION_TIME)
+    embedded.export("goods/2024-03-01", f"{GOODS_HEADER},updated_at", "g,tea,2,2024-03-01 08:00:00")
+    embedded.export("goods/2024-03-02", f"{GOODS_HEADER},updated_at", "g,tea,3,2024-03-02 08:00:00")
+    embedded.export("sales", SALES_HEADER, f"1,g,{spelling},1")
+    embedded.run()
+    assert embedded.lines("SELECT sold_at, total FROM dw_sales") == ["2024-03-02,3.00"]
+
+
 def test_a_sale_moved_from_march_to_april_leaves_the_one_mart_date_and_enters_the_other(project):
     declare_shop(project)
     project.export("goods", GOODS_HEADER, "g,tea,2")

@@ -50,7 +50,7 @@ def judge_rows(stage: Stage, checks: Sequence[Check], columns: Columns, rows: Sq
             tallies[position].judged = count
         found = _unexpected(suite, stage.batches(units, CHUNK_ROWS), {at: tallies[at] for at in positions}, nulls)
         with stage.spooled(_UNEXPECTED, found) as unexpected:
-            listed = """SELECT r._row, position FROM {unexpected} JOIN stage_values AS v USING (_row)
+            listed = """SELECT r._row, u.position FROM {unexpected} AS u JOIN stage_values AS v USING (_row)
                         JOIN ({rows}) AS r ON {c:r} IS NOT DISTINCT FROM {c:v}"""
             query = sql(listed if column else "FROM {unexpected}", unexpected=unexpected, rows=rows, c=column)
             stage.execute(sql("INSERT INTO stage_unexpected {query}", query=query))

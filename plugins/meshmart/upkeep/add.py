@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import yaml
 
-from meshmart.column_types import TEXT, TIMESTAMP, ColumnType
+from meshmart.column_types import INTEGER, TEXT, TIMESTAMP, ColumnType
 from meshmart.declarations.documents import parse, suggestion
 from meshmart.declarations.file_format import FileFormat
 from meshmart.declarations.project import TABLES_FOLDER, Project
@@ -20,6 +20,12 @@ from meshmart.sources.base import Layout, SourceColumn
 from meshmart.sources.folder import Export, FolderSource
 
 _EXPORTS_LOOKED_AT = 5
+_MONEY = re.compile(r"(^|[_ ])(price|cost|amount|total|revenue|discount|tax|fee|balance)$")
+
+
+def _roomy(name: str, seen: ColumnType) -> ColumnType:
+    """Prices that happen to be whole today will not always be."""
+    return ColumnType("decimal", 18, 2) if seen == INTEGER and _MONEY.search(name) else seen
 
 
 def _wider(one: ColumnType, other: ColumnType) -> ColumnType:
@@ -37,15 +43,10 @@ def _layout_of_files(
     layouts = [
         source.infer(export, file, expected) for export in dict.fromkeys([exports[0], *exports[-_EXPORTS_LOOKED_AT:]])
     ]
-    return Layout(
-        tuple(
-            SourceColumn(
-                first.name,
-                reduce(_wider, (one.type for layout in layouts for one in layout.columns if one.name == first.name)),
-            )
-            for first in layouts[0].columns
-        )
-    )
+    seen = [column for layout in layouts for column in layout.columns]
+    names = [column.name for column in layouts[0].columns]
+    widest = {name: reduce(_wider, (column.type for column in seen if column.name == name)) for name in names}
+    return Layout(tuple(SourceColumn(name, _roomy(name, type)) for name, type in widest.items()))
 
 
 def _hold_only_changes(source: FolderSource, exports: Sequence[Export], file: FileFormat, key: Sequence[str]) -> bool:

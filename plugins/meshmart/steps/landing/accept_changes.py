@@ -131,7 +131,7 @@ def _save_progress(session: Session, state: TableState, ranged: "Ranged") -> Non
     if len(coverage.due) < len(coverage.ranges):
         hit = sql(
             """WITH lows AS (SELECT unnest([{lows:value}]) AS low, unnest(range(1, {count})) AS position)
-               SELECT DISTINCT COALESCE(position, 0) FROM stage_spliced AS s
+               SELECT DISTINCT COALESCE(b.position, 0) FROM stage_spliced AS s
                ASOF LEFT JOIN (SELECT {bound} AS bound, position FROM lows) AS b ON {c:s} >= b.bound""",
             lows=[one.low for one in coverage.ranges[1:]],
             count=len(coverage.ranges),

@@ -47,10 +47,10 @@ def plan_columns(
     layout: Layout,
     stamp: datetime,
     *,
-    inferred: Callable[[], Layout] | None = None,
+    seen_in: Callable[[str], ColumnType] | None = None,
     accept: bool = False,
 ) -> Plan:
-    """`inferred` looks at a file's values, where its header does not tell a date from a timestamp."""
+    """`seen_in` looks at a file's values, where its header does not tell a date from a timestamp."""
     table = step.declaration
     assert isinstance(table, SourceTable)
     offered = {column.name: column for column in layout.columns}
@@ -65,7 +65,7 @@ def plan_columns(
             if state.last_batch and name in state.columns:
                 seen = state.columns[name]
             else:
-                seen = next(one.type for one in (inferred() if inferred else layout).columns if one.name == source)
+                seen = seen_in(source) if seen_in else offered[source].type
             columns[name] = DATE if seen == DATE else TIMESTAMP
     for name, earlier in state.landed.items():
         if name not in sources and earlier.source not in sources.values():

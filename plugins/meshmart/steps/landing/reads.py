@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from meshmart.business_time import DAY, TICK, now, utc
+from meshmart.column_types import DATE, TIMESTAMP, ColumnType
 from meshmart.declarations.project import Step
 from meshmart.declarations.tables import ChangingTable, SourceTable
 from meshmart.errors import SourceError
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from meshmart.steps.landing.queries import Ranged
 
 _MIDNIGHT_GRACE = timedelta(minutes=15)
+_HAS_TIME = r"^\d{4}-\d\d-\d\d[ T].*[1-9Z+]"
 
 
 @dataclass(frozen=True)
@@ -83,9 +86,9 @@ class Landing:
     def path(self) -> Path:
         return self.folder / "read.parquet"
 
-    def plan(self, layout: Layout, stamp: datetime, inferred: Callable[[], Layout] | None = None) -> Plan:
+    def plan(self, layout: Layout, stamp: datetime, seen_in: Callable[[str], ColumnType] | None = None) -> Plan:
         return plan_columns(
-            self.step, self.state(), layout, stamp, inferred=inferred, accept=self.step.table in self.run.accept
+            self.step, self.state(), layout, stamp, seen_in=seen_in, accept=self.step.table in self.run.accept
         )
 
     def present(self) -> tuple[datetime, str]:
@@ -140,13 +143,21 @@ def _stamp_of(landing: Landing, day: date | None) -> tuple[datetime, str]:
     return (landing.run.project.clock.close_of(day), str(day)) if day else landing.present()
 
 
+def _date_or_timestamp(source: FolderSource, export: Export, table: SourceTable, column: str) -> ColumnType:
+    """Spreadsheets write a date as its midnight, or as a number."""
+    for batch in source.read(export, table.file, {column: ColumnType("date or timestamp")}):
+        if pc.any(pc.match_substring_regex(batch[column], _HAS_TIME)).as_py():
+            return TIMESTAMP
+    return DATE
+
+
 def file_plan(landing: Landing, source: FolderSource, export: Export, stamp: datetime) -> Plan:
     table, expected = landing.table, declared_sources(landing.table).values()
     layout = source.layout(export, table.file, expected)
     if not layout.columns:
         raise SourceError(f"{export.path} is empty: it has no header. Export it again.")
     try:
-        return landing.plan(layout, stamp, lambda: source.infer(export, table.file, expected))
+        return landing.plan(layout, stamp, partial(_date_or_timestamp, source, export, table))
     except SourceError as error:
         raise SourceError(f"{export.path}: {error}") from None
 
