@@ -18,11 +18,13 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--every-boundary", action="store_true", help="one kill at each write boundary instead")
+    parser.add_argument("--engine", choices=["DuckDB", "MariaDB"], help="only this one")
     options = parser.parse_args()
     chance, tally, numbers = random.Random(options.seed), Counter(), itertools.count()
     with server() as mariadb, tempfile.TemporaryDirectory() as folder:
         engines = {"DuckDB": lambda: f"duckdb:///{folder}/{next(numbers)}.duckdb", "MariaDB": mariadb.new_database}
-        for engine, new_warehouse in engines.items():
+        for engine in [options.engine] if options.engine else engines:
+            new_warehouse = engines[engine]
             project = Project(Path(folder) / engine, new_warehouse())
             crashes.prepare(project)
             started = time.perf_counter()

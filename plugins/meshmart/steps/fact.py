@@ -186,7 +186,7 @@ class FactBuild(Build):
             on=matching(key, "o", "k"),
             key=key,
         )
-        return [(bad, max(bad, rows)) for bad, rows in self.warehouse.rows(by_read)]
+        return [(bad, max(bad, rows or 0)) for bad, rows in self.warehouse.rows(by_read)]
 
     def publish_more(self, batch: Batch, days: list[date]) -> None:
         ledger = self.session.ledger
