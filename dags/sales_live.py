@@ -8,6 +8,8 @@ A blocked table holds back the tables below it and alerts. The loop tries it aga
 and wait. `meshmart status` and the overview page show the lag.
 """
 
+from datetime import UTC, datetime
+
 from airflow.sdk import DAG
 
 from meshmart.airflow.live import CoolDownOperator, LiveLoopOperator
@@ -21,6 +23,8 @@ if any(step.kind == "incremental" for step in project.steps.values()):
         description="Source to marts, continuously",
         doc_md=__doc__,
         schedule="@continuous",
+        # Without one, the second run would get the first one's logical date, and Airflow would never create it.
+        start_date=datetime(1990, 1, 1, tzinfo=UTC),
         max_active_runs=1,
         is_paused_upon_creation=True,
         default_args=task_defaults(project),

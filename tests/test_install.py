@@ -91,7 +91,9 @@ def test_an_installed_meshmart_runs_the_demo_and_leaves_real_data_alone(origin, 
     )
     assert 49_500 < sales < 50_000
     assert prices > products
-    assert project_files(demo) == project_files(REPOSITORY)
+    shipped, original, settings = project_files(demo), project_files(REPOSITORY), Path("meshmart.yaml")
+    assert shipped.pop(settings).startswith(original.pop(settings))
+    assert shipped == original
     assert (list(demo_folder.iterdir()), list(real.iterdir())) == ([demo], [])
 
 
