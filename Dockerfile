@@ -8,6 +8,7 @@ COPY docker/requirements.txt /tmp/build/docker/
 COPY pyproject.toml README.md meshmart.yaml /tmp/build/
 COPY plugins /tmp/build/plugins
 COPY dags /tmp/build/dags
+COPY examples /tmp/build/examples
 COPY include /tmp/build/include
 # As constraints, the pins bring in no test tools.
 RUN cd /tmp/build \

@@ -16,7 +16,7 @@ from meshmart.errors import MeshmartError
 from meshmart.scaffold import create_project
 from support import REPOSITORY, query
 
-SHIPPED = ("pyproject.toml", "README.md", ".gitignore", "meshmart.yaml", "dags", "include", "plugins")
+SHIPPED = ("pyproject.toml", "README.md", ".gitignore", "meshmart.yaml", "dags", "examples", "include", "plugins")
 
 
 def run(*command, **options):

@@ -1,0 +1,1 @@
+timezone: America/New_York
