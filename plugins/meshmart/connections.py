@@ -1,13 +1,20 @@
-"""Which source and which warehouse a command works on."""
+"""Which sources and which warehouse a command works on."""
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from meshmart.errors import MeshmartError
+from meshmart.declarations.settings import MAIN_SOURCE
+from meshmart.errors import MeshmartError, SourceError
+
+if TYPE_CHECKING:
+    from meshmart.declarations.project import Project
 
 STATE_FOLDER = ".meshmart"
+WAREHOUSE = "meshmart_warehouse"
 _FILE_URL = re.compile(r"(duckdb|sqlite)(?:\+\w+)?:///(.+)")
 
 
@@ -42,14 +49,19 @@ def _same(first: str, second: str) -> bool:
     return one == other
 
 
-def _choose(role: str, given: str | None, root: Path) -> str | None:
-    variable = f"MESHMART_{role.upper()}"
+def connection_id(source: str) -> str:
+    """Of a source in Airflow. In capitals, it is the name of its variable."""
+    return "meshmart_source" if source == MAIN_SOURCE else f"meshmart_source_{source}"
+
+
+def _choose(name: str, given: str | None, root: Path) -> str | None:
+    variable = name.upper()
     if (set_to := os.environ.get(variable)) is not None and not set_to.strip():
         raise MeshmartError(f"{variable} is set but empty. Give it a value, or unset it.")
     found = [_absolute(location.strip(), root) for location in (given, set_to) if location]
     if len(found) == 2 and not _same(*found):
         raise MeshmartError(
-            f"The connection meshmart_{role} ({safe_name(found[0])}) and {variable} ({safe_name(found[1])}) "
+            f"The connection {name} ({safe_name(found[0])}) and {variable} ({safe_name(found[1])}) "
             "disagree. Remove one, or make them equal."
         )
     return found[0] if found else None
@@ -58,17 +70,42 @@ def _choose(role: str, given: str | None, root: Path) -> str | None:
 @dataclass(frozen=True, repr=False)
 class Connections:
     source: str | None
+    """The main one."""
     warehouse: str
+    other_sources: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def resolve(cls, root: Path, source: str | None = None, warehouse: str | None = None) -> "Connections":
-        """Merges the values of Airflow's connections, if any, with the environment."""
-        embedded = f"duckdb:///{root.resolve() / STATE_FOLDER / 'warehouse.duckdb'}"
-        return cls(_choose("source", source, root), _choose("warehouse", warehouse, root) or embedded)
+    def resolve(
+        cls, project: "Project", in_airflow: Callable[[str], str | None] = lambda name: None, also: Iterable[str] = ()
+    ) -> "Connections":
+        """Merges Airflow's connections, if any, with the environment. `also` names sources that no table uses yet."""
+        root, sources = project.root, {}
+        for source in dict.fromkeys([MAIN_SOURCE, *project.sources, *also]):
+            default = project.settings.sources.get(source)
+            chosen = _choose(connection_id(source), in_airflow(connection_id(source)), root)
+            if location := chosen or (default and _absolute(default, root)):
+                sources[source] = location
+        embedded = f"duckdb:///{root / STATE_FOLDER / 'warehouse.duckdb'}"
+        warehouse = _choose(WAREHOUSE, in_airflow(WAREHOUSE), root) or embedded
+        return cls(sources.pop(MAIN_SOURCE, None), warehouse, sources)
+
+    def location_of(self, source: str) -> str:
+        if location := self.source if source == MAIN_SOURCE else self.other_sources.get(source):
+            return location
+        name = connection_id(source)
+        what = "No source is set" if source == MAIN_SOURCE else f"The source {source} is not set"
+        raise SourceError(
+            f"{what}. Set {name.upper()}, or Airflow's connection {name}, or sources.{source} in meshmart.yaml, to a "
+            "folder of exports or to a URL such as mysql+pymysql://user:password@host/database."
+        )
+
+    @property
+    def locations(self) -> list[str]:
+        return [*filter(None, [self.source]), *self.other_sources.values(), self.warehouse]
 
     @property
     def warehouse_name(self) -> str:
         return safe_name(self.warehouse)
 
     def __repr__(self) -> str:
-        return f"Connections({self.source and safe_name(self.source)}, {self.warehouse_name})"
+        return f"Connections({', '.join(map(safe_name, self.locations))})"

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from meshmart.declarations.project import Project
+from meshmart.declarations.settings import DAILY_FLOW
 from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.preflight import preflight
 from meshmart.quality import publish_freshness
@@ -61,7 +62,9 @@ class LiveLoop:
     def _work_while_unchanged(self, deadline: float, outage: _Pace) -> None:
         """An edited project is read again: old declarations would undo what a daily run builds from the new."""
         files = self._files()
-        run = replace(self.run, project=Project.load(self.run.project.root), warmth=(warmth := Warmth()))
+        run = replace(
+            self.run, project=Project.load(self.run.project.root), flow=DAILY_FLOW, warmth=(warmth := Warmth())
+        )
         preflight(run)
         thorough_at = surveyed_at = 0.0
         for pace in self._paces.values():
@@ -90,7 +93,7 @@ class LiveLoop:
         project, held_back, landed = run.project, set[str](), 0
         # Sales first, so that the masters read after them are at least as new.
         names = sorted(
-            project.tasks, key=lambda name: name not in project.steps or project.steps[name].kind != "incremental"
+            run.tasks, key=lambda name: name not in project.steps or project.steps[name].kind != "incremental"
         )
         states = _states(run)
         for name in names:

@@ -1,14 +1,15 @@
 """Finds mistakes in the declarations, the SQL and the source before a run has changed anything."""
 
+from collections.abc import Callable
+
 from meshmart.business_time import now
 from meshmart.checkpoint.expectations import verify_checks
-from meshmart.declarations.project import Step
+from meshmart.declarations.project import Step, table_behind
 from meshmart.declarations.tables import SourceTable
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.stage import Stage
 from meshmart.reports import bound
 from meshmart.run import Run
-from meshmart.sources import source_at
 from meshmart.sources.base import Layout
 from meshmart.sources.folder import FolderSource
 from meshmart.state.ledger import TableState
@@ -18,8 +19,8 @@ from meshmart.steps.landing.drift import declared_sources, plan_columns
 from meshmart.steps.landing.reads import declared_layout
 
 
-def _layout(run: Run, step: Step, table: SourceTable) -> Layout:
-    source = source_at(run.connections.source)
+def source_layout(run: Run, step: Step, table: SourceTable) -> Layout:
+    source = run.source_of(step)
     if not isinstance(source, FolderSource):
         with source.open(step.source_table) as opened:
             return opened.layout
@@ -32,25 +33,31 @@ def _layout(run: Run, step: Step, table: SourceTable) -> Layout:
     return declared_layout(table)
 
 
-def preflight(run: Run, with_source: bool = True) -> None:
-    """Ends by opening the warehouse, so that a wrong one is reported once and not by every step."""
+def prove(run: Run, layout_of: Callable[[Run, Step, SourceTable], Layout] = source_layout) -> None:
+    """Leaves out what rests on another flow's source, which this run does not read. Its steps prove their own SQL."""
     project = run.project
     public_holidays(project.settings.holidays, [])
     with Stage.open(project.settings.stage_memory) as stage:
         catalog = Catalog(project, stage, {})
-        for step in project.steps.values():
+        steps = [step for step in run.steps if not run.flow or project.flows_of[step.table] == {run.flow}]
+        for step in steps:
             if isinstance(table := step.declaration, SourceTable) and step.layer == "ods":
-                layout = _layout(run, step, table) if with_source else declared_layout(table)
-                catalog.known[step.table] = plan_columns(step, TableState(), layout, now()).columns
+                catalog.known[step.table] = plan_columns(step, TableState(), layout_of(run, step, table), now()).columns
             else:
                 catalog.known[step.table] = catalog.columns_of(step)
+        queries = [(select, dict[str, object]()) for step in steps for _, select in step.audits]
         for report in project.reports.values():
             samples = {name: parameter.sample for name, parameter in report.fields.parameters.items()}
-            for select in (report.select, *report.defaults.values()):
+            queries += [(select, samples) for select in (report.select, *report.defaults.values())]
+        for select, samples in queries:
+            if all(table_behind(name) in catalog.known for name in select.inputs):
                 catalog.describe(select.file, to_duckdb(bound(catalog.over_no_rows(select), samples)))
-        for _, select in (audit for step in project.steps.values() for audit in step.audits):
-            catalog.describe(select.file, to_duckdb(catalog.over_no_rows(select)))
-    for step in project.steps.values():
+    for step in steps:
         verify_checks(step, catalog.known[step.table])
+
+
+def preflight(run: Run) -> None:
+    """Ends by opening the warehouse, so that a wrong one is reported once and not by every step."""
+    prove(run)
     with run.writing():
         pass

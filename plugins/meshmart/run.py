@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from meshmart.business_time import Clock, Window, now
 from meshmart.connections import Connections
@@ -16,9 +16,14 @@ from meshmart.declarations.project import Project, Step
 from meshmart.engines import Engine, Warehouse, engine_for
 from meshmart.engines.stage import Stage
 from meshmart.errors import MeshmartError
+from meshmart.sources import source_at
 from meshmart.state.ledger import Batch, Ledger
 from meshmart.state.schema import set_up, stored_version
 from meshmart.warmth import Warmth
+
+if TYPE_CHECKING:
+    from meshmart.sources.database import DatabaseSource
+    from meshmart.sources.folder import FolderSource
 
 Mode = Literal["changes", "whole", "compare"]
 """Take in what is new; compute everything again and write what differs; or only count what differs."""
@@ -29,6 +34,8 @@ class Run:
     project: Project
     connections: Connections
     window: Window = field(default_factory=Window)
+    flow: str | None = None
+    """Whose tables the run works on; None for all."""
     run_id: str = field(default_factory=lambda: f"cli__{now().isoformat()}")
     as_of: date | None = None
     accept: frozenset[str] = frozenset()
@@ -45,6 +52,17 @@ class Run:
             raise MeshmartError(f"The as-of date, {self.as_of}, has not begun yet in the shop's time zone.")
         for table in self.accept - self.project.steps.keys():
             raise MeshmartError(f"There is no table {table} to accept. {suggestion(table, self.project.steps)}")
+
+    @property
+    def steps(self) -> list[Step]:
+        return self.project.steps_of(self.flow)
+
+    @property
+    def tasks(self) -> list[str]:
+        return self.project.tasks_of(self.flow)
+
+    def source_of(self, step: Step) -> "FolderSource | DatabaseSource":
+        return source_at(self.connections.location_of(step.connection))
 
     @property
     def is_brief(self) -> bool:

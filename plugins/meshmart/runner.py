@@ -12,8 +12,8 @@ from meshmart.declarations.privacy import MASK, personal_columns
 from meshmart.declarations.project import Step
 from meshmart.errors import MeshmartError, SourceError, UnreachableError
 from meshmart.quality import publish_step
-from meshmart.run import Outcome, Run
-from meshmart.state.ledger import Ledger
+from meshmart.run import Outcome, Run, Session
+from meshmart.state.ledger import Ledger, stored_columns
 from meshmart.steps import build_for
 from meshmart.steps.landing import land
 
@@ -42,6 +42,16 @@ def _without_personal_values(run: Run, step: Step, error: MeshmartError) -> Mesh
     return error
 
 
+def _awaiting_other_flows(session: Session) -> Outcome | None:
+    """A table that several flows feed is first built by the last of them to run."""
+    flow, flows_of = session.run.flow, session.run.project.flows_of
+    if flow and (shared := [table for table in session.step.upstream if flows_of[table] != {flow}]):
+        for table in sorted(set(shared) - stored_columns(session.ledger.states()).keys()):
+            others = " and ".join(sorted(flows_of[table] - {flow}))
+            return Outcome(session.table, note=f"waits for {table}, which needs a run of {others}")
+    return None
+
+
 def _perform(run: Run, name: str) -> Outcome:
     if name in run.project.checkpoints:
         return audit_layer(run, run.project.checkpoints[name])
@@ -50,7 +60,7 @@ def _perform(run: Run, name: str) -> Outcome:
         if step.layer == "ods":
             return land(run, step)
         with run.session(step) as session:
-            return build_for(session).run()
+            return _awaiting_other_flows(session) or build_for(session).run()
     except MeshmartError as error:
         raise _without_personal_values(run, step, error) from None
 
@@ -83,7 +93,7 @@ def run_all(
     outcomes: list[Outcome] = []
     failures: list[MeshmartError] = []
     held_back: set[str] = set()
-    names = run.project.tasks if names is None else names
+    names = run.tasks if names is None else names
     with run.engine.kept_open():
         for name in names:
             if name in held_back:

@@ -1,4 +1,4 @@
-"""Reads the source and the warehouse from Airflow's connections."""
+"""Reads the sources and the warehouse from Airflow's connections."""
 
 import json
 import os
@@ -13,25 +13,20 @@ from airflow.sdk.log import mask_secret
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
+from meshmart.airflow.projects import project_at
 from meshmart.connections import Connections
 from meshmart.errors import MeshmartError, UnreachableError
-
-SOURCE = "meshmart_source"
-WAREHOUSE = "meshmart_warehouse"
 
 _MYSQL_TYPES = {"mysql", "mariadb", "mysql+pymysql", "mariadb+pymysql"}
 
 
 def resolve_connections(root: Path) -> Connections:
-    """Airflow's connections, merged with MESHMART_SOURCE and MESHMART_WAREHOUSE."""
-    source, warehouse = (_find(conn_id) for conn_id in (SOURCE, WAREHOUSE))
+    """Airflow's connections, merged with the variables of the same names."""
     connections = Connections.resolve(
-        root,
-        source=connection_url(source) if source else None,
-        warehouse=connection_url(warehouse) if warehouse else None,
+        project_at(root), lambda conn_id: connection_url(found) if (found := _find(conn_id)) else None
     )
-    for url in (connections.source, connections.warehouse):
-        _mask_password(url or "")
+    for url in connections.locations:
+        _mask_password(url)
     return connections
 
 

@@ -59,7 +59,7 @@ def audit_layer(run: Run, layer: str) -> Outcome:
         ledger = Ledger(warehouse)
         states = ledger.states()
         audited = states.get(name) or TableState(kind="checkpoint")
-        for step in run.project.steps.values():
+        for step in run.steps:
             state = states.get(step.table)
             if (
                 step.layer != layer

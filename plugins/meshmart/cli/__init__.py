@@ -19,7 +19,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Start": (local.demo, local.init, upkeep.add, local.up),
     "Load": (loading.run, live.live, loading.verify, loading.rebuild, loading.discard),
     "Read": (querying.sql, querying.report, querying.status, querying.batches),
-    "Keep": (upkeep.backup, upkeep.restore),
+    "Keep": (upkeep.backup, upkeep.restore, upkeep.forget),
 }
 for panel, commands in _PANELS.items():
     for command in commands:

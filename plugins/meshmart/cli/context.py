@@ -1,7 +1,7 @@
 """What the commands share: the project of the working folder, and how progress is shown."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,13 +14,13 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def run_here(**options: Any) -> "Run":
+def run_here(also_sources: Iterable[str] = (), **options: Any) -> "Run":
     from meshmart.connections import Connections
     from meshmart.declarations.project import Project
     from meshmart.run import Run
 
     project = Project.load(Path.cwd())
-    run = Run(project, Connections.resolve(project.root), **options)
+    run = Run(project, Connections.resolve(project, also=also_sources), **options)
     say(f"Warehouse: {run.connections.warehouse_name}")
     return run
 

@@ -14,8 +14,6 @@ from meshmart.errors import MeshmartError
 if TYPE_CHECKING:
     from meshmart.run import Outcome, Run
 
-FLOWS = ("warehouse_daily", "olap_reports", "sales_mining", "housekeeping")
-
 Accept = Annotated[
     list[str] | None,
     typer.Option(
@@ -33,7 +31,7 @@ def _show(outcome: "Outcome") -> None:
     say(f"{outcome.table:<28} {outcome.rows_in:>11,} in {outcome.rows_out:>11,} out  {outcome.note}".rstrip())
 
 
-def _run_steps(run: "Run", tables: list[str], quiet: bool = False) -> list["Outcome"]:
+def run_steps(run: "Run", tables: list[str], quiet: bool = False) -> list["Outcome"]:
     from meshmart.runner import run_all
 
     with progress(len(tables)) as begin:
@@ -41,21 +39,23 @@ def _run_steps(run: "Run", tables: list[str], quiet: bool = False) -> list["Outc
 
 
 def run(
-    flow: Annotated[str, typer.Argument(help=", ".join(FLOWS))] = "warehouse_daily",
+    flow: Annotated[str, typer.Argument(help="The name of any DAG but sales_live.")] = "warehouse_daily",
     first: Annotated[datetime | None, _day("--from", "The first business date to read and build.")] = None,
     last: Annotated[datetime | None, _day("--to", "The last business date, inclusive.")] = None,
     as_of: Annotated[datetime | None, _day("--as-of", "The source is a backup of the close of this day.")] = None,
     accept: Accept = None,
 ) -> None:
     """Run a flow in this process. Without dates, load all that is not yet loaded."""
+    from meshmart.declarations.settings import LOAD_FLOWS
     from meshmart.preflight import preflight
     from meshmart.reports import write_reports
     from meshmart.upkeep.housekeeping import keep_house
 
     window = Window(first and first.date(), last and last.date())
     current = run_here(window=window, as_of=as_of and as_of.date(), accept=frozenset(accept or ()))
-    if flow not in FLOWS:
-        raise MeshmartError(f"There is no flow {flow}. Choose from: {', '.join(FLOWS)}.")
+    flows = [*LOAD_FLOWS, *current.project.settings.flows, "olap_reports", "sales_mining", "housekeeping"]
+    if flow not in flows:
+        raise MeshmartError(f"There is no flow {flow}. Choose from: {', '.join(flows)}.")
     if flow in ("olap_reports", "sales_mining"):
         if any(report.fields.flow == flow for report in current.project.reports.values()):
             print(write_reports(current, flow=flow))
@@ -65,9 +65,11 @@ def run(
         say("Nothing to do: the project declares no tables. Add one: meshmart add TABLE --load KIND")
     elif flow == "housekeeping":
         keep_house(current, print)
+    elif flow not in current.project.flows:
+        say(f"Nothing to do: no table is in the flow {flow}. Tables are in: {', '.join(current.project.flows)}.")
     else:
-        preflight(current)
-        _run_steps(current, current.project.tasks)
+        preflight(current := replace(current, flow=flow))
+        run_steps(current, current.tasks)
 
 
 def verify(
@@ -82,9 +84,9 @@ def verify(
     tables = current.project.tasks
     preflight(current)
     if repair:
-        _run_steps(replace(current, mode="whole"), tables)
+        run_steps(replace(current, mode="whole"), tables)
     current.require_warehouse()
-    outcomes = _run_steps(replace(current, mode="compare"), tables, quiet=True)
+    outcomes = run_steps(replace(current, mode="compare"), tables, quiet=True)
     rows = [(one.table, one.rows_in, one.rows_out, one.note) for one in outcomes]
     write_csv(sys.stdout, ("table", "rows_compared", "differences", "note"), rows, for_spreadsheets=False)
     if differing := [one.table for one in outcomes if one.changed]:
@@ -96,7 +98,7 @@ def rebuild(accept: Accept = None) -> None:
     """Compute DW and DM again from ODS. The source is not read."""
     current = run_here(mode="whole", accept=frozenset(accept or ()))
     current.require_warehouse()
-    _run_steps(current, [name for name in current.project.tasks if not name.startswith(("ods_", "checkpoint_ods"))])
+    run_steps(current, [name for name in current.project.tasks if not name.startswith(("ods_", "checkpoint_ods"))])
 
 
 def discard(batch: Annotated[int, typer.Argument(help="A read's number, from `meshmart batches`.")]) -> None:
@@ -107,4 +109,4 @@ def discard(batch: Annotated[int, typer.Argument(help="A read's number, from `me
     current.require_warehouse()
     table = discarding.discard(current, batch)
     say(f"Discarded batch {batch} of {table}.")
-    _run_steps(current, current.project.below(table))
+    run_steps(current, current.project.below(table))

@@ -17,15 +17,19 @@ _DEMO_REPORTS = {
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the project goes. Nothing is overwritten.")],
-    example: Annotated[str | None, typer.Option(help="Start with the tables of an example: metro.")] = None,
+    example: Annotated[
+        str | None, typer.Option(help="Start with the tables of an example: metro or complete-journey.")
+    ] = None,
 ) -> None:
     """Make a new project."""
+    from meshmart.declarations.project import Project
     from meshmart.scaffold import create_project
 
     create_project(folder, example)
     typer.echo(folder.resolve())
-    declare = "" if example else "declare its tables in include/tables, "
-    typer.echo(f"Next, in that folder: {declare}set MESHMART_SOURCE, then `meshmart run` or `meshmart up`.", err=True)
+    project = Project.load(folder)
+    steps = ["set MESHMART_SOURCE"] * (not project.settings.sources) + ["`meshmart add` its tables"] * (not example)
+    typer.echo(f"Next, in that folder: {', then '.join([*steps, '`meshmart run` or `meshmart up`'])}.", err=True)
 
 
 def up(
@@ -51,7 +55,7 @@ def up(
         use_demo_connections(root)
     else:
         root = Project.load(Path.cwd()).root
-    connections = Connections.resolve(root)
+    connections = Connections.resolve(Project.load(root))
     typer.echo(f"Warehouse: {connections.warehouse_name}, unless Airflow has a connection meshmart_warehouse", err=True)
     typer.echo("Starting Airflow...", err=True)
     has_source = bool(connections.source or os.environ.get("AIRFLOW_CONN_MESHMART_SOURCE"))

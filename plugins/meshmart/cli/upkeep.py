@@ -24,19 +24,19 @@ def add(
     ] = "",
     cursor: Annotated[str | None, typer.Option(metavar="COLUMN", help="A column that grows with each change.")] = None,
     encoding: Annotated[str, typer.Option(help="Of a text file.")] = "utf-8",
+    connection: Annotated[str, typer.Option(metavar="NAME", help="The source, where there are several.")] = "main",
+    flow: Annotated[str, typer.Option(metavar="NAME", help="The flow that loads it.")] = "warehouse_daily",
 ) -> None:
     """Declare a source table from its own columns, types and key."""
     from meshmart.declarations.documents import parse
     from meshmart.declarations.file_format import FileFormat
     from meshmart.upkeep.add import add_table
 
-    run = run_here()
+    run = run_here([connection := connection.strip().lower()])
     file = parse(FileFormat, {"encoding": encoding}, "--encoding")
-    path = add_table(
-        run.project, run.connections.source, table, load.value, key.split(",") if key else [], cursor, file
-    )
+    path = add_table(run, table, load.value, key.split(",") if key else [], cursor, file, connection, flow)
     print(path.relative_to(run.project.root))
-    say("Read its columns and types, then load it: meshmart run")
+    say(f"Read its columns and types, then load it: meshmart run {flow}".removesuffix(" warehouse_daily"))
 
 
 def backup(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
@@ -59,3 +59,21 @@ def restore(folder: Annotated[Path, typer.Argument(help="A folder that `meshmart
         manifest = backup.restore(run, folder, begin)
     say(f"Restored {sum(table.rows for table in manifest.tables.values()):,} rows of {len(manifest.tables)} tables.")
     say("Build DW and DM from them with `meshmart rebuild`, or with the next run.")
+
+
+def forget(
+    table: Annotated[str, typer.Argument(help="A source table, such as customers or ods_customers.")],
+    key: Annotated[list[str], typer.Argument(help="The person's key; one value for each of its columns.")],
+    by: Annotated[str, typer.Option(metavar="A,B", help="The columns that name the person, if not the key.")] = "",
+) -> None:
+    """Erase a person's columns that are marked personal, from every layer and for good."""
+    from meshmart.cli.loading import run_steps
+    from meshmart.upkeep import forget as forgetting
+
+    run = run_here()
+    run.require_warehouse()
+    erasure = forgetting.forget(run, table, key, by.split(",") if by else [])
+    say(f"Erased {', '.join(erasure.columns)} in {erasure.rows:,} rows of {erasure.table}.")
+    run_steps(run, run.project.below(erasure.table))
+    for other in erasure.others:
+        say(f"{other} has personal columns too: meshmart forget {other} … --by {','.join(erasure.by)}")

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import groupby
 from pathlib import Path
 
 from meshmart.business_time import Clock
 from meshmart.declarations.documents import parse, read_fields, read_text, suggestion
 from meshmart.declarations.reports import Report, load_report
 from meshmart.declarations.selects import Select, parse_mysql, parse_repeatable
-from meshmart.declarations.settings import Settings
+from meshmart.declarations.settings import DAILY_FLOW, LOAD_FLOWS, Settings
 from meshmart.declarations.tables import (
     FACT_FLAGS,
     KINDS,
@@ -67,6 +68,11 @@ class Step:
         return self.declaration.source or self.table.removeprefix("ods_")
 
     @property
+    def connection(self) -> str:
+        assert isinstance(self.declaration, SourceTable)
+        return self.declaration.connection
+
+    @property
     def surrogate_key(self) -> str:
         assert isinstance(self.declaration, ZipperTable)
         return self.declaration.surrogate_key or self.table.removeprefix("dw_").removeprefix("dim_") + "_key"
@@ -106,6 +112,7 @@ class Project:
         for path in sorted((root / TABLES_FOLDER).glob("[!.]*.y*ml")):
             for step in _steps_of(root, f"{TABLES_FOLDER}/{path.name}", path.stem.lower()):
                 _check_name(step, steps)
+                _check_flow(step, settings)
                 steps[step.table] = step
         queries = sorted((root / "include/sql/reports").glob("[!.]*.sql"))
         reports = {path.stem: load_report(root, path.stem) for path in queries}
@@ -125,13 +132,41 @@ class Project:
         return {checkpoint_of(step.layer): step.layer for step in self.steps.values()}
 
     @property
-    def tasks(self) -> list[str]:
+    def sources(self) -> list[str]:
+        """The names of those that its tables are read from."""
+        return list(dict.fromkeys(step.connection for step in self.steps.values() if step.layer == "ods"))
+
+    @cached_property
+    def flows_of(self) -> dict[str, set[str]]:
+        """By table. A derived table is in every flow that brings it rows, so that it is never behind for long."""
+        flows: dict[str, set[str]] = {}
+        for table, step in self.steps.items():
+            if isinstance(step.declaration, SourceTable):
+                flows[table] = {step.declaration.flow}
+            else:
+                flows[table] = {flow for name in step.upstream for flow in flows[name]} or {DAILY_FLOW}
+        return flows
+
+    @property
+    def flows(self) -> list[str]:
+        """Those that have tables, the daily one first."""
+        return sorted(set().union(*self.flows_of.values()), key=lambda flow: (flow != DAILY_FLOW, flow))
+
+    def steps_of(self, flow: str | None) -> list[Step]:
+        """None stands for all flows."""
+        return [step for table, step in self.steps.items() if not flow or flow in self.flows_of[table]]
+
+    def tasks_of(self, flow: str | None) -> list[str]:
         """Tables and checkpoints, in the order in which they run."""
         return [
             name
-            for checkpoint, layer in self.checkpoints.items()
-            for name in (*(step.table for step in self.steps.values() if step.layer == layer), checkpoint)
+            for layer, steps in groupby(self.steps_of(flow), lambda step: step.layer)
+            for name in (*(step.table for step in steps), checkpoint_of(layer))
         ]
+
+    @property
+    def tasks(self) -> list[str]:
+        return self.tasks_of(None)
 
     def landings_above(self, table: str) -> list[str]:
         """The ODS tables that a table is built from, or itself if it is one."""
@@ -203,6 +238,15 @@ def _check_name(step: Step, others: dict[str, Step]) -> None:
         )
     if step.table in others:
         raise step.mistake(f"{step.table} is also declared in {others[step.table].file}.")
+
+
+def _check_flow(step: Step, settings: Settings) -> None:
+    flows = [*LOAD_FLOWS, *settings.flows]
+    if isinstance(table := step.declaration, SourceTable) and table.flow not in flows:
+        raise step.mistake(
+            f"flow: there is no flow {table.flow} that loads tables. {suggestion(table.flow, flows)} "
+            f"A flow of your own goes under `flows` in {SETTINGS_FILE}."
+        )
 
 
 def _check_inputs(select: Select | None, steps: dict[str, Step]) -> None:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PlainV
 from meshmart.column_types import Columns, ColumnType
 from meshmart.declarations.documents import Document, Name, Names, suggestion
 from meshmart.declarations.file_format import FileFormat
-from meshmart.declarations.settings import BadRows, Zone
+from meshmart.declarations.settings import DAILY_FLOW, MAIN_SOURCE, BadRows, Word, Zone
 
 Severity = Literal["warn", "quarantine", "block"]
 Type = Annotated[
@@ -95,6 +95,8 @@ def check_columns(field: str, wanted: Iterable[str], known: Iterable[str]) -> No
 class SourceTable(Table):
     kind: Literal["full", "snapshot", "incremental", "zipper"]
     source: str | None = None
+    connection: Word = MAIN_SOURCE
+    flow: Word = DAILY_FLOW
     timezone: Zone | None = None
     file: FileFormat = FileFormat()
     omit: Names = ()

@@ -93,7 +93,7 @@ class Build(ABC):
         step = self.step
         return fingerprint(
             step.kind,
-            step.declaration.model_dump(exclude={"description", "bad_rows", "audits"}),
+            step.declaration.model_dump(exclude={"description", "bad_rows", "audits", "connection", "flow"}),
             step.select and step.select.tree.sql("mysql", comments=False),
             [self.states[table].columns for table in step.upstream],
             self.session.clock.zone,

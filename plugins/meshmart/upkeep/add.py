@@ -13,8 +13,10 @@ from meshmart.column_types import INTEGER, TEXT, TIMESTAMP, ColumnType
 from meshmart.declarations.documents import parse, suggestion
 from meshmart.declarations.file_format import FileFormat
 from meshmart.declarations.project import TABLES_FOLDER, Project
+from meshmart.declarations.settings import DAILY_FLOW, MAIN_SOURCE
 from meshmart.declarations.tables import KINDS, reserved_columns
 from meshmart.errors import MeshmartError, SourceError
+from meshmart.run import Run
 from meshmart.sources import source_at
 from meshmart.sources.base import Layout, SourceColumn
 from meshmart.sources.folder import Export, FolderSource
@@ -62,23 +64,30 @@ def _hold_only_changes(source: FolderSource, exports: Sequence[Export], file: Fi
     return bool(before and last and 2 * before.join(last, list(key), join_type="left semi").num_rows < before.num_rows)
 
 
+def _table_name(source_table: str) -> str:
+    return "ods_" + re.sub(r"\W+", "_", source_table.lower()).strip("_")[:48]
+
+
 def add_table(
-    project: Project,
-    location: str | None,
+    run: Run,
     table: str,
     kind: str,
     key: Sequence[str],
     cursor: str | None,
     file: FileFormat,
+    connection: str,
+    flow: str,
 ) -> Path:
-    name = "ods_" + re.sub(r"\W+", "_", table.lower()).strip("_")[:48]
+    project, name = run.project, _table_name(table)
+    if name in project.steps and project.steps[name].connection != connection:
+        name = _table_name(f"{connection}_{table}")
     relative = f"{TABLES_FOLDER}/{name}.yaml"
     if name in project.steps:
         raise MeshmartError(f"{name} is declared already, in {project.steps[name].file}. Edit that file.")
     keeps_changes = kind in ("incremental", "zipper")
     if cursor and not keeps_changes:
         raise MeshmartError(f"A {kind} table is always read whole, so it takes no --cursor.")
-    source, exports = source_at(location), []
+    source, exports = source_at(run.connections.location_of(connection)), []
     key, cursor = [part.strip().lower() for part in key], cursor and cursor.strip().lower()
     if isinstance(source, FolderSource):
         if not (exports := source.exports(table)):
@@ -97,6 +106,10 @@ def add_table(
     names = {column: f"source_{column}" if column in reserved_columns(kind) else column for column in types}
 
     fields: dict[str, Any] = {"kind": kind, "source": table}
+    if connection != MAIN_SOURCE:
+        fields["connection"] = connection
+    if flow != DAILY_FLOW:
+        fields["flow"] = flow
     if key:
         fields["key"] = [names[column] for column in key]
     if cursor:

@@ -10,7 +10,6 @@ from meshmart.declarations.tables import ChangingTable
 from meshmart.errors import BlockedError, SourceError
 from meshmart.run import Outcome, Run
 from meshmart.scratch import scratch_folder
-from meshmart.sources import source_at
 from meshmart.sources.folder import FolderSource
 from meshmart.state.ledger import Ledger
 from meshmart.steps.landing.accept_changes import accept_changes
@@ -27,7 +26,7 @@ def landing_lock(table: str) -> str:
 
 
 def land(run: Run, step: Step) -> Outcome:
-    source = source_at(run.connections.source)
+    source = run.source_of(step)
     with run.engine.lock(landing_lock(step.table)), scratch_folder() as folder:
         landing = Landing(run, step, folder)
         if isinstance(source, FolderSource):

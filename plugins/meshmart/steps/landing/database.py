@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from meshmart.business_time import TICK
+from meshmart.declarations.project import Project, Step
+from meshmart.declarations.settings import DAILY_FLOW, MAIN_SOURCE
 from meshmart.declarations.tables import ChangingTable
 from meshmart.run import Outcome
 from meshmart.sources.database import DatabaseSource
@@ -13,10 +15,16 @@ from meshmart.steps.landing.reads import Landing, Read
 Accept = Callable[[Read], Outcome]
 
 
+def is_logged(project: Project, step: Step) -> bool:
+    """Only the live loop's tables are followed, and of its sources only the main one need have a binlog."""
+    table = step.declaration
+    is_live = isinstance(table, ChangingTable) and (table.flow, table.connection) == (DAILY_FLOW, MAIN_SOURCE)
+    return is_live and project.settings.live.capture == "binlog"
+
+
 def land_from_database(landing: Landing, source: DatabaseSource, accept: Accept) -> Iterator[Outcome]:
     run = landing.run
-    is_logged = run.project.settings.live.capture == "binlog" and isinstance(landing.table, ChangingTable)
-    if not is_logged or run.as_of or run.mode == "compare":
+    if not is_logged(run.project, landing.step) or run.as_of or run.mode == "compare":
         yield accept(query_read(landing, source))
         return
     from meshmart.steps.landing.following import Follower

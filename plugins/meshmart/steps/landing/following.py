@@ -36,7 +36,8 @@ class Follower:
         if warmth.is_thorough:
             self.binlog.verify()
         if not warmth.log_round:
-            steps = [step for step in self.landing.run.project.steps.values() if step.kind in ("incremental", "zipper")]
+            changing = (step for step in self.landing.run.steps if step.kind in ("incremental", "zipper"))
+            steps = [step for step in changing if step.connection == self.landing.step.connection]
             warmth.log_round = self._round(now(), self.binlog.end(), steps)
         yield from self._land(warmth.log_round)
 

@@ -18,7 +18,7 @@ def check_freshness(run: Run) -> Iterator[str]:
         stale = stale_tables(run.project, warehouse)
     limit = f"{run.project.settings.alerts.stale_after_hours:g} hours"
     if stale:
-        remedy = "Check that warehouse_daily is unpaused and succeeds, and that the exports arrive."
+        remedy = "Check that the DAGs which load these tables are unpaused and succeed, and that the exports arrive."
         raise StaleError("\n".join([f"Data is older than {limit}.", *stale.values(), remedy]))
     yield f"No loaded table is stale. The limit is {limit}."
 
