@@ -12,8 +12,9 @@ from meshmart.checkpoint.row_wise import judge_rows
 from meshmart.column_types import Columns
 from meshmart.declarations.privacy import MASK, personal_columns
 from meshmart.declarations.tables import Check, Severity
+from meshmart.erasure import is_erased
 from meshmart.run import Session
-from meshmart.statements import Sql, all_of, among, each, matching, sql
+from meshmart.statements import Sql, all_of, among, any_of, each, matching, sql
 
 _ROW_NUMBERS = pa.schema([("_row", pa.int64())])
 
@@ -133,6 +134,14 @@ class Gate:
                 self.stage.create("stage_shared", shared)
         self.rule(f"key ({', '.join(self.key)}) is unique", severity, sql("FROM stage_shared"))
 
+    def _erasable(self, columns: Sequence[str]) -> list[str]:
+        """What stands in these for a forgotten person breaks no expectation, or their sales would be held back."""
+        return [name for name in columns if name in self.personal and self.columns[name].kind == "text"]
+
+    def _unless_erased(self, name: str) -> Sql:
+        kept = "CASE WHEN NOT {is_erased} THEN {c} END AS {c}" if self._erasable([name]) else "{c}"
+        return sql(kept, is_erased=is_erased(sql("{c}", c=name)), c=name)
+
     def expect_of_each_row(self, checks: Sequence[Check], rows: Sql) -> None:
         """Runs the row-wise checks among these over some of the staged rows, a chunk at a time."""
         if not (checks := [check for check in checks if is_row_wise(check)]) or not (count := self.stage.count(rows)):
@@ -140,7 +149,15 @@ class Gate:
         for at, (check, tally) in enumerate(
             zip(checks, judge_rows(self.stage, checks, self.columns, rows, count), strict=True)
         ):
-            bad = self._list(check.name, sql("FROM stage_unexpected WHERE position = {at}", at=at))
+            unexpected = sql("FROM stage_unexpected WHERE position = {at}", at=at)
+            if erasable := self._erasable(columns_needed(check, self.columns)):
+                unexpected = sql(
+                    "FROM ({unexpected}) ANTI JOIN (FROM {staged} WHERE {is_erased}) USING (_row)",
+                    unexpected=unexpected,
+                    staged=self.staged,
+                    is_erased=any_of(map(is_erased, each("{c}", erasable))),
+                )
+            bad = self._list(check.name, unexpected)
             passed = not bad or (tally.judged - bad) / tally.judged >= check.arguments.get("mostly", 1)
             self._record(check, Finding(passed, judged=tally.judged, crash=tally.crash), bad)
 
@@ -158,7 +175,7 @@ class Gate:
                 )
             in_order = sql(
                 "SELECT _row, {needed} FROM ({query}) ORDER BY {order}",
-                needed=needed,
+                needed=[self._unless_erased(name) for name in needed],
                 query=query,
                 order=self.key or both,
             )

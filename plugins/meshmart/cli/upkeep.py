@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from meshmart.cli.context import progress, run_here, say
+from meshmart.errors import MeshmartError
 
 
 class Load(StrEnum):
@@ -74,6 +75,12 @@ def forget(
     run.require_warehouse()
     erasure = forgetting.forget(run, table, key, by.split(",") if by else [])
     say(f"Erased {', '.join(erasure.columns)} in {erasure.rows:,} rows of {erasure.table}.")
-    run_steps(run, run.project.below(erasure.table))
+    try:
+        run_steps(run, run.project.below(erasure.table))
+    except MeshmartError as error:
+        raise MeshmartError(
+            f"{error}\nThe tables below may still hold the values. Mend this, then forget again."
+        ) from None
+    forgetting.scrub(run, erasure.table)
     for other in erasure.others:
         say(f"{other} has personal columns too: meshmart forget {other} … --by {','.join(erasure.by)}")

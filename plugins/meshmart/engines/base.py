@@ -130,5 +130,9 @@ class Engine(ABC):
         """One consistent view, through which nothing can be changed."""
 
     @abstractmethod
+    def scrub(self, tables: Sequence[str]) -> None:
+        """Leaves nothing of their deleted rows in the files of at least these tables."""
+
+    @abstractmethod
     def lock(self, name: str) -> AbstractContextManager[None]:
         """A lock of its own, always taken before the warehouse-wide one."""

@@ -1,6 +1,7 @@
 """The embedded warehouse: one DuckDB file, which is also its own stage."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -155,7 +156,18 @@ class DuckDbEngine(Engine):
 
     def _create(self) -> None:
         """A process killed while DuckDB writes a new file's header would leave a file that cannot be opened."""
-        draft = self.path.with_name(self.path.name + ".new")
-        draft.unlink(missing_ok=True)
-        duckdb.connect(str(draft)).close()
+        duckdb.connect(str(draft := self._draft())).close()
         draft.rename(self.path)
+
+    def _draft(self) -> Path:
+        for suffix in (".new.wal", ".new"):
+            (draft := self.path.with_name(self.path.name + suffix)).unlink(missing_ok=True)
+        return draft
+
+    def scrub(self, tables: Sequence[str]) -> None:
+        """Freed blocks keep their bytes, so the whole file is written anew."""
+        with self.writing() as warehouse:
+            copy = "CHECKPOINT; ATTACH {draft:value} AS draft; COPY FROM DATABASE meshmart TO draft; DETACH draft"
+            warehouse.execute(sql(copy, draft=str(draft := self._draft())))
+            shutil.copymode(self.path, draft)
+            draft.replace(self.path)

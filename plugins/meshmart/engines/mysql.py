@@ -3,7 +3,7 @@
 import hashlib
 import os
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -231,6 +231,11 @@ class MySqlEngine(Engine):
     def writing(self) -> Iterator[Warehouse]:
         with self._opened("warehouse") as warehouse:
             yield warehouse
+
+    def scrub(self, tables: Sequence[str]) -> None:
+        with self._opened("warehouse") as warehouse:
+            for table in warehouse.tables().intersection(tables):
+                warehouse._run(f"ALTER TABLE {_quoted([table])} FORCE")
 
     @contextmanager
     def reading(self) -> Iterator[Warehouse]:

@@ -51,6 +51,8 @@ class TableState(BaseModel):
     """Whether the binlog has shown a change that it does not spell out."""
     last_stamp: datetime | None = None
     """No ODS row is stamped later."""
+    forgets_by: list[list[str]] = []
+    """The sets of source columns by which people were forgotten."""
 
 
 @dataclass

@@ -5,7 +5,8 @@ from meshmart.engines import Shape, Warehouse
 from meshmart.errors import MeshmartError
 from meshmart.statements import sql
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 lacks meta_forgotten."""
 
 _WORD = ColumnType("text", 64)
 
@@ -62,6 +63,7 @@ META: dict[str, Shape] = {
         ["row_id"],
         [["table_name"]],
     ),
+    "meta_forgotten": Shape({"table_name": _WORD, "digest": _WORD}, ["table_name", "digest"]),
     "meta_check": Shape(
         {
             "batch_id": INTEGER,
@@ -131,7 +133,8 @@ def stored_version(warehouse: Warehouse) -> int | None:
 
 
 def set_up(warehouse: Warehouse) -> None:
-    if stored_version(warehouse) is None:
+    """Also brings an older format up to date."""
+    if stored_version(warehouse) != FORMAT_VERSION:
         for table, shape in META.items():
             warehouse.create_table(table, shape)
         warehouse.execute(sql("INSERT INTO meta_format VALUES ({version})", version=FORMAT_VERSION))

@@ -52,7 +52,8 @@ def back_up(run: Run, folder: Path, on_table: Callable[[str], None] = lambda tab
     with run.reading() as warehouse:
         draft.mkdir(mode=0o700, parents=True)
         landed = {table: state for table, state in Ledger(warehouse).states().items() if state.kind in LOAD_KINDS}
-        shapes = {table: shape for table, shape in META.items() if table != "meta_format"}
+        stored = warehouse.tables() - {"meta_format"}
+        shapes = {table: shape for table, shape in META.items() if table in stored}
         for table, state in landed.items():
             step = run.project.steps.get(table)
             cursor = getattr(step.declaration, "cursor", None) if step else None

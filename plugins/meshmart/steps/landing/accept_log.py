@@ -5,7 +5,7 @@ from meshmart.run import Outcome, Session
 from meshmart.state.ledger import LIVE, TableState
 from meshmart.statements import each, sql
 from meshmart.steps.landing.admission import Admission
-from meshmart.steps.landing.inspection import raw_rows, source_clock
+from meshmart.steps.landing.inspection import source_clock
 from meshmart.steps.landing.reads import Read
 from meshmart.steps.landing.values import parsed
 from meshmart.steps.ods import last_good_rows, ods_shape
@@ -39,7 +39,7 @@ def accept_log(session: Session, state: TableState, read: Read) -> Outcome:
         ours=each("{c:changes}", key),
         typed_key=typed_key,
         usable=admission.inspection.has_usable_key,
-        raw=raw_rows(read),
+        raw=admission.inspection.logged,
         batch=admission.batch.batch_id,
         stamp=read.stamp,
     )

@@ -32,7 +32,7 @@ class Admission:
     def __init__(self, session: Session, state: TableState, read: Read, scope: str) -> None:
         """A later read with the same `scope` releases this one's quarantined rows."""
         self.session, self.state, self.read, self.scope = session, state, read, scope
-        self.inspection = inspect(session, read)
+        self.inspection = inspect(session, read, state.forgets_by)
         self.gate = self.inspection.gate
         histories = [
             step.table

@@ -7,11 +7,16 @@ from meshmart.business_time import Clock
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import BROKEN_LINE, key_text, row_text
 from meshmart.declarations.tables import SourceTable
+from meshmart.erasure import FORGOTTEN
 from meshmart.run import Session
 from meshmart.sources.base import LINE, PROBLEM
-from meshmart.statements import Sql, all_of, each, sql
+from meshmart.statements import Sql, all_of, each, literal, sql
+from meshmart.steps.landing.forgotten import Forgotten, fields_of
 from meshmart.steps.landing.reads import Read
 from meshmart.steps.landing.values import is_zero_date, parsed
+
+_LINE = sql("substr(_problem, strpos(_problem, ': ') + 2)")
+_BROKEN_LINES = sql("SELECT _row, {line} AS line FROM stage_odd WHERE _problem IS NOT NULL", line=_LINE)
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Inspection:
     raw: Sql
     """The rows as the source gave them, with `_row` and `_key`."""
     raw_text: Sql
+    logged: Sql
+    """Like `raw`, with a log's deletions and without `_key`."""
 
     @property
     def good(self) -> Sql:
@@ -46,7 +53,7 @@ def source_clock(session: Session) -> Clock:
     return Clock(table.timezone) if table.timezone else session.clock
 
 
-def raw_rows(read: Read) -> Sql:
+def _raw_rows(read: Read) -> Sql:
     """The read's text under the warehouse's column names, numbered in `_row`."""
     plan, no_text = read.plan, sql("CAST(NULL AS VARCHAR)")
     return sql(
@@ -63,9 +70,13 @@ def raw_rows(read: Read) -> Sql:
     )
 
 
-def inspect(session: Session, read: Read) -> Inspection:
+def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]]) -> Inspection:
     stage, table, plan = session.stage, session.step.declaration, read.plan
-    raw = sql("FROM ({raw}) WHERE _op = 'upsert'", raw=raw_rows(read)) if read.is_log else raw_rows(read)
+    assert isinstance(table, SourceTable)
+    logged = _raw_rows(read)
+    if forgotten := forgets_by and Forgotten(session, plan, forgets_by, source_clock(session)):
+        logged = forgotten.erased_from(logged, ["_row", "_problem", "_line", *("_op", "_changed_at") * read.is_log])
+    raw = sql("FROM ({logged}) WHERE _op = 'upsert'", logged=logged) if read.is_log else logged
     values = {c: parsed(sql("{c:r}", c=c), type, source_clock(session)) for c, type in plan.columns.items()}
     typed = [c for c in plan.present if plan.columns[c].kind != "text"]
     stage.create(
@@ -128,19 +139,24 @@ def inspect(session: Session, read: Read) -> Inspection:
         raw_key=key_text(table.key),
         typed_key=key_text(table.key),
     )
-    line = sql(
-        "CAST(json_object({name:value}, substr(_problem, strpos(_problem, ': ') + 2)) AS VARCHAR)", name=BROKEN_LINE
-    )
+    line = _LINE
+    if table.omit:
+        line = literal("(not kept, as it may hold an omitted column)")
+    elif forgotten:
+        stage.create("stage_erased", forgotten.lines_naming_one(_BROKEN_LINES))
+        withheld = "CASE WHEN _row IN (SELECT _row FROM stage_erased) THEN {mark:value} ELSE {line} END"
+        line = sql(withheld, mark=FORGOTTEN, line=line)
+    line = sql("CAST(json_object({name:value}, {line}) AS VARCHAR)", name=BROKEN_LINE, line=line)
     text = sql("CASE WHEN _problem IS NULL THEN {row} ELSE {line} END", row=row_text(plan.present), line=line)
-    return Inspection(gate, decisive, keyed, text)
+    return Inspection(gate, decisive, keyed, text, logged)
 
 
 def named_in_broken_lines(keys: Sql, key: Sequence[str]) -> Sql:
     """Of some keys, those that stand in a line which could not be split. They are unreadable, not deleted."""
-    fields = r"""
-        SELECT DISTINCT trim(unnest(regexp_split_to_array(line, '[,;|\t"\n{{}}:]'))) AS field
-        FROM (SELECT substr(_problem, strpos(_problem, ': ') + 2) AS line FROM stage_odd)"""
-    is_named = all_of(each("CAST({c} AS VARCHAR) IN (SELECT field FROM fields)", key))
-    return sql(
-        "WITH fields AS ({fields}) FROM ({keys}) WHERE {is_named}", fields=sql(fields), keys=keys, is_named=is_named
+    fields = sql(
+        "SELECT trim(piece) AS field FROM (SELECT {pieces} AS piece FROM ({lines}))",
+        pieces=fields_of(sql("line")),
+        lines=_BROKEN_LINES,
     )
+    is_named = all_of(each("CAST({c} AS VARCHAR) IN (SELECT field FROM fields)", key))
+    return sql("WITH fields AS ({fields}) FROM ({keys}) WHERE {is_named}", fields=fields, keys=keys, is_named=is_named)
