@@ -2,13 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help install demo test lint requirements
+.PHONY: help install demo test bench lint requirements
 
 help:
 	@echo "make demo          load a generated shop through the DAGs and print the results"
 	@echo "make test          run the tests; pass pytest options as ARGS=..."
+	@echo "make bench         measure meshmart beside its peers; ARGS=--help names the parts"
 	@echo "make lint          check style, formatting and types"
-	@echo "make install       install into .venv, as the three above do when needed"
+	@echo "make install       install into .venv, as those above do when needed"
 	@echo "make requirements  pin requirements.txt again after a change to pyproject.toml (needs uv)"
 
 install: $(INSTALLED)
@@ -18,6 +19,9 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+bench: $(INSTALLED)
+	@$(BIN)/python benchmarks/bench.py $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -4,7 +4,7 @@ import os
 import platform
 import subprocess
 import sys
-import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,15 +13,30 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import crashes
 import shops
-from mariadb_server import execute, own_server
-from support import Project
+from mariadb_server import Server, execute, own_server
+from support import METRO_DATA, Project
 
-__all__ = ["BINLOG", "Project", "crashes", "execute", "machine", "measure", "own_server", "server", "shops"]
+__all__ = [
+    "BINLOG",
+    "METRO_DATA",
+    "Measurement",
+    "Project",
+    "Server",
+    "crashes",
+    "execute",
+    "machine",
+    "measure",
+    "measure_command",
+    "own_server",
+    "server",
+    "shops",
+]
 
 _MEASURED = """
-import os, subprocess, sys
+import os, subprocess, sys, time
+started = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
-print(usage.ru_maxrss)
+print(time.perf_counter() - started, usage.ru_maxrss)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -44,11 +59,16 @@ class Measurement:
     peak_mib: float
 
 
-def measure(project: Project, *arguments: str) -> Measurement:
+def measure_command(command: Sequence[str | Path], folder: Path, environment: Mapping[str, str]) -> Measurement:
     """A small process starts the command, because a child's peak memory begins at its parent's size."""
-    command = [sys.executable, "-c", _MEASURED, sys.executable, *(arguments or ("-m", "meshmart", "run"))]
-    started = time.perf_counter()
-    result = subprocess.run(command, cwd=project.root, env=project.environment, capture_output=True, text=True)
+    starter = [sys.executable, "-c", _MEASURED, *command]
+    result = subprocess.run(starter, cwd=folder, env=environment, capture_output=True, text=True)
     if result.returncode:
-        sys.exit(result.stderr)
-    return Measurement(time.perf_counter() - started, int(result.stdout) / 1024)
+        sys.exit(result.stderr or f"{command[0]} ended with status {result.returncode}")
+    seconds, peak_kib = result.stdout.split()
+    return Measurement(float(seconds), int(peak_kib) / 1024)
+
+
+def measure(project: Project, *arguments: str) -> Measurement:
+    command = [sys.executable, *(arguments or ("-m", "meshmart", "run"))]
+    return measure_command(command, project.root, project.environment)

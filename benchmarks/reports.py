@@ -4,6 +4,8 @@ import argparse
 import statistics
 import tempfile
 import time
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from sqlglot import exp
@@ -24,6 +26,15 @@ FACTS_AS_THE_MONTHLY_MART = """
     FROM dw_fact_sales"""
 
 
+@dataclass(frozen=True)
+class Timing:
+    report: str
+    rows: int
+    marts: float
+    facts: float
+    reads_materialised_view: bool
+
+
 def on_facts(query: exp.Expr, definitions: dict[str, exp.Expr]) -> exp.Expr:
     query = query.copy()
     for table in list(query.find_all(exp.Table)):
@@ -36,6 +47,24 @@ def timed(warehouse: Warehouse, query: exp.Expr) -> tuple[float, list]:
     started = time.perf_counter()
     rows = warehouse.rows(query)
     return time.perf_counter() - started, rows
+
+
+def time_reports(project: Project, mart_runs: int, fact_runs: int) -> Iterator[Timing]:
+    """Medians, in seconds, once one pass over the facts has filled the server's cache."""
+    run = project.context()
+    definitions = {table: step.select.tree for table, step in run.project.steps.items() if step.layer == "dm"}
+    definitions["dm_monthly_sales"] = parse_mysql(FACTS_AS_THE_MONTHLY_MART, "benchmark")
+    project.query("SELECT SUM(total_sale) FROM dw_fact_sales")
+    with run.reading() as warehouse:
+        for report in (report for report in run.project.reports.values() if report.fields.flow == "olap_reports"):
+            expected = answer(warehouse, report, {})
+            query = bound(report.select.tree, expected.parameters)
+            marts = [timed(warehouse, query) for _ in range(mart_runs)]
+            facts = [timed(warehouse, on_facts(query, definitions)) for _ in range(fact_runs)]
+            if not expected.rows or any(rows != expected.rows for _, rows in marts + facts):
+                raise SystemExit(f"{report.name}: the marts and the facts do not give the same rows, or give none")
+            medians = (statistics.median(seconds for seconds, _ in side) for side in (marts, facts))
+            yield Timing(report.name, len(expected.rows), *medians, MATERIALISED_VIEW in report.select.inputs)
 
 
 def main() -> None:
@@ -53,22 +82,11 @@ def main() -> None:
                 f"{t} {project.count(t):,} rows" for t in ("dw_fact_sales", "dm_monthly_sales", MATERIALISED_VIEW)
             )
         )
-        run = project.context()
-        definitions = {table: step.select.tree for table, step in run.project.steps.items() if step.layer == "dm"}
-        definitions["dm_monthly_sales"] = parse_mysql(FACTS_AS_THE_MONTHLY_MART, "benchmark")
         print(f"{'report':24}{'rows':>7}{'marts ms':>10}{'facts ms':>10}{'ratio':>8}")
-        with run.reading() as warehouse:
-            for report in (report for report in run.project.reports.values() if report.fields.flow == "olap_reports"):
-                expected = answer(warehouse, report, {})
-                query = bound(report.select.tree, expected.parameters)
-                queries = (query, on_facts(query, definitions))
-                turns = [[timed(warehouse, one) for one in queries] for _ in range(options.repeats + 1)]
-                if not expected.rows or any(rows != expected.rows for turn in turns for _, rows in turn):
-                    raise SystemExit(f"{report.name}: the marts and the facts do not give the same rows, or give none")
-                marts, facts = (statistics.median(turn[side][0] for turn in turns[1:]) for side in (0, 1))
-                remark = "  the materialised view" if MATERIALISED_VIEW in report.select.inputs else ""
-                figures = f"{len(expected.rows):7,}{marts * 1000:10,.1f}{facts * 1000:10,.1f}{facts / marts:8,.1f}"
-                print(f"{report.name:24}{figures}{remark}")
+        for one in time_reports(project, options.repeats, options.repeats):
+            remark = "  the materialised view" if one.reads_materialised_view else ""
+            figures = f"{one.rows:7,}{one.marts * 1000:10,.1f}{one.facts * 1000:10,.1f}{one.facts / one.marts:8,.1f}"
+            print(f"{one.report:24}{figures}{remark}")
 
 
 if __name__ == "__main__":

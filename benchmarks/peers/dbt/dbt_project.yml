@@ -1,0 +1,4 @@
+name: goods
+profile: goods
+flags:
+  send_anonymous_usage_stats: false

@@ -1,0 +1,4 @@
+goods:
+  target: bench
+  outputs:
+    bench: {type: duckdb, path: warehouse.duckdb}
