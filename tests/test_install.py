@@ -81,7 +81,7 @@ def test_an_installed_meshmart_runs_the_demo_and_leaves_real_data_alone(origin, 
     indexes = [Path(line.partition(": ")[2]) for line in printed.splitlines()[-2:]]
     assert [index.name for index in indexes if index.is_file()] == ["index.html"] * 2
     written = [path.stem for index in indexes for path in index.parent.glob("*.csv")]
-    assert sorted(written) == sorted(Project.load(REPOSITORY).reports)
+    assert sorted(written) == sorted(Project.load(demo).reports)
     reports = indexes[0].parent
     best_store = next(csv.DictReader((reports / "top_stores.csv").read_text().splitlines()))
     assert (best_store["revenue"] in printed, best_store["assumed_sales"]) == (True, "0")
@@ -93,7 +93,7 @@ def test_an_installed_meshmart_runs_the_demo_and_leaves_real_data_alone(origin, 
     assert prices > products
     shipped, original, settings = project_files(demo), project_files(REPOSITORY), Path("meshmart.yaml")
     assert shipped.pop(settings).startswith(original.pop(settings))
-    assert shipped == original
+    assert {name: shipped.get(name) for name in original} == original
     assert (list(demo_folder.iterdir()), list(real.iterdir())) == ([demo], [])
 
 
@@ -115,5 +115,5 @@ def test_init_writes_nothing_if_one_file_is_in_the_way(tmp_path):
 
 
 def test_init_names_the_examples_when_given_another(tmp_path):
-    with pytest.raises(MeshmartError, match="Choose from: metro"):
+    with pytest.raises(MeshmartError, match="Choose from: metro, complete-journey"):
         create_project(tmp_path, "tesco")
