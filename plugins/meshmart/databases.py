@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import pymysql
 import sqlalchemy as sa
 
+from meshmart import tls
 from meshmart.connections import safe_name
 from meshmart.errors import MeshmartError, UnreachableError
 
@@ -29,7 +30,7 @@ def parse_url(location: str) -> sa.URL:
         )
     if url.get_backend_name() == "mysql" and not url.database:
         raise MeshmartError(f"{safe_name(location)} names no database. Add /database after the host.")
-    return url
+    return url.update_query_pairs(tls.empty_options(location)) if url.get_backend_name() == "mysql" else url
 
 
 @contextmanager
@@ -55,11 +56,23 @@ class _MySqlConnection(pymysql.Connection):
         return _MySqlConnection._unverified
 
 
+def _open_mysql(url: sa.URL, options: dict[str, Any]) -> pymysql.Connection:
+    """Certificates are read for each connection, so that a live loop picks up renewed ones."""
+    try:
+        return _MySqlConnection(**options, **tls.driver_arguments(url.query))
+    except pymysql.OperationalError as error:
+        if reason := tls.refusal(error, url.query):
+            raise ValueError(reason) from None
+        raise
+
+
 @lru_cache(maxsize=16)
 def _engine(url: sa.URL, driver_options: tuple[tuple[str, Any], ...]) -> sa.Engine:
-    engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=dict(driver_options))
-    if engine.driver == "pymysql":
-        sa.event.listen(engine, "do_connect", lambda _dialect, _record, _args, options: _MySqlConnection(**options))
+    if url.get_driver_name() != "pymysql":
+        return sa.create_engine(url, poolclass=sa.NullPool, connect_args=dict(driver_options))
+    plain = url.difference_update_query(list(filter(tls.is_tls_option, url.query)))
+    engine = sa.create_engine(plain, poolclass=sa.NullPool, connect_args=dict(driver_options))
+    sa.event.listen(engine, "do_connect", lambda _dialect, _record, _args, options: _open_mysql(url, options))
     return engine
 
 

@@ -2,8 +2,10 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
+from urllib.parse import quote, quote_plus
 
 from airflow.sdk import Connection
 from airflow.sdk.exceptions import AirflowNotFoundException, AirflowRuntimeError, ErrorType
@@ -14,20 +16,40 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from meshmart.airflow.projects import project_at
-from meshmart.connections import Connections
+from meshmart.connections import STATE_FOLDER, Connections
 from meshmart.errors import MeshmartError, UnreachableError
+from meshmart.tls import empty_options
 
 _MYSQL_TYPES = {"mysql", "mariadb", "mysql+pymysql", "mariadb+pymysql"}
 
 
 def resolve_connections(root: Path) -> Connections:
     """Airflow's connections, merged with the variables of the same names."""
-    connections = Connections.resolve(
-        project_at(root), lambda conn_id: connection_url(found) if (found := _find(conn_id)) else None
-    )
+    connections = Connections.resolve(project_at(root), lambda conn_id: _location(root, conn_id))
     for url in connections.locations:
         _mask_password(url)
     return connections
+
+
+def _location(root: Path, conn_id: str) -> str | None:
+    """Airflow tells a task that a connection which it cannot decrypt is not defined, and there is no other way to ask.
+
+    So each stored connection leaves a mark, and one that was here before may not give way to a default.
+    """
+    mark = root / STATE_FOLDER / "airflow-connections" / conn_id
+    if found := _find(conn_id):
+        if not os.environ.get(f"AIRFLOW_CONN_{conn_id.upper()}"):
+            # Where the project's folder is read-only, the default warehouse cannot be made either.
+            with suppress(OSError):
+                mark.parent.mkdir(parents=True, exist_ok=True)
+                mark.touch()
+        return connection_url(found)
+    if mark.exists() and not os.environ.get(conn_id.upper()):
+        raise MeshmartError(
+            f"Airflow had the connection {conn_id}, and now says that it is not defined, as it does when its Fernet "
+            f"key has changed. Restore the key or create the connection again. If it is gone for good, delete {mark}."
+        )
+    return None
 
 
 def connection_url(connection: Connection) -> str:
@@ -60,7 +82,7 @@ def _generic_url(connection: Connection) -> str:
     """The UI only offers the types of installed providers, and MySQL's needs a C compiler."""
     host = _required(connection, "host (a URL without its password)", connection.host)
     try:
-        url = make_url(host)
+        url = make_url(host).update_query_pairs(empty_options(host))
     except (ArgumentError, ValueError):
         raise MeshmartError(
             f"The host of the generic Airflow connection {connection.conn_id} must be a URL, "
@@ -108,16 +130,32 @@ def _required(connection: Connection, field: str, value: str | None) -> str:
 def _extra(connection: Connection) -> dict[str, str]:
     # Connection.extra_dejson would log bad JSON and go on without it, and so without any TLS settings in it.
     try:
-        return {name: str(value) for name, value in json.loads(connection.extra or "{}").items() if value is not None}
-    except (AttributeError, ValueError):
+        extra = json.loads(connection.extra or "{}")
+        options = [*_nested_tls(extra), *extra.items()]
+    except (AttributeError, TypeError, ValueError):
         raise MeshmartError(f"The extra of the Airflow connection {connection.conn_id} is no JSON object.") from None
+    if len(dict(options)) < len(options):
+        raise MeshmartError(f"The extra of the Airflow connection {connection.conn_id} gives a TLS option twice.")
+    return {name: str(value) for name, value in options if value is not None}
+
+
+def _nested_tls(extra: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Takes out the MySQL provider's form, `"ssl": {"ca": …}`, which a connection's URI holds as JSON text."""
+    nested = extra.get("ssl")
+    if isinstance(nested, str) and nested.lstrip().startswith("{"):
+        nested = json.loads(nested)
+    if not (isinstance(nested, dict) and nested):
+        return []
+    del extra["ssl"]
+    return [(f"ssl_{name}", value) for name, value in nested.items()]
 
 
 def _mask_password(url: str) -> None:
     try:
-        password = make_url(url).password
+        parsed = make_url(url)
     except (ArgumentError, ValueError):
         return
-    if password:
-        for spelling in {password, quote(password, safe=" +")}:
+    in_options = (value for name, values in parsed.normalized_query.items() if "passw" in name for value in values)
+    for password in filter(None, [parsed.password, *in_options]):
+        for spelling in {password, quote(password, safe=" +"), quote_plus(password)}:
             mask_secret(spelling)
