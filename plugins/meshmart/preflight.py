@@ -1,13 +1,17 @@
 """Finds mistakes in the declarations, the SQL and the source before a run has changed anything."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from typing import ParamSpec
 
 from meshmart.business_time import now
 from meshmart.checkpoint.expectations import verify_checks
 from meshmart.declarations.project import Step, table_behind
+from meshmart.declarations.selects import Select
 from meshmart.declarations.tables import SourceTable
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.stage import Stage
+from meshmart.errors import MeshmartError
 from meshmart.reports import bound
 from meshmart.run import Run
 from meshmart.sources.base import Layout
@@ -17,6 +21,9 @@ from meshmart.steps.calendar import public_holidays
 from meshmart.steps.catalog import Catalog
 from meshmart.steps.landing.drift import declared_sources, plan_columns
 from meshmart.steps.landing.reads import declared_layout
+
+LayoutOf = Callable[[Run, Step, SourceTable], Layout]
+P = ParamSpec("P")
 
 
 def source_layout(run: Run, step: Step, table: SourceTable) -> Layout:
@@ -33,27 +40,51 @@ def source_layout(run: Run, step: Step, table: SourceTable) -> Layout:
     return declared_layout(table)
 
 
-def prove(run: Run, layout_of: Callable[[Run, Step, SourceTable], Layout] = source_layout) -> None:
-    """Leaves out what rests on another flow's source, which this run does not read. Its steps prove their own SQL."""
+def mistakes(run: Run, layout_of: LayoutOf = source_layout) -> Generator[MeshmartError, None, None]:
+    """Leaves out what rests on another flow's source, which this run does not read. Its steps prove their own SQL.
+
+    What is built from a table with a mistake is left out too, since its columns are not known.
+    """
     project = run.project
-    public_holidays(project.settings.holidays, [])
+    yield from _failure_of(public_holidays, project.settings.holidays, [])
     with Stage.open(project.settings.stage_memory) as stage:
         catalog = Catalog(project, stage, {})
-        steps = [step for step in run.steps if not run.flow or project.flows_of[step.table] == {run.flow}]
-        for step in steps:
+
+        def learn(step: Step) -> None:
             if isinstance(table := step.declaration, SourceTable) and step.layer == "ods":
                 catalog.known[step.table] = plan_columns(step, TableState(), layout_of(run, step, table), now()).columns
-            else:
+            elif all(name in catalog.known for name in step.upstream):
                 catalog.known[step.table] = catalog.columns_of(step)
+
+        def describe(select: Select, samples: dict[str, object]) -> None:
+            if all(table_behind(name) in catalog.known for name in select.inputs):
+                catalog.describe(select.file, to_duckdb(bound(catalog.over_no_rows(select), samples)))
+
+        steps = [step for step in run.steps if not run.flow or project.flows_of[step.table] == {run.flow}]
+        for step in steps:
+            yield from _failure_of(learn, step)
         queries = [(select, dict[str, object]()) for step in steps for _, select in step.audits]
         for report in project.reports.values():
             samples = {name: parameter.sample for name, parameter in report.fields.parameters.items()}
             queries += [(select, samples) for select in (report.select, *report.defaults.values())]
         for select, samples in queries:
-            if all(table_behind(name) in catalog.known for name in select.inputs):
-                catalog.describe(select.file, to_duckdb(bound(catalog.over_no_rows(select), samples)))
+            yield from _failure_of(describe, select, samples)
     for step in steps:
-        verify_checks(step, catalog.known[step.table])
+        if step.table in catalog.known:
+            yield from _failure_of(verify_checks, step, catalog.known[step.table])
+
+
+def _failure_of(work: Callable[P, object], *arguments: P.args, **options: P.kwargs) -> Iterator[MeshmartError]:
+    try:
+        work(*arguments, **options)
+    except MeshmartError as error:
+        yield error
+
+
+def prove(run: Run, layout_of: LayoutOf = source_layout) -> None:
+    with closing(mistakes(run, layout_of)) as found:
+        for mistake in found:
+            raise mistake
 
 
 def preflight(run: Run) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from meshmart.cli import live, loading, local, querying, upkeep
+from meshmart.cli import checking, live, loading, local, querying, upkeep
 from meshmart.errors import MeshmartError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Start": (local.demo, local.init, upkeep.add, local.up),
+    "Start": (local.demo, local.init, upkeep.add, checking.check, checking.schema, local.up),
     "Load": (loading.run, live.live, loading.verify, loading.rebuild, loading.discard),
     "Read": (querying.sql, querying.report, querying.status, querying.batches),
     "Keep": (upkeep.backup, upkeep.restore, upkeep.forget),

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from meshmart.sources.mysql import MySqlTable
 
 _SILENT_SECONDS = 60
+_FIRST_EVENT = 4
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Capture:
     """For each table asked for, in log order: its columns as text, then OP and CHANGED_AT."""
     unclear: set[str]
     """Tables that may have changed without row events, so that only comparing them whole can tell."""
+
+
+def _ask_for_log(server: Server) -> None:
+    """An empty name stands for the oldest file, so that this needs no right to see where the log ends."""
+    next(events(server, Position("", _FIRST_EVENT, server.identity)), None)
 
 
 class Binlog:
@@ -46,6 +52,18 @@ class Binlog:
             server.verify_settings()
             # Grants can come through roles, so only asking for the log tells whether it is allowed.
             next(events(server, server.end()), None)
+
+    def problems(self) -> list[str]:
+        """All that `verify` would refuse, where that stops at the first."""
+        found = []
+        with self._server() as server:
+            attempts = (server.verify_settings, server.end, lambda: _ask_for_log(server))
+            for attempt in attempts if server.settings["log_bin"] == "ON" else attempts[:1]:
+                try:
+                    attempt()
+                except SourceError as error:
+                    found.append(str(error))
+        return list(dict.fromkeys(found))
 
     def end(self) -> Position:
         with self._server() as server:

@@ -1,0 +1,39 @@
+"""Reads a project, and where that fails, finds the mistakes in its other files too."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from meshmart.declarations.documents import parse, read_fields
+from meshmart.declarations.project import SETTINGS_FILE, TABLES_FOLDER, Project, _steps_of
+from meshmart.declarations.reports import load_report
+from meshmart.declarations.settings import Settings
+from meshmart.errors import DeclarationError
+
+
+def read_project(root: Path) -> tuple[Project, list[str]]:
+    """With mistakes, the project has no tables, and serves only to find its connections."""
+    root = root.resolve()
+    try:
+        return Project.load(root), []
+    except DeclarationError as error:
+        if not (root / SETTINGS_FILE).exists() and not (root / TABLES_FOLDER).is_dir():
+            raise
+        problems = [str(error)]
+    settings = Settings()
+    try:
+        if (root / SETTINGS_FILE).exists():
+            settings = parse(Settings, read_fields(root, SETTINGS_FILE), SETTINGS_FILE)
+    except DeclarationError as error:
+        problems.append(str(error))
+    readers: list[Callable[[], object]] = [
+        partial(list, _steps_of(root, f"{TABLES_FOLDER}/{path.name}", path.stem.lower()))
+        for path in sorted((root / TABLES_FOLDER).glob("[!.]*.y*ml"))
+    ]
+    readers += [partial(load_report, root, path.stem) for path in sorted(root.glob("include/sql/reports/[!.]*.sql"))]
+    for read in readers:
+        try:
+            read()
+        except DeclarationError as error:
+            problems.append(str(error))
+    return Project(root, settings, {}, {}), list(dict.fromkeys(problems))
