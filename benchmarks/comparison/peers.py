@@ -20,18 +20,25 @@ _NO_TELEMETRY = {
     "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
     "SQLMESH__DISABLE_ANONYMIZED_ANALYTICS": "true",
 }
-_VERSIONS = "import sys, importlib.metadata as m; print(', '.join(f'{n} {m.version(n)}' for n in sys.argv[1:]))"
+_VERSIONS = """
+import sys
+from importlib.metadata import distributions
+found = {one.name.lower().replace("_", "-"): one.version for one in distributions()}
+print(", ".join(f"{name} {found[name]}" if name in found else f"without {name}" for name in sys.argv[1:]))
+"""
 
 
 @dataclass(frozen=True)
 class Peer:
     name: str
     requirements: tuple[str, ...]
+    accelerators: tuple[str, ...] = ()
+    """Packages that make the peer faster, but that not every machine can compile."""
 
     @cached_property
     def programs(self) -> Path:
         """Installs the peer, unless these very requirements are there already."""
-        folder, wanted = _HOME / self.name.lower(), "\n".join(self.requirements)
+        folder, wanted = _HOME / self.name.lower(), "\n".join(self.requirements + self.accelerators)
         record, python = folder / "installed.txt", folder / "bin/python"
         if not (python.exists() and record.exists() and record.read_text() == wanted):
             say(f"Installing {self.name} into {folder}")
@@ -45,11 +52,16 @@ class Peer:
                 install = [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--compile"]
             for command in ([*create, str(folder)], [*install, "--quiet", *self.requirements]):
                 subprocess.run(command, check=True, stdout=sys.stderr, env=_environment())
+            for package in self.accelerators:
+                if subprocess.run([*install, package], capture_output=True, env=_environment()).returncode:
+                    say(f"{package} could not be built. To try again with its C headers there, delete {folder}.")
             record.write_text(wanted)
         return python.parent
 
     def versions(self) -> str:
-        names = [requirement.partition("==")[0].partition("[")[0] for requirement in self.requirements]
+        names = [
+            requirement.partition("==")[0].partition("[")[0] for requirement in self.requirements + self.accelerators
+        ]
         command = [str(self.programs / "python"), "-c", _VERSIONS, *names]
         return subprocess.check_output(command, text=True, env=_environment()).strip()
 
@@ -72,6 +84,7 @@ DLT = Peer(
         "pyarrow==27.0.0",
         "pymysql==1.2.4",
     ),
+    accelerators=("mysqlclient==2.3.1",),
 )
 # dbt-core 1.12 cannot be installed from a package index alone: its build downloads a parser from elsewhere.
 DBT = Peer("dbt", ("dbt-core==1.11.17", "dbt-duckdb==1.12.0", "duckdb==2.0.1"))

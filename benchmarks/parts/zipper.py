@@ -82,7 +82,8 @@ def _on_duckdb(bench: Workbench, goods: Goods) -> None:
         f"Zipper of {goods.keys:,} keys, 1% changed, DuckDB",
         ["Tool", "First load", "Peak memory", "A changed day", "Peak memory", "Against meshmart", "Target"],
         [[name, *cells(first[name]), *cells(daily[name]), *verdicts[name]] for name in tools],
-        f"Median of {bench.repeats} days. Each has the {expected.rows:,} versions that the input gives. "
+        f"A changed day is the median of {bench.repeats}; first loads ran once. "
+        f"Each has the {expected.rows:,} versions that the input gives. "
         f"Peers: {'; '.join(one.peer.versions() for one in peers)}.",
     )
 

@@ -1,6 +1,7 @@
 """Copies the table `transactions` with dlt. Arguments: source URL, target URL, and connectorx's return type."""
 
 import sys
+from importlib.util import find_spec
 
 import dlt
 from dlt.sources.sql_database import sql_table
@@ -10,6 +11,8 @@ source, target, return_type = sys.argv[1:]
 if target.startswith("duckdb:///"):
     destination, dataset = dlt.destinations.duckdb(target.removeprefix("duckdb:///")), "main"
 else:
+    if find_spec("MySQLdb"):
+        target = target.replace("+pymysql:", "+mysqldb:", 1)
     destination, dataset = dlt.destinations.sqlalchemy(target), make_url(target).database
     # A file is loaded by one thread, so several files let the server work while Python prepares rows.
     dlt.config["data_writer.file_max_items"] = 100_000
