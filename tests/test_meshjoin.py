@@ -183,6 +183,30 @@ def test_a_row_takes_the_version_of_its_time_from_a_history_of_many_partitions(t
     assert joined["_product_assumed"].to_pylist() == [True, False, False, False, False, False]
 
 
+@pytest.mark.parametrize("budget", [200 * KB, 64 * MB])
+def test_many_keys_with_histories_take_the_versions_of_a_plain_sql_join(
+    database: duckdb.DuckDBPyConnection, tmp_path: Path, budget: int
+) -> None:
+    """Enough keys that some share a slot of the index, and that a step has several partitions."""
+    chance = np.random.default_rng(4)
+    ids, days = np.divmod(chance.choice(200_000, 30_000, replace=False), 20)
+    rows = pa.table({"id": ids, "price": np.arange(len(ids)), "since": pa.array(days, INSTANT)})
+    wanted, times = chance.integers(0, 11_000, 20_000), pa.array(chance.integers(-1, 21, 20_000), INSTANT)
+    stream = pa.table({"line": np.arange(20_000), "product_id": wanted, "sold_at": times})
+    master = products(rows, "since")
+
+    with MeshJoin([master], budget=budget, folder=tmp_path, at="sold_at") as mesh:
+        assert rows_of(mesh.join(stream.to_batches())) == rows_of(sql_join(database, stream, master, rows).to_batches())
+    assert bool(mesh.stats.held_whole) == (budget > MB)
+
+
+def test_a_null_key_does_not_match_the_value_stored_under_it(tmp_path: Path) -> None:
+    ids = pa.array(np.array([1, 1]), mask=np.array([False, True]))
+    with MeshJoin([products(price_list(3))], budget=MB, folder=tmp_path) as mesh:
+        (joined,) = mesh.join([pa.record_batch({"product_id": ids})])
+    assert joined["product_price"].to_pylist() == [10, None]
+
+
 def test_negative_zero_matches_zero(tmp_path: Path) -> None:
     with MeshJoin([products(pa.table({"id": [0.0, 1.0], "price": [5, 6]}))], budget=MB, folder=tmp_path) as mesh:
         (joined,) = mesh.join([pa.record_batch({"product_id": [-0.0]})])
@@ -195,12 +219,15 @@ def test_keys_with_the_same_hash_are_told_apart(
 ) -> None:
     def weak_hash(columns: list[pa.Array], seed: int) -> np.ndarray:
         """First the master's keys collide with each other, then only with the stream's unknown ones."""
-        return columns[0].to_numpy().astype(np.uint64) % (3 if seed == 0 else 10)
+        return np.array(columns[0].to_pylist(), np.uint64) % (3 if seed == 0 else 10)
 
     monkeypatch.setattr(master_copy, "hash_keys", weak_hash)
     monkeypatch.setattr(probe, "hash_keys", weak_hash)
-    with MeshJoin([products(price_list(10))], budget=MB, folder=tmp_path, partition_rows=partition_rows) as mesh:
-        joined = pa.Table.from_batches(mesh.join([sales(range(20))])).sort_by("product_id")
+    # Text, because the real hash of an integer cannot collide, and the probe relies on that.
+    rows = price_list(10).cast(pa.schema({"id": pa.string(), "price": pa.int64()}))
+    stream = pa.record_batch({"line": range(20), "product_id": [str(number) for number in range(20)]})
+    with MeshJoin([products(rows)], budget=MB, folder=tmp_path, partition_rows=partition_rows) as mesh:
+        joined = pa.Table.from_batches(mesh.join([stream])).sort_by("line")
     assert joined["product_price"].to_pylist() == [*range(0, 100, 10), *[None] * 10]
 
 
@@ -208,13 +235,13 @@ def test_keys_with_the_same_hash_are_told_apart(
 def reads(monkeypatch: pytest.MonkeyPatch) -> list[int]:
     """The partitions that are read, in order."""
     numbers: list[int] = []
-    read = master_copy.MasterCopy.read
+    read = master_copy.MasterCopy.map
 
-    def recording(copy: master_copy.MasterCopy, partition: int) -> pa.RecordBatch:
+    def recording(copy: master_copy.MasterCopy, partition: int) -> master_copy.Partition:
         numbers.append(partition)
         return read(copy, partition)
 
-    monkeypatch.setattr(master_copy.MasterCopy, "read", recording)
+    monkeypatch.setattr(master_copy.MasterCopy, "map", recording)
     return numbers
 
 

@@ -9,8 +9,8 @@ MIN_BATCH_ROWS = 128
 MIN_PARTITION_ROWS = 16
 MIN_WAITING_BATCHES = 8
 
-# A larger partition falls out of the processor's cache and is skipped less often; a larger batch gains nothing.
-MAX_PARTITION_BYTES = 1 << 20
+# Larger partitions and batches gain nothing, and take room from the waiting rows.
+MAX_PARTITION_BYTES = 2 << 20
 MAX_BATCH_BYTES = 8 << 20
 ENOUGH_OUTPUT_ROWS = 2048
 # An Arrow string array ends at 2 GiB.

@@ -16,6 +16,7 @@ from meshmart.meshjoin.stats import Ledger
 MIN_FAN_IN = 4
 MAX_FAN_IN = 64
 BYTES_PER_MERGED_RUN = 128 << 10
+SLICE_BYTES = 1 << 20
 
 
 class ExternalSort:
@@ -32,7 +33,7 @@ class ExternalSort:
         runs: deque[Path] = deque()
         for rows in rebatch(batches, self._run):
             self._ledger.hold(self, self._run.cost(rows))
-            runs.append(self._write([_sorted(rows)]))
+            runs.append(self._write(_sorted(rows)))
             del rows  # or it would live on while the next run is gathered
         while len(runs) > self._fan_in:
             merged = min(self._fan_in, len(runs) - self._fan_in + 1)
@@ -56,8 +57,7 @@ class ExternalSort:
             bound = min(run.last_place() for run in runs)
             rows = gather([piece for run in runs for piece in run.pop_through(bound)])
             self._ledger.hold(self, read + self._run.cost(rows))
-            rows = _sorted(rows)
-            yield rows
+            yield from _sorted(rows)
             del rows
 
 
@@ -96,9 +96,13 @@ class _Run:
 
 def _read_once(path: Path) -> Iterator[pa.RecordBatch]:
     with pa.OSFile(str(path), memory_pool=POOL) as file:
-        yield from pa.ipc.open_stream(file)
+        yield from pa.ipc.open_stream(file, memory_pool=POOL)
     path.unlink()
 
 
-def _sorted(rows: pa.RecordBatch) -> pa.RecordBatch:
-    return take(rows, Places.of(rows).sorting())
+def _sorted(rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """In slices: each is written while it is still in the processor's cache, and the next one reuses its pages."""
+    order = Places.of(rows).sorting()
+    step = max(len(order) * SLICE_BYTES // max(rows.nbytes, 1), 1)
+    for start in range(0, len(order), step):
+        yield take(rows, order[start : start + step])

@@ -12,11 +12,11 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from meshmart.meshjoin.arrays import is_true
+from meshmart.meshjoin.arrays import POOL, is_true
 from meshmart.meshjoin.batching import rebatch
 from meshmart.meshjoin.budget import SCRATCH_ROW_BYTES, Budget
 from meshmart.meshjoin.master import Master
-from meshmart.meshjoin.master_copy import MasterCopy
+from meshmart.meshjoin.master_copy import MasterCopy, Partition
 from meshmart.meshjoin.probe import Probe
 from meshmart.meshjoin.scan import CyclicScan
 from meshmart.meshjoin.stats import Ledger, Stats
@@ -46,7 +46,7 @@ class MeshJoin:
         self._budget = Budget(budget, len(self._masters), partition_rows, batch_rows)
         self.stats = Stats()
         self._ledger = Ledger(self.stats)
-        self._whole: dict[MasterCopy, pa.RecordBatch] = {}
+        self._whole: dict[MasterCopy, Partition] = {}
         self._scanned: list[MasterCopy] = []
         self._closed = False
         for master in self._masters:
@@ -60,6 +60,7 @@ class MeshJoin:
                 copies.append(MasterCopy(master, own_folder / str(number), self._budget, self._ledger))
                 cleanup.callback(copies[-1].close)
             self._hold_those_that_fit(copies)
+            POOL.release_unused()
             self._cleanup = cleanup.pop_all()
         self.stats.prepare_seconds = time.perf_counter() - started
 
@@ -110,20 +111,20 @@ class MeshJoin:
 
     def _hold_those_that_fit(self, copies: list[MasterCopy]) -> None:
         room = self._budget.whole_bytes - sum(copy.directory_bytes for copy in copies)
-        for copy in sorted(copies, key=lambda copy: copy.nbytes):
+        for copy in sorted(copies, key=lambda copy: copy.whole_bytes):
             cut_on_request = self._budget.partition_rows is not None and copy.partitions > 1
-            if copy.rows and (copy.nbytes > room or cut_on_request):
+            if copy.rows and (copy.whole_bytes > room or cut_on_request):
                 self._scanned.append(copy)
                 continue
-            room -= copy.nbytes
-            self._ledger.hold((copy, "whole"), 2 * copy.nbytes)
+            room -= copy.whole_bytes
+            self._ledger.hold((copy, "whole"), 2 * copy.whole_bytes)
             self._whole[copy] = copy.read_whole()
-            self._ledger.hold((copy, "whole"), copy.nbytes)
+            self._ledger.hold((copy, "whole"), copy.whole_bytes)
         self.stats.held_whole = [copy.master.name for copy in copies if copy in self._whole]
 
     def _scan(self, copy: MasterCopy, probe: Probe, stream: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         resident = sum(each.directory_bytes for each in chain(self._scanned, self._whole))
-        resident += sum(each.nbytes for each in self._whole)
+        resident += sum(each.whole_bytes for each in self._whole)
         capacity = self._budget.waiting_bytes(resident, len(self._scanned))
         scan = CyclicScan(copy, probe, self._budget, capacity, self._ledger, self.stats, self.skips_partitions)
         return scan.join(stream)
@@ -134,7 +135,7 @@ class MeshJoin:
         try:
             for rows in rebatch(stream, size):
                 self._ledger.hold(probe, size.cost(rows))
-                yield probe.join(rows, probe.hashes(rows), self._whole[copy]) if rows.num_rows else rows
+                yield probe.join(rows, probe.places(rows), self._whole[copy]) if rows.num_rows else rows
         finally:
             self._ledger.release(probe)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meshmart.meshjoin.arrays import is_text, is_true, text_offsets, view
+from meshmart.meshjoin.arrays import POOL, is_text, is_true, text_offsets, view
 
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
@@ -19,6 +19,11 @@ def can_be_key(kind: pa.DataType) -> bool:
 def comparable(left: pa.DataType, right: pa.DataType) -> bool:
     """Whether equal values of the two types have equal hashes."""
     return left == right or {left, right} == {pa.string(), pa.large_string()}
+
+
+def hash_is_exact(kinds: Sequence[pa.DataType]) -> bool:
+    """Whether equal hashes prove equal keys, as they do for a key of one word."""
+    return len(kinds) == 1 and not is_text(kinds[0]) and kinds[0].bit_width <= 64
 
 
 def hash_keys(columns: Sequence[pa.Array], seed: int) -> np.ndarray:
@@ -37,9 +42,9 @@ def same_keys(left: Sequence[pa.Array], right: Sequence[pa.Array]) -> np.ndarray
     """Row by row, by value. NULL equals nothing, and NaN equals NaN, as in the databases that have it."""
     same = np.ones(len(left[0]), np.bool_)
     for ours, theirs in zip(left, right, strict=True):
-        equal = is_true(pc.equal(ours, theirs))
+        equal = is_true(pc.equal(ours, theirs, memory_pool=POOL))
         if pa.types.is_floating(ours.type):
-            equal |= is_true(pc.is_nan(ours)) & is_true(pc.is_nan(theirs))
+            equal |= is_true(pc.is_nan(ours, memory_pool=POOL)) & is_true(pc.is_nan(theirs, memory_pool=POOL))
         same &= equal
     return same
 

@@ -1,8 +1,10 @@
 """A master's local copy: Arrow partitions in hash order, and a directory of where each begins."""
 
+import mmap
 from array import array
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +15,13 @@ from meshmart.meshjoin.budget import MIN_BATCH_ROWS, SCRATCH_ROW_BYTES, Budget
 from meshmart.meshjoin.external_sort import ExternalSort
 from meshmart.meshjoin.keys import hash_keys, same_keys
 from meshmart.meshjoin.master import Master
-from meshmart.meshjoin.order import EARLIEST, HASH, START, Places
+from meshmart.meshjoin.order import EARLIEST, HASH, INDEX_ROW_BYTES, START, Places
 from meshmart.meshjoin.stats import Ledger
+
+
+class Partition(NamedTuple):
+    rows: pa.RecordBatch
+    places: Places
 
 
 class MasterCopy:
@@ -58,26 +65,43 @@ class MasterCopy:
     def directory_bytes(self) -> int:
         return 8 * (len(self._offsets) + len(self._first_hashes) + len(self._first_times))
 
-    def route(self, wanted: Places) -> np.ndarray:
-        """The partition that each place falls in."""
+    @property
+    def whole_bytes(self) -> int:
+        return self.nbytes + INDEX_ROW_BYTES * self.rows
+
+    @property
+    def directory(self) -> Places:
+        """Where each partition begins."""
         times = np.frombuffer(self._first_times, np.int64) if self._first_times else None
-        directory = Places(np.frombuffer(self._first_hashes, np.uint64), times)
-        return np.maximum(directory.last_through(wanted), 0)
+        return Places(np.frombuffer(self._first_hashes, np.uint64), times)
 
     def partition_bytes(self, partition: int) -> int:
         return self._offsets[partition + 1] - self._offsets[partition]
 
-    def read(self, partition: int) -> pa.RecordBatch:
-        self._file.seek(self._offsets[partition])
-        return pa.ipc.read_record_batch(self._file.read_buffer(self.partition_bytes(partition)), self.schema)
+    def read(self, number: int) -> Partition:
+        self._file.seek(self._offsets[number])
+        return self._parse(self._file.read_buffer(self.partition_bytes(number)))
 
-    def read_whole(self) -> pa.RecordBatch:
+    def map(self, number: int) -> Partition:
+        """Like `read`, but only the pages that are then used are fetched. They are let go with the partition."""
+        lead = self._offsets[number] % mmap.ALLOCATIONGRANULARITY
+        start, size = self._offsets[number] - lead, lead + self.partition_bytes(number)
+        pages = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
+        return self._parse(pa.py_buffer(pages).slice(lead))
+
+    def read_whole(self) -> Partition:
         if not self.partitions:
-            return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in self.schema], schema=self.schema)
-        return gather([self.read(partition) for partition in range(self.partitions)])
+            rows = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in self.schema], schema=self.schema)
+        else:
+            rows = gather([self.read(number).rows for number in range(self.partitions)])
+        return Partition(rows, Places.of(rows).indexed())
 
     def close(self) -> None:
         self._file.close()
+
+    def _parse(self, stored: pa.Buffer) -> Partition:
+        rows = pa.ipc.read_record_batch(stored, self.schema)
+        return Partition(rows, Places.of(rows))
 
     @property
     def _path(self) -> Path:

@@ -1,8 +1,6 @@
-"""The stream rows that wait for the scan: a queue of batches, and a hash table over their rows."""
+"""The stream rows that wait for the scan, in a hash table whose buckets are stretches of the cycle."""
 
-from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -10,104 +8,82 @@ import pyarrow as pa
 
 from meshmart.meshjoin.arrays import row_bytes, take
 from meshmart.meshjoin.batching import gather
+from meshmart.meshjoin.budget import SCRATCH_ROW_BYTES
 from meshmart.meshjoin.master_copy import MasterCopy
 from meshmart.meshjoin.order import Places
+from meshmart.meshjoin.probe import Probe
 
-STEPS_PER_CYCLE = 8
-# The hash and the bucket number that are kept beside each row.
-WAITING_ROW_BYTES = 12
-
-
-@dataclass(frozen=True)
-class Entry:
-    """The rows of one batch that wait for one step, in bucket order."""
-
-    rows: pa.RecordBatch
-    hashes: np.ndarray
-    buckets: np.ndarray
-    nbytes: int
-    widest_row: int
+STEPS_PER_CYCLE = 16
 
 
 class WaitingRows:
-    """The table has a bucket for each partition, covering the same range of hashes.
+    """A queue for each step of the cycle.
 
-    A batch is stored as one entry for each step of the cycle. Its memory thus comes free step by step and not
-    all at its retirement, which lets nearly twice as many rows share a cycle.
+    A batch's memory thus comes free step by step and not all at its retirement, which lets nearly twice as many rows
+    share a cycle. Hashes are not kept: computing them again costs less than the room that they would take.
     """
 
-    def __init__(self, copy: MasterCopy) -> None:
-        self._route = copy.route
-        partitions = copy.partitions
-        self.steps = min(STEPS_PER_CYCLE, partitions)
-        self._first_buckets = [step * partitions // self.steps for step in range(self.steps + 1)]
-        self._queue: deque[dict[int, Entry]] = deque()
-        self.rows = 0
-        self.nbytes = 0
+    def __init__(self, copy: MasterCopy, probe: Probe) -> None:
+        self._copy, self._probe = copy, probe
+        self.steps = min(STEPS_PER_CYCLE, copy.partitions)
+        self._first_partitions = [step * copy.partitions // self.steps for step in range(self.steps + 1)]
+        self._starts = copy.directory.take(np.array(self._first_partitions[:-1])).indexed()
+        self._queues: list[list[pa.RecordBatch]] = [[] for _ in range(self.steps)]
+        self._rows, self._bytes = [0] * self.steps, [0] * self.steps
+        self.widest_row = 0
+
+    @property
+    def rows(self) -> int:
+        return sum(self._rows)
+
+    @property
+    def nbytes(self) -> int:
+        """With room to gather and sort the longest queue."""
+        working = (size + SCRATCH_ROW_BYTES * rows for size, rows in zip(self._bytes, self._rows, strict=True))
+        return sum(self._bytes) + max(working)
 
     def partitions_of(self, step: int) -> range:
-        return range(self._first_buckets[step], self._first_buckets[step + 1])
+        return range(self._first_partitions[step], self._first_partitions[step + 1])
 
-    def admit(self, rows: pa.RecordBatch, places: Places) -> None:
-        # Searches are faster in hash order, here and in the probe. It leaves little for the second sort to do.
-        order = places.rough_sorting()
-        buckets = self._route(places.take(order)).astype(np.int32)
-        if (buckets[1:] < buckets[:-1]).any():
-            by_bucket = buckets.argsort(kind="stable")
-            order, buckets = order[by_bucket], buckets[by_bucket]
-        widest = int(row_bytes(rows).max())
-        batch = {}
-        for step, (start, end) in enumerate(pairwise(buckets.searchsorted(self._first_buckets).tolist())):
+    def admit(self, rows: pa.RecordBatch) -> None:
+        steps = self._starts.stretch_of(self._probe.places(rows)).astype(np.uint8)
+        order = steps.argsort(kind="stable")
+        bounds = steps[order].searchsorted(np.arange(self.steps + 1, dtype=np.uint8))
+        self.widest_row = max(self.widest_row, int(row_bytes(rows).max()))
+        for step, (start, end) in enumerate(pairwise(bounds.tolist())):
             if start < end:
-                chosen = order[start:end]
-                piece = take(rows, chosen)
-                size = piece.get_total_buffer_size() + WAITING_ROW_BYTES * len(chosen)
-                batch[step] = Entry(piece, places.hashes[chosen], buckets[start:end].copy(), size, widest)
-                self.nbytes += size
-        self.rows += rows.num_rows
-        self._queue.append(batch)
+                piece = take(rows, order[start:end])
+                self._queues[step].append(piece)
+                self._rows[step] += end - start
+                self._bytes[step] += piece.get_total_buffer_size()
 
-    def entries(self, step: int) -> list[Entry]:
-        return [batch[step] for batch in self._queue if step in batch]
-
-    def retire(self, step: int) -> None:
-        """Drop the rows that this step has answered, and the oldest batches once they have none left."""
-        for batch in self._queue:
-            if entry := batch.pop(step, None):
-                self.rows -= entry.rows.num_rows
-                self.nbytes -= entry.nbytes
-        while self._queue and not self._queue[0]:
-            self._queue.popleft()
+    def retire(self, step: int) -> "Due | None":
+        """Take out the rows that wait for this step, if there are any."""
+        if not self._rows[step]:
+            return None
+        self._rows[step] = self._bytes[step] = 0
+        rows = gather(self._queues[step])
+        return Due(rows, self._probe.places(rows), self._copy.directory)
 
 
-class Buckets:
-    """The buckets of one step, by partition."""
+class Due:
+    """The rows of one step, by partition. They go in hash order, so that the probe moves through memory one way."""
 
-    def __init__(self, entries: list[Entry], partitions: range) -> None:
-        self._entries = entries
-        self._first = partitions.start
-        edges = np.arange(partitions.start, partitions.stop + 1, dtype=np.int32)
-        self._bounds = np.empty((len(edges), len(entries)), np.int32)
-        for number, entry in enumerate(entries):
-            self._bounds[:, number] = entry.buckets.searchsorted(edges)
+    def __init__(self, rows: pa.RecordBatch, places: Places, directory: Places) -> None:
+        order = places.rough_sorting()
+        places = places.take(order)
+        numbers = directory.stretch_of(places)
+        # The rough order ignores time, and a key's history may span partitions.
+        if (numbers[1:] < numbers[:-1]).any():
+            by_partition = numbers.argsort(kind="stable")
+            order, places, numbers = order[by_partition], places.take(by_partition), numbers[by_partition]
+        self._rows, self._order, self._places = rows, order, places
+        starts = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist()]
+        self.spans = dict(zip(numbers[starts].tolist(), pairwise([*starts, len(order)]), strict=True))
 
-    def occupied(self) -> list[int]:
-        return (np.flatnonzero((self._bounds[1:] > self._bounds[:-1]).any(axis=1)) + self._first).tolist()
-
-    def rows_for(self, partition: int, most: int) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
-        """A bucket's rows and their hashes, `most` at a time: under skew one bucket holds most of the queue."""
-        starts, ends = self._bounds[partition - self._first : partition - self._first + 2].tolist()
-        pieces: list[pa.RecordBatch] = []
-        hashes: list[np.ndarray] = []
-        room = most
-        for entry, start, end in zip(self._entries, starts, ends, strict=True):
-            while start < end:
-                count = min(end - start, room)
-                pieces.append(entry.rows.slice(start, count))
-                hashes.append(entry.hashes[start : start + count])
-                start, room = start + count, room - count
-                if not room:
-                    yield gather(pieces), np.concatenate(hashes)
-                    hashes, room = [], most
-        if pieces:
-            yield gather(pieces), np.concatenate(hashes)
+    def rows_for(self, partition: int, most: int) -> Iterator[tuple[pa.RecordBatch, Places]]:
+        """A partition's rows and their places, `most` at a time: under skew one partition has most of the queue."""
+        first, end = self.spans.get(partition, (0, 0))
+        for start in range(first, end, most):
+            part = slice(start, min(start + most, end))
+            yield take(self._rows, self._order[part]), self._places.take(part)
