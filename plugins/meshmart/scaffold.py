@@ -14,6 +14,9 @@ _SETTINGS = """\
 # Business dates, and the daily run's midnight, are in this time zone. Set it before the first load.
 timezone: UTC
 
+# Where the tables are read from, unless MESHMART_SOURCE says: a folder of exports, or a URL without a password.
+# sources: {main: exports}
+
 # How many tasks of one run may work at once.
 parallel_tasks: 4
 
