@@ -17,7 +17,7 @@ from meshmart.airflow.wiring import project_of, task_defaults
 
 project = project_of(__file__)
 
-if any(step.kind == "incremental" for step in project.steps.values()):
+if any(step.kind == "incremental" for step in project.steps_of("warehouse_daily")):
     with DAG(
         "sales_live",
         description="Source to marts, continuously",

@@ -25,7 +25,7 @@ from meshmart.airflow.wiring import project_of, step_tasks, task_defaults
 
 project = project_of(__file__)
 
-if project.steps:
+if "warehouse_daily" in project.flows:
     # No start_date: a run dated before it would succeed without running a task.
     with DAG(
         "warehouse_daily",

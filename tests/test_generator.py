@@ -124,3 +124,16 @@ def test_existing_tables_are_only_overwritten_on_request(target, tmp_path):
 def test_an_impossible_shop_is_refused(mistake):
     with pytest.raises(MeshmartError, match=next(iter(mistake))):
         Shop(**mistake)
+
+
+def test_a_days_click_log_holds_only_that_day_and_continues_the_visits_of_the_night_before():
+    shop, day = Shop(visits=500), date(2025, 3, 2)
+
+    earlier, log = (next(shop.batches("clicks", one)).to_pylist() for one in (date(2025, 3, 1), day))
+
+    assert {click["clicked_at"].date() for click in log} == {day}
+    assert {click["action"] for click in log} == {"view", "add_to_cart", "purchase"}
+    late = {
+        click["visitor_id"] for click in earlier if (click["clicked_at"].hour, click["clicked_at"].minute) > (23, 49)
+    }
+    assert late & {click["visitor_id"] for click in log if click["clicked_at"].hour == 0}

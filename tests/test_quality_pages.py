@@ -348,3 +348,30 @@ def test_lineage_draws_each_table_right_of_its_inputs_and_none_over_another():
     assert all(boxes[edge.source].x + boxes[edge.source].width < boxes[edge.target].x for edge in graph.edges)
     assert all(one.x != other.x or abs(one.y - other.y) > one.height for one, other in combinations(boxes.values(), 2))
     assert all(0 <= box.y <= graph.height - box.height and box.x + box.width <= graph.width for box in boxes.values())
+
+
+def test_a_checkpoint_that_failed_in_one_flow_stays_shown_when_another_flow_passes(embedded, monkeypatch):
+    declare_shop(embedded)
+    embedded.export("goods", GOODS_HEADER, "g,tea,2.00")
+    embedded.export("sales", SALES_HEADER, "1,g,2024-03-01,3")
+    audits = [{"name": "no store is shut", "wrong_rows": "SELECT id FROM ods_stores WHERE id = 'shut'"}]
+    embedded.declare("ods_stores", kind="full", flow="store_status", columns={"id": "text"}, audits=audits)
+    embedded.declare("dm_stores", "SELECT id FROM ods_stores", kind="mart")
+    embedded.export("stores", "id", "shut")
+
+    def run(flow):
+        monkeypatch.setenv("AIRFLOW_CTX_DAG_ID", flow)
+        embedded.run(flow=flow, run_id="night")
+
+    with pytest.raises(BlockedError):
+        run("store_status")
+    run(DAILY)
+
+    both = (DAILY, "store_status")
+    assert "checkpoint_ods is blocked" in text(site(embedded, dags=both).overview())
+    report = text(site(embedded, dags=both).run("store_status", "night"))
+    assert ("dm_stores" in report, "dm_revenue" in report) == (True, False)
+    assert "no store is shut" not in text(site(embedded, dags=(DAILY,)).overview())
+    embedded.export("stores", "id", "open")
+    run("store_status")
+    assert "is blocked" not in text(site(embedded, dags=both).overview())

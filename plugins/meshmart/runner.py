@@ -13,6 +13,7 @@ from meshmart.declarations.project import Step
 from meshmart.errors import MeshmartError, SourceError, UnreachableError
 from meshmart.quality import publish_step
 from meshmart.run import Outcome, Run, Session
+from meshmart.serving.publisher import publish_copy
 from meshmart.state.ledger import Ledger, stored_columns
 from meshmart.steps import build_for
 from meshmart.steps.landing import land
@@ -65,12 +66,20 @@ def _perform(run: Run, name: str) -> Outcome:
         raise _without_personal_values(run, step, error) from None
 
 
+def _serve(run: Run, name: str) -> None:
+    """A live loop does so only in its thorough rounds, since each copy is of the whole table."""
+    step = run.project.steps.get(name)
+    if step and step.is_served and run.mode != "compare" and not run.is_brief:
+        publish_copy(run, name)
+
+
 def run_step(run: Run, name: str) -> Outcome:
     """Takes a table, or a layer's checkpoint."""
     started_at = now()
     with run.engine.kept_open():
         try:
             outcome = _perform(run, name)
+            _serve(run, name)
         except MeshmartError as error:
             # The warehouse may be what failed, and the step's own error is the one to show.
             with suppress(MeshmartError):

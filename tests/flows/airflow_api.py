@@ -1,6 +1,7 @@
 """`meshmart up`, driven through Airflow's REST API as the UI drives it."""
 
 import os
+import ssl
 import subprocess
 import sys
 import time
@@ -14,6 +15,8 @@ from meshmart.declarations.project import Project
 
 MESHMART = Path(sys.executable).with_name("meshmart")
 DAILY = "/dags/warehouse_daily"
+QUICK = {"AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600"}
+"""No test edits a DAG file while Airflow runs, so each is parsed once."""
 
 
 def wait_for(what, answer, seconds=360):
@@ -29,7 +32,12 @@ class Airflow:
         self.root, self.process, self.url = root, process, url
         credentials = {"username": login, "password": password}
         token = httpx.post(f"{url}/auth/token", json=credentials, timeout=60, trust_env=False).json()["access_token"]
-        self._options = {"headers": {"Authorization": f"Bearer {token}"}, "timeout": 60, "trust_env": False}
+        # Plain HTTP has no use for the certificates that each request would otherwise load.
+        self._options = {"timeout": 60, "trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+        self._options["headers"] = {"Authorization": f"Bearer {token}"}
+
+    def get(self, path):
+        return httpx.get(self.url + path, **self._options)
 
     def call(self, method, path, **body):
         response = httpx.request(method, f"{self.url}/api/v2{path}", json=body or None, **self._options)
@@ -83,8 +91,8 @@ class Airflow:
     def result(self, run_id, task, dag=DAILY):
         return self.call("GET", f"{dag}/dagRuns/{run_id}/taskInstances/{task}/xcomEntries/return_value")["value"]
 
-    def log(self, run_id, task):
-        return str(self.call("GET", f"{DAILY}/dagRuns/{run_id}/taskInstances/{task}/logs/1")["content"])
+    def log(self, run_id, task, dag=DAILY):
+        return str(self.call("GET", f"{dag}/dagRuns/{run_id}/taskInstances/{task}/logs/1")["content"])
 
     def processes(self):
         return psutil.Process(self.process.pid).children(recursive=True)
@@ -94,7 +102,7 @@ class Airflow:
 def meshmart_up(root):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("MESHMART", "AIRFLOW"))}
     command = [MESHMART, "up", "--port", "0"]
-    with subprocess.Popen(command, cwd=root, env=environment, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, cwd=root, env=environment | QUICK, stdout=subprocess.PIPE, text=True) as process:
         try:
             printed = [process.stdout.readline().partition(": ")[2].strip() for _ in ("URL", "Login", "Password")]
             assert all(printed), "meshmart up did not start"

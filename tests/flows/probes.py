@@ -53,6 +53,8 @@ def parse(dags_folder, environment=()):
                 trigger_rule=task.trigger_rule.value,
                 alerts=len(task.on_failure_callback),
                 retries=task.retries,
+                flow=getattr(task, "flow", None),
+                outlets=[asset.name for asset in task.outlets],
                 start_date=task.start_date,
             )
             for task in dag.tasks
@@ -64,6 +66,7 @@ def parse(dags_folder, environment=()):
 def connections(root, environment):
     from meshmart.airflow.connections import resolve_connections
 
+    (Path(root) / "meshmart.yaml").touch()
     with patch.dict(os.environ, environment):
         resolved = resolve_connections(Path(root))
     return resolved.source, resolved.warehouse

@@ -120,6 +120,50 @@ def test_a_project_gets_its_own_operators_and_midnight_and_no_reports_dag(airflo
     assert daily.stored["max_active_tasks"] == 2
 
 
+def test_each_flow_with_tables_has_a_dag_of_its_own_and_a_shared_mart_is_in_each(airflow_process, own_project):
+    flows = "flows: {depot: {schedule: '30 6 * * *'}, by_hand: {}, unused: {}}"
+    (own_project / "meshmart.yaml").write_text(f"timezone: Asia/Karachi\n{flows}\n")
+    for table, flow in {"full": "depot", "snapshot": "by_hand", "incremental": "events_daily"}.items():
+        with (own_project / f"include/tables/ods_{table}.yaml").open("a") as declaration:
+            declaration.write(f"flow: {flow}\n")
+    (own_project / "include/tables/dm_both.yaml").write_text("kind: mart")
+    (own_project / "include/sql/dm/dm_both.sql").write_text("SELECT id FROM ods_full JOIN dw_zipper USING (id)")
+
+    parsed = airflow_process(probes.parse, own_project / "dags")
+
+    assert parsed.errors == {}
+    assert set(parsed.dags) == {"warehouse_daily", "housekeeping", "events_daily", "depot", "by_hand"}
+    depot, daily = parsed.dags["depot"], parsed.dags["warehouse_daily"]
+    assert {name: task.upstream for name, task in depot.tasks.items()} == {
+        "ods_full": set(),
+        "checkpoint_ods": {"ods_full"},
+        "dm_both": {"ods_full", "checkpoint_ods"},
+        "checkpoint_dm": {"dm_both"},
+        "loaded": {"ods_full", "checkpoint_ods", "dm_both", "checkpoint_dm"},
+    }
+    assert {task.flow for name, task in depot.tasks.items() if name != "loaded"} == {"depot"}
+    assert ("ods_full" in daily.tasks, daily.tasks["dm_both"].flow) == (False, "warehouse_daily")
+    assert daily.tasks["dm_both"].outlets == depot.tasks["dm_both"].outlets == ["meshmart_dm_both"]
+    timetable = depot.stored["timetable"]["__var"]
+    assert (timetable["expression"], timetable["timezone"]) == ("30 6 * * *", "Asia/Karachi")
+    assert "NullTimetable" in parsed.dags["by_hand"].stored["timetable"]["__type"]
+    assert parsed.dags["events_daily"].tasks["ods_incremental"].upstream == {"wait_for_files"}
+
+
+def test_dag_files_in_a_subfolder_find_their_project(airflow_process, own_project):
+    (own_project / "dags/retail").mkdir()
+    (own_project / "dags/warehouse_daily.py").rename(own_project / "dags/retail/warehouse_daily.py")
+
+    assert "ods_full" in airflow_process(probes.parse, own_project / "dags/retail").dags["warehouse_daily"].tasks
+
+
+def test_two_settings_files_are_refused(own_project):
+    (own_project / "include/meshmart.yaml").write_text("timezone: UTC")
+
+    with pytest.raises(MeshmartError, match="Keep one"):
+        project_at(own_project)
+
+
 def test_meshmart_project_overrides_the_dag_files_place(airflow_process, own_project):
     parsed = airflow_process(probes.parse, REPOSITORY / "dags", {"MESHMART_PROJECT": str(own_project)})
 

@@ -1,4 +1,4 @@
-"""The flows under a real scheduler and API server.
+"""The demo project's flows under a real scheduler and API server.
 
 Airflow takes long to start, so the tests share one. The fixture `metro` is the story that the first of them examine.
 """
@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -23,6 +23,7 @@ import yaml
 from airflow_api import DAILY, MESHMART, meshmart_up, wait_for
 from smtp_server import smtp_server
 
+from meshmart.airflow.demo import create_demo_project, log_days
 from meshmart.business_time import Window
 from meshmart.connections import Connections
 from meshmart.declarations.project import Project
@@ -30,10 +31,11 @@ from meshmart.generator import Shop
 from meshmart.generator.tills import Tills
 from meshmart.run import Run
 from meshmart.runner import run_all
-from meshmart.scaffold import create_project
 from support import assert_metro_answers, published_rows, query
 
 REPORTS, MINING, LIVE = "/dags/olap_reports", "/dags/sales_mining", "/dags/sales_live"
+EVENTS, INVENTORY, STORES = "/dags/events_daily", "/dags/inventory_sync", "/dags/store_status"
+HOUSEKEEPING, STOCK = "/dags/housekeeping", "/meshmart/api/tables/ods_stock"
 TEAM, MANAGERS, BUYERS = "data-team@example.com", "managers@example.com", "buyers@example.com"
 BUDGET = 2_000
 
@@ -49,9 +51,12 @@ def mailbox():
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory, mailbox):
     root = tmp_path_factory.mktemp("project")
-    create_project(root, "metro")
+    create_demo_project(root)
+    events = root / "dags/events_daily.py"
+    events.write_text(events.read_text().replace("timedelta(minutes=5)", "timedelta(seconds=5)"))
     settings = yaml.safe_load((root / "meshmart.yaml").read_text())
     settings |= {"meshjoin_budget": BUDGET, "alerts": {"to": [TEAM]}, "report_mail": {"to": [MANAGERS]}}
+    settings["live"]["shift_minutes"] = 0.05
     if datetime.now(ZoneInfo(settings["timezone"])).hour == 23:
         settings["timezone"] = "America/Lima"  # A midnight during the tests would add a scheduled run.
     (root / "meshmart.yaml").write_text(yaml.safe_dump(settings))
@@ -99,8 +104,8 @@ def metro(metro_data, mariadb, airflow):
     rows = published_rows(warehouse)
 
     airflow.clear(night_id, only_failed=True)
-    airflow.backfill(date(2017, 9, 6), date(2017, 9, 8))
-    runs = airflow.finished(5)
+    airflow.backfill(date(2017, 9, 6), date(2017, 9, 6))
+    runs = airflow.finished(3)
     airflow.finished(1, MINING)
     airflow.call("PATCH", MINING, is_paused=True)
     return SimpleNamespace(
@@ -157,16 +162,15 @@ def test_one_run_loads_2017_with_masters_larger_than_the_budget(airflow, metro, 
     assert_metro_answers(airflow.root, metro.warehouse)
 
 
-def test_a_backfill_of_loaded_days_changes_nothing(airflow, metro):
-    backfills = sorted(run_id for run_id, run in metro.runs.items() if run["run_type"] == "backfill")
+def test_a_backfill_of_a_loaded_day_changes_nothing(airflow, metro):
+    (run_id,) = (run_id for run_id, run in metro.runs.items() if run["run_type"] == "backfill")
 
-    for run_id, day in zip(backfills, ("2017-09-06", "2017-09-07", "2017-09-08"), strict=True):
-        assert f"Business dates: {day} to {day}" in airflow.log(run_id, "dw_fact_sales")
+    assert "Business dates: 2017-09-06 to 2017-09-06" in airflow.log(run_id, "dw_fact_sales")
     assert published_rows(metro.warehouse) == metro.rows
 
 
 def test_every_green_run_ran_every_step(airflow, metro):
-    steps = Project.load(airflow.root).tasks
+    steps = Project.load(airflow.root).tasks_of("warehouse_daily")
 
     for run_id, run in metro.runs.items():
         tasks = airflow.tasks(run_id)
@@ -204,6 +208,91 @@ def test_the_reports_take_their_period_and_recipients_from_the_form(airflow, met
     assert [mail.recipients for mail in mailbox.to(BUYERS)] == [[BUYERS]]
 
 
+@pytest.fixture(scope="module")
+def other_flows(airflow, metro, tmp_path_factory):
+    """Each is unpaused, and so makes the run that was last due. Yesterday's click log comes late."""
+    shop, logs, exports = (
+        Shop(visits=20, products=5, stores=3),
+        tmp_path_factory.mktemp("logs"),
+        airflow.root / "exports",
+    )
+    *_, earlier, yesterday = log_days(Project.load(airflow.root))
+    shop.write(logs, tables=["clicks"], as_of=earlier, dated=True)
+    shop.write(exports, tables=["stock", "store_status"])
+    airflow.connect("meshmart_source_web", conn_type="fs", extra=json.dumps({"path": str(logs)}))
+    before = airflow.get(STOCK)
+    for dag in (EVENTS, INVENTORY, STORES):
+        airflow.call("PATCH", dag, is_paused=False)
+    (events_id,) = wait_for("a run of events_daily", lambda: airflow.runs(EVENTS))
+    wait_for(
+        "the sensor to give up its worker",
+        lambda: airflow.tasks(events_id, EVENTS)["wait_for_files"]["state"] == "up_for_reschedule",
+    )
+    waiting = airflow.tasks(events_id, EVENTS)
+    shop.write(logs, tables=["clicks"], as_of=yesterday, dated=True)
+    runs = {dag: airflow.finished(1, dag) for dag in (EVENTS, INVENTORY, STORES)}
+    airflow.call("PATCH", HOUSEKEEPING, is_paused=False)
+    runs[HOUSEKEEPING] = airflow.finished(1, HOUSEKEEPING)
+    for dag in (EVENTS, STORES, HOUSEKEEPING):
+        airflow.call("PATCH", dag, is_paused=True)
+    return SimpleNamespace(shop=shop, days=[earlier, yesterday], before=before, waiting=waiting, runs=runs)
+
+
+def test_the_other_flows_and_housekeeping_run_on_their_schedules(airflow, metro, other_flows):
+    for dag, runs in other_flows.runs.items():
+        assert {(run["run_type"], run["state"]) for run in runs.values()} == {("scheduled", "success")}, dag
+    assert query(metro.warehouse, "SELECT COUNT(*) FROM dw_store_status") == [(other_flows.shop.stores,)]
+
+
+def test_events_daily_waits_for_yesterdays_log_and_takes_an_earlier_one_too(airflow, metro, other_flows):
+    (run_id,) = other_flows.runs[EVENTS]
+    logged = [(day, next(other_flows.shop.batches("clicks", day)).num_rows) for day in other_flows.days]
+
+    assert other_flows.waiting["ods_clicks"]["state"] is None
+    assert f"clicks/{other_flows.days[-1]}" in airflow.log(run_id, "wait_for_files", EVENTS)
+    assert query(metro.warehouse, "SELECT click_date, COUNT(*) FROM dw_fact_clicks GROUP BY 1 ORDER BY 1") == logged
+    assert [
+        day for (day,) in query(metro.warehouse, "SELECT session_date FROM dm_funnel ORDER BY 1")
+    ] == other_flows.days
+    assert "dm_funnel" in airflow.get(f"/meshmart/run?dag_id=events_daily&run_id={quote(run_id)}").text
+
+
+def test_each_table_is_an_asset_whose_events_say_what_changed(airflow, metro):
+    assets = {asset["name"]: asset for asset in airflow.call("GET", "/assets?limit=100")["assets"]}
+    sales = assets["meshmart_dw_fact_sales"]
+    events = airflow.call("GET", f"/assets/events?asset_id={sales['id']}")["asset_events"]
+
+    assert assets.keys() == {"meshmart_marts", *(f"meshmart_{table}" for table in Project.load(airflow.root).steps)}
+    assert {event["source_run_id"]: event["extra"] for event in events}[metro.year_id] == {"rows_changed": 10_000}
+
+
+def test_a_failed_stock_read_fails_its_run_and_alerts_while_the_endpoint_goes_on(airflow, other_flows, mailbox):
+    (airflow.root / "exports/stock.csv").write_text("store_id,product_id,units_on_hand\nS-1,P-1000,0\n")
+    run_id = airflow.trigger(INVENTORY)
+    wait_for("the run to fail", lambda: airflow.runs(INVENTORY)[run_id]["state"] == "failed")
+    airflow.call("PATCH", INVENTORY, is_paused=True)
+
+    pages = [airflow.get(f"{STOCK}?limit=6").json()]
+    while pages[-1]["next"]:
+        pages.append(airflow.get(pages[-1]["next"]).json())
+
+    assert other_flows.before.status_code == 503
+    assert [len(page["rows"]) for page in pages] == [6, 6, 3]
+    assert [row for page in pages for row in page["rows"]] == next(other_flows.shop.batches("stock")).to_pylist()
+    age = datetime.now(UTC) - datetime.fromisoformat(pages[0]["as_of"])
+    assert 0 < pages[0]["age_seconds"] <= age.total_seconds() < 1800
+    assert "[meshmart] Blocked batch: ods_stock in inventory_sync" in [mail.subject for mail in mailbox.to(TEAM)]
+    assert "ods_stock is blocked" in airflow.get("/meshmart/").text
+
+
+def test_the_endpoint_refuses_what_it_cannot_answer(airflow, other_flows):
+    asked = {"?limit=0": 422, "?offset=-1": 422, "?offset=6": 422, "?copy_id=old&offset=6": 410, "_levels": 404}
+
+    assert {rest: airflow.get(STOCK + rest).status_code for rest in asked} == asked
+    assert airflow.get("/meshmart/api/tables/dw_dim_customer").status_code == 404
+    assert httpx.get(airflow.url + STOCK, trust_env=False).status_code == 401
+
+
 def test_ten_days_backfilled_at_once_beside_a_scheduled_run_give_the_rows_of_a_serial_load(airflow, metro, tmp_path):
     shop = Shop(sales=2_000, first_day=date(2016, 3, 1), last_day=date(2016, 3, 10), days_between_price_changes=1)
     exports, serial, parallel = tmp_path / "exports", f"duckdb:///{tmp_path}/serial", f"duckdb:///{tmp_path}/parallel"
@@ -219,12 +308,22 @@ def test_ten_days_backfilled_at_once_beside_a_scheduled_run_give_the_rows_of_a_s
     airflow.clear(metro.night_id, only_failed=False)
     project = replace(Project.load(airflow.root), root=tmp_path)
     for day in shop.price_days:
-        run_all(Run(project, Connections(str(exports), serial), Window(day, day), meshjoin_budget=64 << 20))
+        run_all(
+            Run(
+                project,
+                Connections(str(exports), serial),
+                Window(day, day),
+                "warehouse_daily",
+                meshjoin_budget=64 << 20,
+            )
+        )
     runs = airflow.finished(len(metro.runs) + 10)
 
     together = [run for run_id, run in runs.items() if run_id == metro.night_id or run_id not in metro.runs]
     assert [run["state"] for run in together] == ["success"] * 11
     assert max(run["start_date"] for run in together) < min(run["end_date"] for run in together)
+    for run_id, day in zip(sorted(runs.keys() - metro.runs.keys()), shop.price_days, strict=True):
+        assert f"Business dates: {day} to {day}" in airflow.log(run_id, "dw_fact_sales")
     assert published_rows(parallel) == published_rows(serial)
     prices = {
         (day, product["product_id"]): product["price"]
@@ -241,8 +340,6 @@ def test_ten_days_backfilled_at_once_beside_a_scheduled_run_give_the_rows_of_a_s
 def test_sales_live_brings_a_sale_to_the_marts_and_hands_over_to_its_next_run(airflow, mariadb, tmp_path):
     source, warehouse = mariadb.new_database(), f"duckdb:///{tmp_path / 'live.duckdb'}"
     Shop(sales=200, faulty_share=0).write(source)
-    with (airflow.root / "meshmart.yaml").open("a") as settings:
-        settings.write("live: {shift_minutes: 0.05}\n")
     airflow.connect("meshmart_source", conn_type="generic", host=source, extra="{}")
     airflow.connect("meshmart_warehouse", conn_type="generic", host=warehouse)
 

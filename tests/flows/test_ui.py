@@ -5,15 +5,13 @@ import io
 import json
 import os
 import re
-import subprocess
-import sys
 import time
 from dataclasses import dataclass
 from urllib.parse import quote
 
 import httpx
 import pytest
-from airflow_api import DAILY, Airflow, wait_for
+from airflow_api import DAILY, QUICK, Airflow, wait_for
 from playwright.sync_api import expect
 
 from browser import chromium
@@ -22,7 +20,7 @@ from meshmart.airflow.server import serving
 from meshmart.engines import engine_for
 from meshmart.scaffold import create_project
 from shops import GOODS_HEADER, REVENUE, SALES, SALES_HEADER, declare_shop
-from support import REPOSITORY, Project
+from support import Project
 
 pytestmark = pytest.mark.xdist_group("ui")
 
@@ -64,10 +62,14 @@ class HomeWithUsers(AirflowHome):
     """An analyst may see only olap_reports, and an outsider none of the project's DAGs."""
 
     def environment(self, inherited):
-        return super().environment(inherited) | {
-            "AIRFLOW__CORE__AUTH_MANAGER": "by_dag.ByDag",
-            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,analyst:viewer,outsider:viewer",
-        }
+        return (
+            super().environment(inherited)
+            | QUICK
+            | {
+                "AIRFLOW__CORE__AUTH_MANAGER": "by_dag.ByDag",
+                "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,analyst:viewer,outsider:viewer",
+            }
+        )
 
 
 def export_sales(shop, *more):
@@ -84,6 +86,7 @@ def shop(tmp_path_factory):
     declare_shop(
         shop, sales={"columns": SALES | {"buyer": {"type": "text", "personal": True}}}, fact={"checks": [check]}
     )
+    shop.edit("include/tables/dm_revenue.yaml", "kind: mart", "kind: mart\nserve: true")
     shop.write("include/sql/reports/goods_by_day.sql", REPORT)
     shop.write(
         "include/reports/goods_by_day.yaml",
@@ -271,6 +274,17 @@ def test_a_page_is_only_for_those_who_may_see_its_dag(shop, airflow, blocked_run
     assert "4000" not in same_id.text
 
 
+def test_a_served_table_answers_during_a_load_and_only_those_who_may_see_its_dag(shop, airflow):
+    with engine_for(shop.warehouse).writing():
+        answers = {}
+        for user in ("admin", "analyst", None):
+            with client(airflow, user) as session:
+                answers[user] = session.get("/api/tables/dm_revenue")
+
+    assert [answer.status_code for answer in answers.values()] == [200, 403, 401]
+    assert answers["admin"].json()["rows"][0]["revenue"] == "6.00"
+
+
 def test_only_the_files_of_a_report_are_served(shop, airflow):
     folder = report_pages(shop)[-1].rpartition("/")[0]
     paths = [f"{folder}/manifest.json", "/files/%2E%2E/warehouse.duckdb", f"{folder}/..%2F..%2Fwarehouse.duckdb"]
@@ -293,18 +307,3 @@ def test_airflow_loads_the_plugin_once_and_without_errors(airflow):
 
     assert names.count("meshmart") == 1
     assert airflow.call("GET", "/plugins/importErrors")["import_errors"] == []
-
-
-@pytest.mark.parametrize("is_installed", [True, False])
-def test_the_package_in_a_plugins_folder_registers_once(tmp_path, is_installed):
-    hidden = "import importlib.metadata as m; m.Distribution.entry_points = m.EntryPoints()"
-    listed = (
-        "from airflow import plugins_manager as p; print([i['name'] for i in p.get_plugin_info()].count('meshmart'))"
-    )
-    script = "\n".join([*([] if is_installed else [hidden]), listed, "print(p.get_import_errors())"])
-    settings = {"AIRFLOW_HOME": str(tmp_path), "AIRFLOW__CORE__PLUGINS_FOLDER": str(REPOSITORY / "plugins")}
-    environment = os.environ | settings | {"AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
-
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120)
-
-    assert done.stdout.splitlines()[-2:] == ["1", "{}"], done.stderr

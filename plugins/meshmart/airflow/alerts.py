@@ -51,8 +51,9 @@ def alert_for(context: Context) -> Alert:
     if isinstance(error, ExplainedFailure):
         headline, problem = _HEADLINES.get(error.kind, headline), str(error)
         if error.kind is BlockedError:
-            # The corrected rows must be landed again.
-            to_clear = project_at(instance.task.project_root).landings_above(instance.task_id) or to_clear
+            # The corrected rows must be landed again. Another flow's tables have no task in this run.
+            landings = project_at(instance.task.project_root).landings_above(instance.task_id)
+            to_clear = [table for table in landings if table in instance.task.dag.task_ids] or to_clear
     elif isinstance(error, AirflowSensorTimeout):
         problem = "It gave up waiting. Its log says what it was waiting for."
     elif isinstance(error, BaseException):

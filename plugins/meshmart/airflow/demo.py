@@ -2,21 +2,25 @@
 
 import os
 import shutil
+from datetime import date, timedelta
 from pathlib import Path
 
 from rich.progress import Progress
 
 from meshmart.airflow.home import AirflowHome
 from meshmart.airflow.processes import children
+from meshmart.business_time import DAY, now
 from meshmart.connections import STATE_FOLDER, Connections
 from meshmart.declarations.project import Project
 from meshmart.generator import Shop
 from meshmart.run import Run
 from meshmart.runner import run_step
-from meshmart.scaffold import create_project
+from meshmart.scaffold import create_project, example_files
 
 SHOP = Shop(seed=2008, sales=50_000, products=200, customers=500, days_between_price_changes=60)
 REPORT_FLOWS = ("olap_reports", "sales_mining")
+LOGS_FOLDER = "web-logs"
+_LOG_DAYS = 7
 
 
 def run_demo(root: Path, progress: Progress) -> dict[str, Path]:
@@ -24,15 +28,30 @@ def run_demo(root: Path, progress: Progress) -> dict[str, Path]:
     home = AirflowHome(root)
     with home.claimed():
         _empty(root, keep=home.folder)
-        create_project(root, "metro")
-        with (root / "meshmart.yaml").open("a", encoding="utf-8") as settings:
-            settings.write("# SQLite computes no checksums, so the live loop reads each row that it watches.\n")
-            settings.write("live: {watch_rows: 2000}\n")
+        create_demo_project(root)
         project = Project.load(root)
-        connections = Connections(f"sqlite:///{root / 'shop.db'}", f"duckdb:///{warehouse_file(root)}")
+        logs = {"web": str(root / LOGS_FOLDER)}
+        connections = Connections(f"sqlite:///{root / 'shop.db'}", f"duckdb:///{warehouse_file(root)}", logs)
         _generate(project, connections, progress)
         _run_dags(project, connections, home, progress)
     return {flow: max((root / STATE_FOLDER / "reports").glob(f"*-{flow}")) for flow in REPORT_FLOWS}
+
+
+def create_demo_project(root: Path) -> None:
+    """METRO, with the tables of examples/demo laid over it."""
+    create_project(root, "metro")
+    for name, content in example_files("demo").items():
+        (root / name).write_bytes(content)
+    with (root / "meshmart.yaml").open("a", encoding="utf-8") as settings:
+        settings.write(f"sources: {{web: {LOGS_FOLDER}}}\n")
+        settings.write("# SQLite computes no checksums, so the live loop reads each row that it watches.\n")
+        settings.write("live: {watch_rows: 2000}\n")
+
+
+def log_days(project: Project) -> list[date]:
+    """The last week, up to yesterday, for whose file events_daily waits."""
+    today = project.clock.day_of(now())
+    return [today - days * DAY for days in range(_LOG_DAYS, 0, -1)]
 
 
 def warehouse_file(root: Path) -> Path:
@@ -60,6 +79,15 @@ def _generate(project: Project, connections: Connections, progress: Progress) ->
         run_step(Run(project, connections, as_of=day), "ods_products")
     bar = progress.add_task(f"Generating {SHOP.sales:,} sales", total=SHOP.sales)
     SHOP.write(source, tables=["transactions"], on_rows=lambda rows: progress.advance(bar, rows))
+    # The first store is open, then closed for its refit, and open again when store_status runs.
+    for day in (SHOP.first_day, SHOP.first_day + timedelta(days=25)):
+        SHOP.write(source, tables=["store_status"], as_of=day, replace=True)
+        run_step(Run(project, connections, as_of=day), "ods_store_status")
+    SHOP.write(source, tables=["stock", "store_status"], replace=True)
+    days = log_days(project)
+    del days[_LOG_DAYS // 2]  # It arrives late, under `up --simulate`.
+    for day in days:
+        SHOP.write(project.root / LOGS_FOLDER, tables=["clicks"], as_of=day, dated=True)
 
 
 def _run_dags(project: Project, connections: Connections, home: AirflowHome, progress: Progress) -> None:
@@ -70,11 +98,12 @@ def _run_dags(project: Project, connections: Connections, home: AirflowHome, pro
         "MESHMART_SOURCE": str(connections.source),
         "MESHMART_WAREHOUSE": connections.warehouse,
     }
-    # Beside the steps: announce_marts, wait_for_inputs and each write_reports.
-    bar = progress.add_task("Running the DAGs in Airflow", total=len(project.tasks) + 2 + len(REPORT_FLOWS))
+    # Beside the steps: announce_marts, the two sensors and each write_reports.
+    tasks = sum(len(project.tasks_of(flow)) for flow in project.flows) + 3 + len(REPORT_FLOWS)
+    bar = progress.add_task("Running the DAGs in Airflow", total=tasks)
     reading, writing = os.pipe()
     with children(home, environment) as group, os.fdopen(reading) as finished_tasks:
-        arguments = (str(writing), "warehouse_daily", *REPORT_FLOWS)
+        arguments = (str(writing), *project.flows, *REPORT_FLOWS)
         rehearsal = group.start("demo-run", "meshmart.airflow.rehearsal", *arguments, pass_fds=[writing])
         os.close(writing)
         for _ in finished_tasks:

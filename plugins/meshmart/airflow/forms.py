@@ -7,6 +7,7 @@ from airflow.sdk import Param
 from meshmart.declarations.notifications import ADDRESS
 from meshmart.declarations.project import Project
 from meshmart.declarations.reports import Report
+from meshmart.declarations.settings import DAILY_FLOW
 from meshmart.errors import DeclarationError
 
 MAIL_TO = "mail_to"
@@ -18,8 +19,8 @@ _SCHEMAS: dict[str, dict[str, object]] = {
 }
 
 
-def load_form(project: Project) -> dict[str, Param]:
-    tables = list(project.steps)
+def load_form(project: Project, flow: str = DAILY_FLOW) -> dict[str, Param]:
+    tables = [step.table for step in project.steps_of(flow)]
     return {
         "from_date": _field("date", "From", "The first business date to build. Empty: from the first not yet loaded."),
         "to_date": _field("date", "To", "The last business date to build, included. Empty: up to the latest."),

@@ -7,6 +7,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from meshmart.airflow.operators import ProjectOperator
 from meshmart.declarations.project import table_behind
+from meshmart.declarations.settings import DAILY_FLOW
 
 if TYPE_CHECKING:
     from meshmart.run import Run
@@ -35,11 +36,11 @@ class AnnounceMartsOperator(ProjectOperator):
 
 
 def _last_publication(run: "Run") -> dict[str, Any]:
-    """The last batch that changed a mart, or another table that a report reads."""
+    """The last batch that changed a daily mart, or another table that a report reads."""
     from meshmart.state.ledger import Ledger
     from meshmart.statements import among
 
-    watched = {step.table for step in run.project.steps.values() if step.layer == "dm"}
+    watched = {step.table for step in run.project.steps_of(DAILY_FLOW) if step.layer == "dm"}
     watched |= {table_behind(name) for report in run.project.reports.values() for name in report.select.inputs}
     with run.reading() as warehouse:
         ledger = Ledger(warehouse)

@@ -8,12 +8,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow.sdk import BaseOperator, Context
+from airflow.sdk import Asset, BaseOperator, Context
 
 from meshmart.airflow.failures import failure_for
 from meshmart.airflow.projects import project_at
 from meshmart.airflow.ui.links import QualityReportLink
 from meshmart.airflow.window import resolve_dates
+from meshmart.declarations.documents import suggestion
 from meshmart.declarations.project import checkpoint_of
 from meshmart.errors import DeclarationError, MeshmartError
 
@@ -67,14 +68,34 @@ class ProjectOperator(BaseOperator):
         )
 
 
-class StepOperator(ProjectOperator):
-    """Brings one declared table up to date. Its XCom is for people to read; no task depends on it."""
+def table_asset(table: str) -> Asset:
+    """The prefix keeps it apart from the assets of an Airflow's other DAGs."""
+    return Asset(f"meshmart_{table}", group="meshmart")
+
+
+class FlowOperator(ProjectOperator):
+    """Works within one flow's tables, or by default within all."""
+
+    def __init__(self, *, flow: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.flow = flow
+
+    def _run_of(self, context: Context) -> "Run":
+        run = super()._run_of(context)
+        if self.flow and self.flow not in run.project.flows:
+            raise DeclarationError(f"No table is in the flow {self.flow}. {suggestion(self.flow, run.project.flows)}")
+        return replace(run, flow=self.flow)
+
+
+class StepOperator(FlowOperator):
+    """Brings one declared table up to date. Its XCom and asset event are for people; no task depends on them."""
 
     kinds: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, *, table: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.table = table
+        self.outlets = [*self.outlets, table_asset(table)]
 
     def perform(self, run: "Run", context: Context) -> dict[str, Any]:
         from meshmart.runner import run_step
@@ -82,7 +103,9 @@ class StepOperator(ProjectOperator):
         step = run.project.steps.get(self.table)
         if step is None or step.kind not in self.kinds:
             raise DeclarationError(f"The project declares no table {self.table} of kind {' or '.join(self.kinds)}.")
-        return asdict(run_step(run, self.table))
+        outcome = run_step(run, self.table)
+        context["outlet_events"][table_asset(self.table)].extra = {"rows_changed": outcome.rows_out}
+        return asdict(outcome)
 
 
 class FullLoadOperator(StepOperator):
@@ -139,7 +162,7 @@ class BuildTableOperator(StepOperator):
     ui_color = "#dcfce7"
 
 
-class LayerCheckpointOperator(ProjectOperator):
+class LayerCheckpointOperator(FlowOperator):
     """Closes a layer with the checks that span tables."""
 
     ui_color = "#fee2e2"

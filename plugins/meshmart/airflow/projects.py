@@ -29,4 +29,4 @@ def project_at(root: Path) -> Project:
 def _contents(root: Path) -> dict[Path, bytes]:
     paths = [Path(folder, name) for folder, _, names in os.walk(root / "include", followlinks=True) for name in names]
     declarations = (path for path in paths if path.suffix in (".sql", ".yaml", ".yml"))
-    return {path: path.read_bytes() for path in (root / SETTINGS_FILE, *declarations)}
+    return {path: path.read_bytes() for path in (*root.glob(SETTINGS_FILE), *declarations)}

@@ -18,7 +18,8 @@ def main(descriptor: str, *dag_ids: str) -> int:
         for dag_id in dag_ids:
             for task in dags[dag_id].tasks:
                 task.retries = 0  # Someone is waiting at the terminal.
-                task.on_success_callback = [lambda context: print(context["ti"].task_id, file=finished)]
+                if not task.inherits_from_empty_operator:  # With a callback, Airflow would have to run it.
+                    task.on_success_callback = [lambda context: print(context["ti"].task_id, file=finished)]
             # dag.test() returns a failed run rather than raising.
             if dags[dag_id].test(logical_date=None).state != "success":
                 return 1

@@ -1,17 +1,17 @@
-"""Holds a flow's reports back until the tables that they read are built and current."""
+"""Hold a flow back until its inputs are there. They reschedule: deferring needs a triggerer, and `up` runs none."""
 
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator, Context
 
-from meshmart.airflow.operators import ProjectOperator
+from meshmart.airflow.operators import FlowOperator, ProjectOperator
 
 if TYPE_CHECKING:
     from meshmart.run import Run
 
 
 class ReportInputsSensor(BaseSensorOperator, ProjectOperator):
-    """Gives up its worker between looks. Deferring would need a triggerer, which `meshmart up` does not run."""
+    """Waits, without a worker, until the tables that a flow's reports read are built and current."""
 
     def __init__(self, *, flow: str, **kwargs: Any) -> None:
         super().__init__(mode="reschedule", **kwargs)
@@ -28,3 +28,21 @@ class ReportInputsSensor(BaseSensorOperator, ProjectOperator):
         for reason in reasons:
             self.log.info("Waiting: %s", reason)
         return not reasons
+
+
+class ExportsSensor(BaseSensorOperator, FlowOperator):
+    """Waits, without a worker, until each of a flow's tables that comes as dated files has yesterday's."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(mode="reschedule", **kwargs)
+
+    def poke(self, context: Context) -> bool:
+        return bool(self.attempt(context))
+
+    def perform(self, run: "Run", context: Context) -> bool:
+        from meshmart.arrivals import awaited_exports
+
+        awaited = awaited_exports(run)
+        for file in awaited:
+            self.log.info("Waiting for %s", file)
+        return not awaited

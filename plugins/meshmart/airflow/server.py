@@ -66,7 +66,7 @@ def serving(home: AirflowHome, port: int | None, paused: bool) -> Iterator[Serve
             # No task defers, so there is no triggerer.
             services = [
                 group.start("api-server", "airflow", "api-server"),
-                group.start("dag-processor", "airflow", "dag-processor"),
+                group.start("dag-processor", "meshmart.airflow.dag_processor"),
             ]
             _wait_until_healthy(port, "metadatabase", services)
             services.append(group.start("scheduler", "meshmart.airflow.scheduler"))

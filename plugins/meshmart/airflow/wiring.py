@@ -5,14 +5,16 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import BaseNotifier, BaseOperator, TaskGroup
 
 from meshmart.airflow import operators
 from meshmart.airflow.alerts import AlertCallback, mail_notifier
 from meshmart.airflow.projects import project_at
 from meshmart.airflow.report_mail import MailReportsOperator
-from meshmart.declarations.project import LAYERS, Project
+from meshmart.declarations.project import LAYERS, TABLES_FOLDER, Project, checkpoint_of, missing_settings, settings_file
 from meshmart.declarations.reports import Report
+from meshmart.declarations.settings import DAILY_FLOW
 
 RETRIES = {"retries": 3, "retry_delay": timedelta(minutes=1), "retry_exponential_backoff": 2.0}
 """For an unreachable database and for surprises. The operators do not retry what needs a person."""
@@ -23,8 +25,13 @@ _SUBGROUPS = {"history": "dimensions", "dimension": "dimensions", "calendar": "d
 
 
 def project_of(dag_file: str) -> Project:
-    """The project whose dags/ folder holds the file, or the one that MESHMART_PROJECT names."""
-    return project_at(Path(os.environ.get("MESHMART_PROJECT") or Path(dag_file).parent.parent))
+    """The project whose dags/ folder holds the file, at any depth, or the one that MESHMART_PROJECT names."""
+    above = Path(dag_file).parents[1:]
+    nearest = (folder for folder in above if settings_file(folder) or (folder / TABLES_FOLDER).is_dir())
+    project = project_at(Path(os.environ.get("MESHMART_PROJECT") or next(nearest, above[0])))
+    if not settings_file(project.root):
+        raise missing_settings(project.root)
+    return project
 
 
 def task_defaults(project: Project, *notifiers: BaseNotifier) -> dict[str, Any]:
@@ -45,19 +52,20 @@ def report_tasks(project: Project, flow: str) -> BaseOperator:
     return write
 
 
-def step_tasks(project: Project) -> dict[str, BaseOperator]:
-    """Adds a task for each table to the current DAG, in groups by layer and kind, and each layer's checkpoint.
+def step_tasks(project: Project, flow: str = DAILY_FLOW) -> dict[str, BaseOperator]:
+    """Adds a task for each of a flow's tables to the current DAG, in groups by layer and kind, and the checkpoints.
 
     A task's id is its table's name, without the groups', so that messages can say which task to clear.
     """
+    steps = project.steps_of(flow)
     layers = {
         layer: TaskGroup(layer, tooltip=_LAYER_TIPS[layer], prefix_group_id=False)
         for layer in LAYERS
-        if any(step.layer == layer for step in project.steps.values())
+        if any(step.layer == layer for step in steps)
     }
     subgroups: dict[str, TaskGroup] = {}
     tasks: dict[str, BaseOperator] = {}
-    for step in project.steps.values():
+    for step in steps:
         group = layers[step.layer]
         if name := step.kind if step.layer == "ods" else _SUBGROUPS.get(step.kind):
             if name not in subgroups:
@@ -66,22 +74,32 @@ def step_tasks(project: Project) -> dict[str, BaseOperator]:
         task = _OPERATORS[step.kind](
             task_id=step.table,
             table=step.table,
+            flow=flow,
             project_root=project.root,
             task_group=group,
             doc_md=f"{step.description}\n\nDeclared in `{step.file}`.",
         )
-        task.set_upstream([tasks[table] for table in step.upstream])
+        task.set_upstream([tasks[table] for table in step.upstream if table in tasks])
         tasks[step.table] = task
     earlier: list[BaseOperator] = []
-    for name, layer in project.checkpoints.items():
+    for layer, group in layers.items():
+        name = checkpoint_of(layer)
         # It also runs when one of its tables has failed, which holds back only the tables below that one.
         tasks[name] = operators.LayerCheckpointOperator(
-            task_id=name, layer=layer, project_root=project.root, task_group=layers[layer], trigger_rule="all_done"
+            task_id=name, layer=layer, flow=flow, project_root=project.root, task_group=group, trigger_rule="all_done"
         )
-        steps = [step for step in project.steps.values() if step.layer == layer]
-        for step in steps:
+        own = [step for step in steps if step.layer == layer]
+        for step in own:
             tasks[step.table].set_downstream(tasks[name])
-            if not any(project.steps[table].layer == layer for table in step.upstream):
+            if not any(other.table in step.upstream for other in own):
                 tasks[step.table].set_upstream(earlier)
         earlier = [tasks[name]]
     return tasks
+
+
+def flow_tasks(project: Project, flow: str) -> list[BaseOperator]:
+    """Adds a flow's steps and a last task to the current DAG, and returns the tasks that come first."""
+    tasks = list(step_tasks(project, flow).values())
+    # Airflow judges a run by its last tasks, and a checkpoint passes also when one of its tables has failed.
+    EmptyOperator(task_id="loaded").set_upstream(tasks)
+    return [task for task in tasks if not task.upstream_task_ids]

@@ -37,35 +37,37 @@ def up(
         int | None, typer.Option(min=0, max=65535, help="By default 8080, or a free port if that is taken.")
     ] = None,
     simulate: Annotated[
-        bool, typer.Option("--simulate", help="Run the demo's shop instead, with tills selling and sales_live on.")
+        bool, typer.Option("--simulate", help="Run the demo's shop instead, with tills selling and its DAGs on.")
     ] = False,
 ) -> None:
     """Run Airflow on loopback with this project's DAGs, until stopped."""
     from meshmart.airflow.home import USER, AirflowHome
     from meshmart.airflow.server import serving
-    from meshmart.connections import Connections
+    from meshmart.connections import Connections, connection_id
     from meshmart.declarations.project import Project
+    from meshmart.declarations.settings import MAIN_SOURCE
 
     if simulate:
-        from meshmart.airflow.demo import warehouse_file
+        from meshmart.airflow.demo import LOGS_FOLDER, warehouse_file
         from meshmart.airflow.simulation import simulating, use_demo_connections
 
-        if not warehouse_file(root := Path.cwd() / DEMO_FOLDER).exists():
+        root = Path.cwd() / DEMO_FOLDER
+        if not (warehouse_file(root).exists() and (root / LOGS_FOLDER).is_dir()):
             _run_demo(root)
         use_demo_connections(root)
     else:
         root = Project.load(Path.cwd()).root
-    connections = Connections.resolve(Project.load(root))
+    project = Project.load(root)
+    connections = Connections.resolve(project)
     typer.echo(f"Warehouse: {connections.warehouse_name}, unless Airflow has a connection meshmart_warehouse", err=True)
     typer.echo("Starting Airflow...", err=True)
-    has_source = bool(connections.source or os.environ.get("AIRFLOW_CONN_MESHMART_SOURCE"))
-    with suppress(KeyboardInterrupt), serving(AirflowHome(root), port, paused=not has_source) as server:
+    known = {MAIN_SOURCE: connections.source, **connections.other_sources}
+    unset = [connection_id(source) for source in project.sources or [MAIN_SOURCE] if not known.get(source)]
+    unset = [name for name in unset if not os.environ.get(f"AIRFLOW_CONN_{name.upper()}")]
+    with suppress(KeyboardInterrupt), serving(AirflowHome(root), port, paused=bool(unset)) as server:
         typer.echo(f"URL: {server.url}\nLogin: {USER}\nPassword: {server.password}")
-        if not has_source:
-            typer.echo(
-                "MESHMART_SOURCE is not set. Add the connection meshmart_source, then unpause warehouse_daily.",
-                err=True,
-            )
+        for name in unset:
+            typer.echo(f"{name.upper()} is not set. Add the connection {name}, then unpause the DAGs.", err=True)
         typer.echo("Stop with Ctrl-C.", err=True)
         with simulating(root, server, typer.echo) if simulate else nullcontext():
             server.watch()

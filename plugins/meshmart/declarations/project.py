@@ -83,6 +83,10 @@ class Step:
         return "dt" if self.kind == "snapshot" else getattr(self.declaration, "date_column", None)
 
     @property
+    def is_served(self) -> bool:
+        return getattr(self.declaration, "serve", False)
+
+    @property
     def never_null(self) -> set[str]:
         """Columns that no published row has NULL in."""
         table = self.declaration
@@ -104,10 +108,12 @@ class Project:
     @classmethod
     def load(cls, root: Path) -> "Project":
         root = root.resolve()
-        has_settings = (root / SETTINGS_FILE).exists()
-        if not has_settings and not (root / TABLES_FOLDER).is_dir():
+        file = settings_file(root)
+        if not file and not (root / TABLES_FOLDER).is_dir():
             raise DeclarationError(f"{root} is not a meshmart project. Go to one, or make one: meshmart init DIR")
-        settings = parse(Settings, read_fields(root, SETTINGS_FILE) if has_settings else {}, SETTINGS_FILE)
+        if not file and (root / "dags").is_dir():
+            raise missing_settings(root)
+        settings = parse(Settings, read_fields(root, file) if file else {}, file or SETTINGS_FILE)
         steps: dict[str, Step] = {}
         for path in sorted((root / TABLES_FOLDER).glob("[!.]*.y*ml")):
             for step in _steps_of(root, f"{TABLES_FOLDER}/{path.name}", path.stem.lower()):
@@ -189,6 +195,23 @@ class Project:
     def is_master(self, table: str) -> bool:
         facts = (step.declaration for step in self.steps.values() if isinstance(step.declaration, FactTable))
         return any(enrichment.master == table for fact in facts for enrichment in fact.enrich)
+
+
+def settings_file(root: Path) -> str | None:
+    """It may be in include/, for deployments that carry only Airflow's usual folders."""
+    found = [file for file in (SETTINGS_FILE, f"include/{SETTINGS_FILE}") if (root / file).exists()]
+    if len(found) == 2 and not (root / found[0]).samefile(root / found[1]):
+        raise DeclarationError(f"{root} has both {' and '.join(found)}. Keep one.")
+    return found[0] if found else None
+
+
+def missing_settings(root: Path) -> DeclarationError:
+    """For a project that was deployed, and may have lost the file on the way."""
+    return DeclarationError(
+        f"{root} has no {SETTINGS_FILE}, so the shop's time zone is unknown, and sales could land on the wrong days. "
+        "Copy the project's file there, or into its include/. The least that it needs is a line such as "
+        "`timezone: Europe/Oslo`."
+    )
 
 
 def checkpoint_of(layer: str) -> str:

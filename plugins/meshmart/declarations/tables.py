@@ -16,6 +16,8 @@ Type = Annotated[
     PlainValidator(lambda spelling: ColumnType.parse(str(spelling)), json_schema_input_type=str),
     PlainSerializer(str),
 ]
+# Left out of dumps, and so of fingerprints: serving a table changes none of its rows.
+Serve = Annotated[bool, Field(exclude=True)]
 
 
 def reserved_columns(kind: str) -> tuple[str, ...]:
@@ -101,6 +103,13 @@ class SourceTable(Table):
     file: FileFormat = FileFormat()
     omit: Names = ()
     max_shrink: float = Field(0.5, ge=0, le=1)
+    serve: Serve = False
+
+    @model_validator(mode="after")
+    def _is_served_only_as_a_copy(self) -> Self:
+        if self.serve and self.kind != "full":
+            raise ValueError("serve: only a full table, a dimension or a mart is served. Serve a mart that reads this")
+        return self
 
     @model_validator(mode="after")
     def _names_its_columns(self) -> Self:
@@ -187,6 +196,7 @@ class SelectTable(Table):
     select: str | None = None
     date_column: Name | None = None
     indexes: tuple[Names, ...] = ()
+    serve: Serve = False
 
 
 class CalendarTable(Table):

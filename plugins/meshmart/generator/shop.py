@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meshmart.errors import MeshmartError
-from meshmart.generator import names, patterns
-from meshmart.generator.tables import SCHEMAS
+from meshmart.generator import clicks, names, patterns
+from meshmart.generator.tables import ALL_SCHEMAS, SCHEMAS
 from meshmart.generator.writers import write_database, write_folder
 
 BATCH_ROWS = 65_536
@@ -22,6 +22,8 @@ _FIRST_PRODUCT = 1000
 _PRODUCTS_PER_SUPPLIER = 8
 _REFUND_SHARE = 0.01
 _REPRICED_SHARE = 0.10
+_SOLD_OUT_SHARE = 0.05
+_REFIT_DAYS, _DAYS_BETWEEN_REFITS = 5, 30
 
 
 class _Stream(IntEnum):
@@ -30,6 +32,8 @@ class _Stream(IntEnum):
     DAYS = 0
     SALES = 1
     PRICES = 2
+    CLICKS = 3
+    STOCK = 4
 
 
 class _Fault(IntEnum):
@@ -49,6 +53,8 @@ class Shop:
     products: int = 100
     customers: int = 50
     stores: int = 10
+    visits: int = 200
+    """To the web shop, each day."""
     first_day: date = date(2025, 1, 1)
     last_day: date = date(2025, 12, 31)
     days_between_price_changes: int = 30
@@ -57,7 +63,7 @@ class Shop:
 
     def __post_init__(self) -> None:
         least = {"seed": 0, "sales": 0, "products": 1, "customers": 1, "stores": 1, "days_between_price_changes": 1}
-        for name, minimum in least.items():
+        for name, minimum in (least | {"visits": 0}).items():
             if getattr(self, name) < minimum:
                 raise MeshmartError(f"A shop's {name} must be at least {minimum}, not {getattr(self, name)}.")
         if not 0 <= self.faulty_share <= 1:
@@ -72,7 +78,7 @@ class Shop:
         return [self.first_day + timedelta(offset) for offset in offsets]
 
     def batches(self, table: str, as_of: date | None = None) -> Iterator[pa.RecordBatch]:
-        """A table as it stood at the close of `as_of`, by default the last day."""
+        """A table as it stood at the close of `as_of`, by default the last day. Of `clicks`, that day's log."""
         day = as_of or self.last_day
         match table:
             case "transactions":
@@ -81,7 +87,13 @@ class Shop:
                 return self._products(day)
             case "customers":
                 return self._customers()
-        raise MeshmartError(f"A shop has no table {table}. It has {', '.join(SCHEMAS)}.")
+            case "stock":
+                return self._stock(day)
+            case "store_status":
+                return self._store_status(day)
+            case "clicks":
+                return self._clicks(day)
+        raise MeshmartError(f"A shop has no table {table}. It has {', '.join(ALL_SCHEMAS)}.")
 
     def write(
         self,
@@ -112,6 +124,34 @@ class Shop:
     def _customers(self) -> Iterator[pa.RecordBatch]:
         for numbers in _numbered_batches(self.customers):
             yield pa.record_batch([names.ids("C", numbers + 1), names.customers(numbers)], SCHEMAS["customers"])
+
+    def _stock(self, day: date) -> Iterator[pa.RecordBatch]:
+        random = self._random(_Stream.STOCK, day.toordinal())
+        for numbers in _numbered_batches(self.stores * self.products):
+            store, product = np.divmod(numbers, self.products)
+            units = random.geometric(0.02, len(numbers)) * (random.random(len(numbers)) >= _SOLD_OUT_SHARE)
+            columns = [names.ids("S", store + 1), names.ids("P", product + _FIRST_PRODUCT), pa.array(units, pa.int32())]
+            yield pa.record_batch(columns, ALL_SCHEMAS["stock"])
+
+    def _store_status(self, day: date) -> Iterator[pa.RecordBatch]:
+        """The stores take turns to close for a refit, on the last days of each thirty."""
+        turn, day_of_turn = divmod((day - self.first_day).days, _DAYS_BETWEEN_REFITS)
+        for numbers in _numbered_batches(self.stores):
+            is_closed = (numbers == turn % self.stores) & (day_of_turn >= _DAYS_BETWEEN_REFITS - _REFIT_DAYS)
+            columns = [names.ids("S", numbers + 1), pa.array(np.where(is_closed, "closed", "open"))]
+            yield pa.record_batch(columns, ALL_SCHEMAS["store_status"])
+
+    def _clicks(self, day: date) -> Iterator[pa.RecordBatch]:
+        """With the ends of the visits that began the evening before."""
+        products = range(_FIRST_PRODUCT, _FIRST_PRODUCT + self.products)
+        log = [
+            click
+            for begun in (day - timedelta(1), day)
+            for click in clicks.visits(begun, self.visits, products, self._random(_Stream.CLICKS, begun.toordinal()))
+            if click.clicked_at.date() == day
+        ]
+        rows = [click._asdict() for click in sorted(log, key=lambda click: click.clicked_at)]
+        yield pa.RecordBatch.from_pylist(rows, ALL_SCHEMAS["clicks"])
 
     def _products(self, day: date) -> Iterator[pa.RecordBatch]:
         suppliers = max(1, self.products // _PRODUCTS_PER_SUPPLIER)

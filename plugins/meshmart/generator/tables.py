@@ -1,4 +1,4 @@
-"""METRO's three source tables. The first column of each is its primary key."""
+"""The generated tables. Unless it says otherwise, the first column of each is its primary key."""
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -27,6 +27,22 @@ SCHEMAS = {
         }
     ),
 }
+"""METRO's three source tables."""
+
+ALL_SCHEMAS = SCHEMAS | {
+    "stock": pa.schema({"store_id": pa.string(), "product_id": pa.string(), "units_on_hand": pa.int32()}),
+    "store_status": pa.schema({"store_id": pa.string(), "status": pa.string()}),
+    "clicks": pa.schema(
+        {
+            "visitor_id": pa.string(),
+            "clicked_at": pa.timestamp("s"),
+            "page": pa.string(),
+            "product_id": pa.string(),
+            "action": pa.string(),
+        }
+    ),
+}
+_KEY_COLUMNS = {"stock": 2, "clicks": 0}
 
 _SQL_TYPES: dict[pa.DataType, sa.types.TypeEngine] = {
     pa.string(): sa.String(40),
@@ -39,7 +55,9 @@ _SQL_TYPES: dict[pa.DataType, sa.types.TypeEngine] = {
 
 def sql_table(name: str) -> sa.Table:
     columns = [
-        sa.Column(field.name, _SQL_TYPES[field.type], primary_key=position == 0, autoincrement=False)
-        for position, field in enumerate(SCHEMAS[name])
+        sa.Column(
+            field.name, _SQL_TYPES[field.type], primary_key=position < _KEY_COLUMNS.get(name, 1), autoincrement=False
+        )
+        for position, field in enumerate(ALL_SCHEMAS[name])
     ]
     return sa.Table(name, sa.MetaData(), *columns)

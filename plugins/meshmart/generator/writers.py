@@ -10,7 +10,7 @@ import pyarrow.csv
 import sqlalchemy as sa
 
 from meshmart.errors import MeshmartError
-from meshmart.generator.tables import SCHEMAS, sql_table
+from meshmart.generator.tables import ALL_SCHEMAS, sql_table
 
 Contents = Mapping[str, Iterable[pa.RecordBatch]]
 
@@ -23,7 +23,7 @@ def write_folder(folder: Path, contents: Contents, day: date | None, replace: bo
         path.parent.mkdir(parents=True, exist_ok=True)
         # A loader that is watching the folder must not meet half a file.
         unfinished = path.with_name(f".{path.name}.part")
-        with pyarrow.csv.CSVWriter(str(unfinished), SCHEMAS[table]) as writer:
+        with pyarrow.csv.CSVWriter(str(unfinished), ALL_SCHEMAS[table]) as writer:
             for batch in contents[table]:
                 writer.write(batch)
         unfinished.replace(path)

@@ -93,7 +93,10 @@ class _Publisher:
     def _continued(self, before: StepRecord | None, table: str, attempt: Attempt) -> StepRecord:
         if before is None:
             masked = self.masker.quotable(table)
-            step = StepRecord(table=table, dag_id=self.dag_id, run_id=self.run.run_id, latest=attempt, masked=masked)
+            run = self.run
+            step = StepRecord(
+                table=table, dag_id=self.dag_id, run_id=run.run_id, flow=run.flow, latest=attempt, masked=masked
+            )
         else:
             step = self.masker.step(before)
             if step.latest.has_failed:
@@ -128,6 +131,10 @@ class _Publisher:
         )
         others = [one for one in record.trend if (one.dag_id, one.run_id) != (step.dag_id, step.run_id)]
         record.trend = [*others, point][-TREND_RUNS:]
+        if step.table in self.run.project.checkpoints:
+            flows = [step.flow] if step.flow else self.run.project.flows
+            record.failures = {flow: one for flow, one in record.failures.items() if flow not in flows}
+            record.failures |= dict.fromkeys(flows if step.latest.has_failed else (), point)
         record.dag_ids = sorted({*record.dag_ids, step.dag_id} - {COMMAND_LINE})
         self.store.save_table(step.table, record)
 

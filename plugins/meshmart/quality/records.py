@@ -93,6 +93,8 @@ class StepRecord(BaseModel):
     table: str
     dag_id: str
     run_id: str
+    flow: str | None = None
+    """None for a run over all tables."""
     latest: Attempt
     earlier_failures: list[Attempt] = []
     batches: list[BatchRecord] = []
@@ -140,6 +142,8 @@ class TableRecord(BaseModel):
     dag_ids: list[str] = []
     """The DAGs that have loaded the table. Who may see one of them may see its rows."""
     trend: list[Point] = []
+    failures: dict[str, Point] = {}
+    """A checkpoint's, by flow. Each flow checks its own tables, so a pass in one says nothing of another."""
     masked: list[str] = []
     quarantined: int = 0
     quarantine_print: str = ""

@@ -71,7 +71,9 @@ class RunReport:
         return [self._problem(task, failed.get(task)) for task in (*failed, *silent)]
 
     def _problem(self, task: str, step: StepRecord | None) -> Problem:
-        held_back = [table for table in self.project.below(task) if table in self.project.steps]
+        flow = step.flow if step else self.dag_id if self.dag_id in self.project.flows else None
+        in_flow = {one.table for one in self.project.steps_of(flow)}
+        held_back = [table for table in self.project.below(task) if table in in_flow]
         # A corrected source reaches a blocked table only by landing again.
         to_clear = (self.project.landings_above(task) if step and step.blocked else []) or [task]
         failed = [name for name, state in self.states.items() if state == "failed"]

@@ -116,7 +116,10 @@ class Site:
     def _tables(self) -> dict[str, TableRecord]:
         """The tables and checkpoints that this user may see."""
         records = {name: self.store.table(name) for name in self.project.tasks}
-        return {name: one for name, one in records.items() if any(map(self.viewer.may_see, one.dag_ids or [MAIN_DAG]))}
+        guards = {
+            name: one.dag_ids or [MAIN_DAG, *self.project.flows_of.get(name, ())] for name, one in records.items()
+        }
+        return {name: one for name, one in records.items() if any(map(self.viewer.may_see, guards[name]))}
 
     @cached_property
     def _rows(self) -> list[TableRow]:
@@ -129,21 +132,27 @@ class Site:
     @cached_property
     def _latest_runs(self) -> list[tuple[str, str]]:
         """From Airflow, which also knows the runs that published nothing."""
-        dag_ids = {MAIN_DAG, *(dag_id for record in self._tables.values() for dag_id in record.dag_ids)}
+        dag_ids = {
+            MAIN_DAG,
+            *self.project.flows,
+            *(dag_id for record in self._tables.values() for dag_id in record.dag_ids),
+        }
         seen = sorted(filter(self.viewer.may_see, dag_ids))
         return [(dag_id, run_id) for dag_id in seen if (run_id := self.viewer.latest_run(dag_id))]
 
     @cached_property
     def _problems(self) -> list[Problem]:
         """The last step of each table, if it failed, and the tasks that failed without a word in the latest runs."""
-        found: dict[str, Problem] = {}
+        found: list[Problem] = []
         for table, record in self._tables.items():
-            for point in record.trend[-1:]:
-                if point.level == "bad":
-                    problems = self._report(point.dag_id, point.run_id).problems
-                    found |= {problem.task: problem for problem in problems if problem.task == table}
+            points = [*record.trend[-1:], *(one for flow, one in record.failures.items() if flow in self.project.flows)]
+            for dag_id, run_id in dict.fromkeys((one.dag_id, one.run_id) for one in points if one.level == "bad"):
+                # All flows share a checkpoint's name, and its message is about the tables of one.
+                if table in self.project.steps or self.viewer.may_see(guarding(dag_id)):
+                    found += [one for one in self._report(dag_id, run_id).problems if one.task == table]
+        explained = {problem.task for problem in found}
         silent = [one for run in self._latest_runs for one in self._report(*run).problems if one.step is None]
-        return [*found.values(), *(problem for problem in silent if problem.task not in found)]
+        return [*found, *(problem for problem in silent if problem.task not in explained)]
 
     def _report(self, dag_id: str, run_id: str) -> RunReport:
         if (dag_id, run_id) not in self._reports:

@@ -109,7 +109,8 @@ def prune(project: Project, keep_days: int) -> int:
     A table's last run stays however old it is, because it says how the table stands.
     """
     store, oldest = Store(project), time.time() - keep_days * 86_400
-    last_points = (point for table in project.tasks for point in store.table(table).trend[-1:])
+    records = map(store.table, project.tasks)
+    last_points = (point for record in records for point in (*record.trend[-1:], *record.failures.values()))
     needed = {store.run_folder(point.dag_id, point.run_id) for point in last_points}
     old = [run for run in store.folder.glob("runs/*/*") if run not in needed and _changed_at(run) < oldest]
     for run in old:

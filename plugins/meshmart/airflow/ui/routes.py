@@ -6,6 +6,7 @@ from airflow.api_fastapi.core_api.security import GetUserDep, get_user
 from fastapi import Depends, FastAPI, Request
 from fastapi.responses import FileResponse, HTMLResponse, Response
 
+from meshmart.airflow.ui import endpoint
 from meshmart.airflow.ui.links import airflow_path
 from meshmart.airflow.ui.plugin import URL_PREFIX
 from meshmart.airflow.ui.served_project import served_project
@@ -18,6 +19,7 @@ from meshmart.quality.viewer import MAIN_DAG, NotFoundError, RefusedError
 
 # FastAPI's documentation routes would skip the dependency.
 app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None, redirect_slashes=False)
+app.include_router(endpoint.router)
 _PATHS = Paths(airflow_path(), airflow_path() + URL_PREFIX)
 
 
