@@ -99,6 +99,12 @@ def test_mistakes_in_several_files_are_all_reported_and_the_warehouse_is_still_c
     assert_one_each(found(shop), "timezon:", "kye:", "not valid SQL", ":year", "is not a folder")
 
 
+def test_settings_kept_in_include_still_name_the_source_when_a_table_has_a_mistake(shop):
+    shop.write("include/meshmart.yaml", "sources: {main: nowhere}")
+    declare_goods(shop, kye="id")
+    assert_one_each([one.text for one in check(shop.root) if one.level == "failure"], "kye:", "nowhere is not a folder")
+
+
 def test_mistakes_in_exports_sql_and_expectations_are_all_reported(shop, found):
     assert found(shop) == found(shop, "warning") == []
     shop.export("sales/2024-03-02", "sale_id,goods_id,when,quantty", "2,g,2024-03-02,1")

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from meshmart.declarations.documents import parse, read_fields
-from meshmart.declarations.project import SETTINGS_FILE, TABLES_FOLDER, Project, _steps_of
+from meshmart.declarations.project import TABLES_FOLDER, Project, _steps_of, settings_file
 from meshmart.declarations.reports import load_report
 from meshmart.declarations.settings import Settings
 from meshmart.errors import DeclarationError
@@ -17,13 +17,13 @@ def read_project(root: Path) -> tuple[Project, list[str]]:
     try:
         return Project.load(root), []
     except DeclarationError as error:
-        if not (root / SETTINGS_FILE).exists() and not (root / TABLES_FOLDER).is_dir():
+        if not settings_file(root) and not (root / TABLES_FOLDER).is_dir():
             raise
         problems = [str(error)]
     settings = Settings()
     try:
-        if (root / SETTINGS_FILE).exists():
-            settings = parse(Settings, read_fields(root, SETTINGS_FILE), SETTINGS_FILE)
+        if file := settings_file(root):
+            settings = parse(Settings, read_fields(root, file), file)
     except DeclarationError as error:
         problems.append(str(error))
     readers: list[Callable[[], object]] = [
