@@ -304,6 +304,13 @@ def test_memory_keeps_to_the_budget(tmp_path: Path, budget: int, distinct: int) 
     assert max(allocated for _, allocated in seen) <= mesh.stats.peak_bytes
 
 
+def test_a_large_budget_leaves_room_for_the_process_itself(tmp_path: Path) -> None:
+    stream = sales(np.random.default_rng(5).integers(0, 2000, 100_000))
+    with MeshJoin([products(price_list(2000))], budget=32 * MB, folder=tmp_path, partition_rows=100) as mesh:
+        assert sum(batch.num_rows for batch in mesh.join([stream] * 40)) == 4_000_000
+    assert 12 * MB < mesh.stats.peak_bytes <= 21 * MB
+
+
 def test_a_tiny_budget_still_shares_each_read_among_many_rows(tmp_path: Path) -> None:
     ids = np.random.default_rng(3).integers(0, 50, 10_000)
     masters = [products(price_list(100)), products(price_list(50), name="other")]

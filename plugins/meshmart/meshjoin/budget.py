@@ -16,6 +16,11 @@ ENOUGH_OUTPUT_ROWS = 2048
 # An Arrow string array ends at 2 GiB.
 MAX_ARRAY_BYTES = 1 << 30
 
+# Set aside for what the process gains beside the rows: library code, Python objects and the allocators' spare pages.
+PROCESS_BYTES = 11 << 20
+# A budget this small cannot hold that as well, and trying would only slow the join.
+SMALL_BUDGET_BYTES = 16 << 20
+
 # Hashes, positions and masks that exist while a row is being routed or probed, or sorted.
 SCRATCH_ROW_BYTES = 64
 SORT_ROW_BYTES = 32
@@ -35,23 +40,27 @@ class Budget:
                 raise ValueError(f"{name} must be at least 1, not {value}")
 
     @property
+    def usable(self) -> int:
+        return max(self.total - PROCESS_BYTES, min(self.total, SMALL_BUDGET_BYTES))
+
+    @property
     def partition_bytes(self) -> int:
-        return min(self.total // (5 * max(self.masters, 1)), MAX_PARTITION_BYTES)
+        return min(self.usable // (5 * max(self.masters, 1)), MAX_PARTITION_BYTES)
 
     @property
     def batch_bytes(self) -> int:
         """A quarter of the budget is for batches in flight: one into and one out of each master, and the output."""
-        return min(self.total // (4 * self._batches_in_flight), MAX_BATCH_BYTES)
+        return min(self.usable // (4 * self._batches_in_flight), MAX_BATCH_BYTES)
 
     @property
     def sort_bytes(self) -> int:
         """The sort feeds the partition being written, and leaves room for the directories as they grow."""
-        return min((self.total - 2 * self.partition_bytes) * 3 // 4, MAX_ARRAY_BYTES)
+        return min((self.usable - 2 * self.partition_bytes) * 3 // 4, MAX_ARRAY_BYTES)
 
     @property
     def whole_bytes(self) -> int:
         """For all masters held whole. Loading one takes twice its size for a moment."""
-        return min(self.total // 2, MAX_ARRAY_BYTES)
+        return min(self.usable // 2, MAX_ARRAY_BYTES)
 
     @property
     def min_waiting_rows(self) -> int:
@@ -59,7 +68,7 @@ class Budget:
 
     def waiting_bytes(self, resident: int, scans: int) -> int:
         """Each scan's queue gets an equal share of whatever is left."""
-        return (self.total - resident - self._batches_in_flight * self.batch_bytes) // scans - self.partition_bytes
+        return (self.usable - resident - self._batches_in_flight * self.batch_bytes) // scans - self.partition_bytes
 
     def partition(self) -> Size:
         if self.partition_rows:
