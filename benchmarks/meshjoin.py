@@ -1,159 +1,186 @@
-"""MESHJOIN beside DuckDB's hash join, on the same rows in one run.
-
-The master has 120-byte rows in no key order; the stream has 20-byte rows with Zipf-distributed keys.
-"""
+"""MESHJOIN beside indexed lookups, DuckDB's hash join and a plain cyclic scan, as Markdown tables. Needs Linux."""
 
 import argparse
 import multiprocessing
 import os
-import statistics
 import tempfile
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
+from unittest import mock
 
-import duckdb
-import numpy as np
-import pyarrow as pa
+import meshjoin_methods as methods
+import meshjoin_whole as whole
+from meshjoin_data import Data, Digest
+from meshjoin_methods import SPARSE_BATCHES, Run
+from meshjoin_plot import plot
 
-from meshmart.meshjoin import Master, MeshJoin
+PERCENT, SKEW = 10, 0.5
+PERCENTS, SKEWS = (0.1, 0.5, 2, PERCENT), (0, SKEW, 1)
+SPARSE_SIZES = (1, 10, 50, 100, 200, 1000)
+SINGLE_SAMPLE, BATCHED_SAMPLE = 20_000, 300_000
+ROUNDS = 3
 
-MASTER_ROW_BYTES = 120
-MB = 1 << 20
-
-
-@dataclass(frozen=True)
-class Run:
-    prepare_seconds: float
-    join_seconds: float
-    checksum: tuple[int, ...]
-    grown_bytes: int
-    note: str = ""
-
-
-def generate(folder: Path, master_rows: int, stream_rows: int, skew: float) -> None:
-    chance = np.random.default_rng(0)
-
-    def master() -> Iterator[pa.RecordBatch]:
-        for ids in np.array_split(chance.permutation(master_rows), master_rows // 2000 + 1):
-            letters = chance.integers(ord("a"), ord("z") + 1, (len(ids), 100), np.uint8)
-            names = pa.array(letters.view("S100").ravel()).cast(pa.string())
-            yield pa.record_batch({"id": ids, "price": ids % 9973, "name": names})
-
-    def stream() -> Iterator[pa.RecordBatch]:
-        weights = np.arange(1, master_rows + 1) ** -skew
-        keys = chance.choice(chance.permutation(master_rows), stream_rows, p=weights / weights.sum())
-        for lines in np.array_split(np.arange(stream_rows), stream_rows // 10_000 + 1):
-            quantity = chance.integers(1, 10, len(lines), np.int32)
-            yield pa.record_batch({"line": lines, "product_id": keys[lines], "quantity": quantity})
-
-    for name, batches in (("master", master()), ("stream", stream())):
-        first = next(batches)
-        with pa.ipc.new_stream(str(folder / name), first.schema) as writer:
-            writer.write_batch(first)
-            for batch in batches:
-                writer.write_batch(batch)
+Result = TypeVar("Result")
+Answers = Mapping[tuple[float, int], Digest]
 
 
-def read(path: Path) -> pa.RecordBatchReader:
-    return pa.ipc.open_stream(pa.OSFile(str(path)))
+def alone(function: Callable[..., Result], *arguments: Any) -> Result:
+    """In a fresh process, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
-def checksum(batches: Iterable[pa.RecordBatch]) -> tuple[int, ...]:
-    """Row count, a sum that ties each line to its price, and the bytes of the names."""
-    rows = total = letters = 0
-    for batch in batches:
-        rows += batch.num_rows
-        total += int(np.dot(np.from_dlpack(batch["line"]), np.from_dlpack(batch["price"])))
-        offsets = np.frombuffer(batch["name"].buffers()[1], np.int32)[batch["name"].offset :]
-        letters += int(offsets[batch.num_rows] - offsets[0])
-    return rows, total, letters
+def check(name: str, run: Run, answer: Digest) -> None:
+    if run.digest != answer:
+        raise SystemExit(f"{name} gave other rows than DuckDB: {run.digest} against {answer}")
 
 
-def resident_bytes(field: str) -> int:
-    """Linux only; elsewhere memory is reported as 0."""
-    status = Path("/proc/self/status")
-    lines = status.read_text().splitlines() if status.exists() else []
-    return sum(int(line.split()[1]) << 10 for line in lines if line.startswith(field))
+def table(caption: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+    print("", caption, "", *lines, sep="\n", flush=True)
 
 
-def run_meshjoin(folder: Path, budget: int, sparse_rows: int) -> Run:
-    idle = resident_bytes("VmRSS")
-    master = Master("product", read(folder / "master"), ["id"], ["product_id"], {"price": "price", "name": "name"})
-    with MeshJoin([master], budget=budget, folder=folder) as mesh:
-        started = time.perf_counter()
-        result = checksum(mesh.join(read(folder / "stream")))
-        seconds = time.perf_counter() - started
-        grown = resident_bytes("VmHWM") - idle
-        note = f"accounted peak {mesh.stats.peak_bytes / MB:.1f} MB, {mesh.stats.partitions_read:,} partitions read"
-        if not mesh.stats.held_whole:
-            skipping, plain = (sparse_latency(mesh, folder, sparse_rows, skips) for skips in (True, False))
-            note += (
-                f"\n  a batch of {sparse_rows} rows: {skipping * 1000:.1f} ms,"
-                f" {skipping / plain:.2f} x the plain cyclic scan's {plain * 1000:.1f} ms"
-            )
-        return Run(mesh.stats.prepare_seconds, seconds, result, grown, note)
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "missed"
 
 
-def sparse_latency(mesh: MeshJoin, folder: Path, rows: int, skips: bool) -> float:
-    mesh.skips_partitions = skips
-    stream = read(folder / "stream").read_next_batch()
-    seconds = []
-    for start in range(0, min(9 * rows, stream.num_rows), rows):
-        started = time.perf_counter()
-        checksum(mesh.join([stream.slice(start, rows)]))
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds)
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"
 
 
-def run_duckdb(folder: Path) -> Run:
-    idle = resident_bytes("VmRSS")
-    with duckdb.connect(config={"preserve_insertion_order": False}) as database:
-        started = time.perf_counter()
-        for name in ("master", "stream"):
-            database.from_arrow(read(folder / name)).create(name)
-        loaded = time.perf_counter()
-        joined = database.sql("SELECT s.*, m.price, m.name FROM stream s LEFT JOIN master m ON m.id = s.product_id")
-        result = checksum(joined.to_arrow_reader(100_000))
-        return Run(loaded - started, time.perf_counter() - loaded, result, resident_bytes("VmHWM") - idle)
+def sweep_rows(data: Data, percent: float) -> int:
+    """In proportion to the budget, so that every point takes about as many cycles of the scan."""
+    return round(data.stream_rows * percent / PERCENT)
 
 
-def describe(name: str, run: Run) -> str:
-    return (
-        f"{name}: prepare {run.prepare_seconds:.2f} s, join {run.join_seconds:.2f} s"
-        f" ({run.checksum[0] / run.join_seconds:,.0f} rows/s), process grew by {run.grown_bytes / MB:.0f} MB"
+def samples(data: Data) -> tuple[int, int]:
+    return min(SINGLE_SAMPLE, data.stream_rows), min(BATCHED_SAMPLE, data.stream_rows)
+
+
+def report_peers(data: Data, answers: Answers) -> None:
+    # Not at the top: every measured process imports this module, and the harness would swell its idle size.
+    from meshjoin_lookups import KEYS_PER_QUERY, lookups
+
+    calls = {
+        "MESHJOIN": (methods.meshjoin, data, PERCENT, SKEW),
+        "DuckDB, tables loaded first": (methods.hash_join, data, SKEW, True),
+        "DuckDB, straight from the files": (methods.hash_join, data, SKEW, False),
+    }
+    rounds = [{name: alone(*call) for name, call in calls.items()} for _ in range(ROUNDS)]
+    runs = {name: sorted((each[name] for each in rounds), key=lambda run: run.seconds)[ROUNDS // 2] for name in calls}
+    ours, loaded, direct = runs.values()
+    with mock.patch.dict(os.environ, ARROW_DEFAULT_MEMORY_POOL="system"):
+        runs["MESHJOIN, `ARROW_DEFAULT_MEMORY_POOL=system`, one run"] = alone(*calls["MESHJOIN"])
+    rows = []
+    for name, run in runs.items():
+        check(name, run, answers[SKEW, data.stream_rows])
+        times = f"{run.prepare_seconds:.2f} s", f"{run.join_seconds:.2f} s", f"{run.rows_per_second:,.0f}"
+        within = f", budget {verdict(run.grown_bytes <= data.budget(PERCENT))}" if run.accounted_bytes else ""
+        rows.append((name, *times, megabytes(run.grown_bytes) + within))
+    names = "MariaDB, one indexed lookup a row", f"MariaDB, `IN` lookups of {KEYS_PER_QUERY:,} keys"
+    targets = []
+    for name, run, sample, target in zip(
+        names, lookups(data, SKEW, *samples(data)), samples(data), (100, 8), strict=True
+    ):
+        check(name, run, answers[SKEW, sample])
+        seconds = data.stream_rows / run.rows_per_second
+        scaled = f"{seconds:.0f} s, scaled from {sample:,} rows"
+        rows.append((name, "not counted", scaled, f"{run.rows_per_second:,.0f}", "not measured"))
+        targets.append((name, target, seconds / ours.join_seconds, seconds / ours.seconds))
+    fastest_join, fastest = min(loaded.join_seconds, direct.join_seconds), min(loaded.seconds, direct.seconds)
+    targets.append(("DuckDB, the faster way", 0.5, fastest_join / ours.join_seconds, fastest / ours.seconds))
+    table(
+        f"Zipf {SKEW}, budget {PERCENT}% = {megabytes(data.budget(PERCENT))}. MESHJOIN and DuckDB, which has all cores"
+        f" and no memory limit, read Arrow files; of {ROUNDS} runs, the one with the median total is shown.",
+        ("Method", "Prepare", "Join", "Rows a second", "Peak memory over idle"),
+        rows,
+    )
+    table(
+        "MESHJOIN's speed as a multiple of each method's.",
+        ("Against", "Target", "Join alone", "With preparing"),
+        [
+            (name, f"{target:g}", *(f"{ratio:.2f}, {verdict(ratio >= target)}" for ratio in ratios))
+            for name, target, *ratios in targets
+        ],
+    )
+
+
+def report_sparse(data: Data, answers: Answers) -> None:
+    rows = []
+    for size, (ours, plain) in alone(methods.sparse, data, PERCENT, SKEW, SPARSE_SIZES).items():
+        for name, run in (("Skipping", ours), ("The plain scan", plain)):
+            check(name, run, answers[SKEW, SPARSE_BATCHES * size])
+        ratio = ours.join_seconds / plain.join_seconds
+        times = (f"{run.join_seconds * 1000:.1f} ms" for run in (ours, plain))
+        rows.append((f"{size:,}", *times, f"{ratio:.2f}, {verdict(ratio <= 1 / 3)}"))
+    table(
+        f"A sparse stream: the time to answer one batch from a prepared copy, median of {SPARSE_BATCHES}.",
+        ("Rows in a batch", "MESHJOIN", "Plain cyclic scan", "Ratio; target at most 1/3"),
+        rows,
+    )
+
+
+def report_sweep(data: Data, answers: Answers, picture: Path | None) -> None:
+    swept = {percent: alone(methods.sweep, data, percent, SKEWS, sweep_rows(data, percent)) for percent in PERCENTS}
+    speeds, memory = [], []
+    for percent, runs in swept.items():
+        rows, budget, last = sweep_rows(data, percent), data.budget(percent), runs[-1]
+        for skew, run in zip(SKEWS, runs, strict=True):
+            check(f"MESHJOIN at {percent}% and Zipf {skew}", run, answers[skew, rows])
+        rates = (f"{run.rows_per_second:,.0f}" for run in runs)
+        speeds.append((f"{percent}%", f"{rows:,}", f"{last.prepare_seconds:.1f} s", *rates))
+        sizes = budget, last.accounted_bytes, last.grown_bytes, last.grown_bytes - budget
+        memory.append((f"{percent}%", *map(megabytes, sizes), verdict(last.grown_bytes <= budget)))
+    table(
+        "Rows a second by budget and skew, without preparing. The stream's length is in proportion to the budget.",
+        ("Budget", "Stream rows", "Prepare", *(f"Zipf {skew}" for skew in SKEWS)),
+        speeds,
+    )
+    table(
+        "Peak memory of one process that prepares, joins all those streams in turn, and checks the rows.",
+        ("Budget", "Size", "Accounted by the join", "Process over idle", "Over the budget", "Target: within it"),
+        memory,
+    )
+    if picture:
+        lines = {skew: [runs[at].rows_per_second for runs in swept.values()] for at, skew in enumerate(SKEWS)}
+        picture.write_text(plot(f"MESHJOIN against a master of {data.master_rows:,} rows", PERCENTS, lines))
+
+
+def report_whole(folder: Path) -> None:
+    timings = {key: alone(whole.held_whole, folder, key) for key in ("int64", "string")}
+    table(
+        f"A master held whole: {whole.PRODUCTS:,} products with versions, {whole.LINES:,} stream rows of 12 columns.",
+        ("Key", "Prepare", "Join", "Rows a second"),
+        [
+            (key, f"{prepare:.2f} s", f"{join:.2f} s", f"{whole.LINES / join:,.0f}")
+            for key, (prepare, join) in timings.items()
+        ],
     )
 
 
 def main() -> None:
+    from harness import machine  # not at the top, for the reason given in report_peers
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--master-rows", type=int, default=3_500_000)
     parser.add_argument("--stream-rows", type=int, default=4_000_000)
-    parser.add_argument("--budget", type=float, nargs="+", default=[10], help="percent of the master's size")
-    parser.add_argument("--skew", type=float, nargs="+", default=[0.5], help="Zipf exponent")
-    parser.add_argument("--sparse-rows", type=int, default=50, help="rows in a batch of the sparse stream")
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="also draw the sweep")
     options = parser.parse_args()
-    print(f"{options.master_rows:,} master rows, {options.stream_rows:,} stream rows, {os.cpu_count()} cores")
+    print(f"A master of {options.master_rows:,} rows, a stream of {options.stream_rows:,}; {machine()}.", flush=True)
 
-    # A fresh process for each run, so that its peak memory is its own.
-    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
-    with pool, tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        for skew in options.skew:
-            pool.submit(generate, folder, options.master_rows, options.stream_rows, skew).result()
-            peer = pool.submit(run_duckdb, folder).result()
-            print(f"\nZipf {skew}\n{describe('DuckDB, no memory limit', peer)}")
-            for percent in options.budget:
-                budget = int(options.master_rows * MASTER_ROW_BYTES * percent / 100)
-                ours = pool.submit(run_meshjoin, folder, budget, options.sparse_rows).result()
-                if ours.checksum != peer.checksum:
-                    raise SystemExit(f"The joins disagree: {ours.checksum} against DuckDB's {peer.checksum}")
-                overall = (peer.prepare_seconds + peer.join_seconds) / (ours.prepare_seconds + ours.join_seconds)
-                print(describe(f"MESHJOIN, budget {percent}% = {budget / MB:.1f} MB", ours))
-                print(f"  {peer.join_seconds / ours.join_seconds:.2f} x DuckDB's speed; {overall:.2f} x with preparing")
-                print(f"  {ours.note}", flush=True)
+    with tempfile.TemporaryDirectory() as temporary:
+        data = Data(Path(temporary), options.master_rows, options.stream_rows)
+        alone(data.generate, SKEWS)
+        heads = {(skew, sweep_rows(data, percent)) for skew in SKEWS for percent in PERCENTS}
+        heads |= {(SKEW, rows) for rows in (*samples(data), *(SPARSE_BATCHES * size for size in SPARSE_SIZES))}
+        answers = alone(methods.expected, data, heads)
+        report_peers(data, answers)
+        report_sparse(data, answers)
+        report_sweep(data, answers, options.plot)
+        report_whole(data.folder)
+    print("\nAll methods gave the same rows.")
 
 
 if __name__ == "__main__":
