@@ -20,7 +20,7 @@ if FLOW in project.flows:
         FLOW,
         description="Stock levels, for other systems",
         doc_md=__doc__,
-        schedule=CronTriggerTimetable("0 */3 * * *", timezone=project.settings.timezone),
+        schedule=CronTriggerTimetable("0 */3 * * *", timezone=project.settings.timezone, run_immediately=True),
         catchup=False,
         max_active_runs=1,
         max_active_tasks=project.settings.parallel_tasks,

@@ -18,7 +18,7 @@ if FLOW in project.flows:
         FLOW,
         description="Store openings and closures, with their history",
         doc_md=__doc__,
-        schedule=CronTriggerTimetable("0 10 * * *", timezone=project.settings.timezone),
+        schedule=CronTriggerTimetable("0 10 * * *", timezone=project.settings.timezone, run_immediately=True),
         catchup=False,
         max_active_runs=1,
         max_active_tasks=project.settings.parallel_tasks,

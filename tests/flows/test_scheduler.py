@@ -53,7 +53,8 @@ def airflow(tmp_path_factory, mailbox):
     root = tmp_path_factory.mktemp("project")
     create_demo_project(root)
     events = root / "dags/events_daily.py"
-    events.write_text(events.read_text().replace("timedelta(minutes=5)", "timedelta(seconds=5)"))
+    # Any sooner, and Airflow could queue the next look before it has heard that the last one ended.
+    events.write_text(events.read_text().replace("timedelta(minutes=5)", "timedelta(seconds=10)"))
     settings = yaml.safe_load((root / "meshmart.yaml").read_text())
     settings |= {"meshjoin_budget": BUDGET, "alerts": {"to": [TEAM]}, "report_mail": {"to": [MANAGERS]}}
     settings["live"]["shift_minutes"] = 0.05
@@ -231,17 +232,25 @@ def other_flows(airflow, metro, tmp_path_factory):
     waiting = airflow.tasks(events_id, EVENTS)
     shop.write(logs, tables=["clicks"], as_of=yesterday, dated=True)
     runs = {dag: airflow.finished(1, dag) for dag in (EVENTS, INVENTORY, STORES)}
-    airflow.call("PATCH", HOUSEKEEPING, is_paused=False)
-    runs[HOUSEKEEPING] = airflow.finished(1, HOUSEKEEPING)
-    for dag in (EVENTS, STORES, HOUSEKEEPING):
+    for dag in (EVENTS, STORES):
         airflow.call("PATCH", dag, is_paused=True)
     return SimpleNamespace(shop=shop, days=[earlier, yesterday], before=before, waiting=waiting, runs=runs)
 
 
-def test_the_other_flows_and_housekeeping_run_on_their_schedules(airflow, metro, other_flows):
+def test_the_other_flows_run_on_their_schedules(airflow, metro, other_flows):
     for dag, runs in other_flows.runs.items():
         assert {(run["run_type"], run["state"]) for run in runs.values()} == {("scheduled", "success")}, dag
     assert query(metro.warehouse, "SELECT COUNT(*) FROM dw_store_status") == [(other_flows.shop.stores,)]
+
+
+def test_housekeeping_finds_the_tables_of_all_flows_in_order(airflow, other_flows):
+    run_id = airflow.trigger(HOUSEKEEPING)
+    airflow.call("PATCH", HOUSEKEEPING, is_paused=False)
+    runs = airflow.finished(1, HOUSEKEEPING)
+    airflow.call("PATCH", HOUSEKEEPING, is_paused=True)
+
+    assert runs[run_id]["state"] == "success"
+    assert "dm_funnel" in airflow.log(run_id, "check_storage", HOUSEKEEPING)
 
 
 def test_events_daily_waits_for_yesterdays_log_and_takes_an_earlier_one_too(airflow, metro, other_flows):

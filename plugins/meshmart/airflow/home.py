@@ -55,6 +55,10 @@ class AirflowHome:
             "AIRFLOW__DAG_PROCESSOR__PARSING_PROCESSES": "1",
             # The default asks DNS for a full name, which can stall each task on a laptop.
             "AIRFLOW__CORE__HOSTNAME_CALLABLE": "socket.gethostname",
+            # A worker that misses its task's exit sleeps until the next heartbeat, as nearly half do. Five times the
+            # heartbeats may fail five times as often, so that a task survives the same outage.
+            "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
+            "AIRFLOW__WORKERS__MAX_FAILED_HEARTBEATS": "15",
             "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "False",
         }
         # Left to themselves, services that start together each invent their own keys.
