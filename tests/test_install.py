@@ -14,6 +14,7 @@ import pytest
 from meshmart.declarations.project import Project
 from meshmart.errors import MeshmartError
 from meshmart.scaffold import create_project
+from meshmart.serving.paging import page_of
 from support import REPOSITORY, query
 
 SHIPPED = ("pyproject.toml", "README.md", ".gitignore", "meshmart.yaml", "dags", "examples", "include", "plugins")
@@ -54,18 +55,31 @@ def install(requirement, folder):
 
 
 @pytest.fixture(scope="module")
-def demo_folder(tmp_path_factory):
-    """Shared, so that whichever test comes second also shows that the demo can be run again."""
-    return tmp_path_factory.mktemp("demo")
+def from_wheel(checkout, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, checkout)
+    (wheel,) = folder.glob("meshmart-*.whl")
+    return install(wheel, folder / "venv")
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_meshmart_runs_the_demo_and_leaves_real_data_alone(origin, checkout, demo_folder, tmp_path):
-    requirement = f"git+{checkout.as_uri()}"
-    if origin == "wheel":
-        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, checkout)
-        (requirement,) = tmp_path.glob("meshmart-*.whl")
-    meshmart = install(requirement, tmp_path / "venv")
+def installed_files(command):
+    (package,) = command.parents[1].glob("lib/*/site-packages/meshmart")
+    files = (path for path in package.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(package): path.read_bytes() for path in files}
+
+
+def test_an_install_from_git_has_the_files_of_the_wheel(checkout, from_wheel, tmp_path):
+    from_git = install(f"git+{checkout.as_uri()}", tmp_path / "venv")
+
+    assert installed_files(from_git) == installed_files(from_wheel)
+    assert "demo" in run(from_git, "--help")
+
+
+def test_an_installed_meshmart_runs_the_demo_afresh_and_leaves_real_data_alone(from_wheel, tmp_path):
+    meshmart, demo_folder = from_wheel, tmp_path / "demo"
+    for left_over in ("meshmart.yaml", "shop.db", "include/tables/ods_old.yaml", ".meshmart/warehouse.duckdb"):
+        (demo_folder / ".meshmart-demo" / left_over).parent.mkdir(parents=True, exist_ok=True)
+        (demo_folder / ".meshmart-demo" / left_over).write_text("from an earlier demo")
     real = tmp_path / "real"
     real.mkdir()
     users_own = {
@@ -85,12 +99,17 @@ def test_an_installed_meshmart_runs_the_demo_and_leaves_real_data_alone(origin, 
     reports = indexes[0].parent
     best_store = next(csv.DictReader((reports / "top_stores.csv").read_text().splitlines()))
     assert (best_store["revenue"] in printed, best_store["assumed_sales"]) == (True, "0")
+    warehouse = f"duckdb:///{demo}/.meshmart/warehouse.duckdb"
     ((sales, products, prices),) = query(
-        f"duckdb:///{demo}/.meshmart/warehouse.duckdb",
+        warehouse,
         "SELECT COUNT(*), COUNT(DISTINCT product_id), COUNT(DISTINCT CONCAT(product_id, price)) FROM dw_fact_sales",
     )
     assert 49_500 < sales < 50_000
     assert prices > products
+    spells = query(warehouse, "SELECT status FROM dw_store_status WHERE store_id = 'S-1' ORDER BY valid_from")
+    assert spells == [("open",), ("closed",), ("open",)]
+    assert query(warehouse, "SELECT COUNT(*) FROM dm_funnel WHERE reached_purchase > 10") == [(6,)]
+    assert page_of(Project.load(demo), "ods_stock").total_rows == 2_000
     shipped, original, settings = project_files(demo), project_files(REPOSITORY), Path("meshmart.yaml")
     assert shipped.pop(settings).startswith(original.pop(settings))
     assert {name: shipped.get(name) for name in original} == original

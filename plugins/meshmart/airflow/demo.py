@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 
 from rich.progress import Progress
@@ -79,12 +79,12 @@ def _generate(project: Project, connections: Connections, progress: Progress) ->
         run_step(Run(project, connections, as_of=day), "ods_products")
     bar = progress.add_task(f"Generating {SHOP.sales:,} sales", total=SHOP.sales)
     SHOP.write(source, tables=["transactions"], on_rows=lambda rows: progress.advance(bar, rows))
-    # The first store is open, then closed for its refit, and open again when store_status runs.
-    for day in (SHOP.first_day, SHOP.first_day + timedelta(days=25)):
-        SHOP.write(source, tables=["store_status"], as_of=day, replace=True)
-        run_step(Run(project, connections, as_of=day), "ods_store_status")
-    SHOP.write(source, tables=["stock", "store_status"], replace=True)
     days = log_days(project)
+    # The first store closed a week ago for its refit, and is open again when store_status runs.
+    for state_of, read_on in ((SHOP.first_day, SHOP.first_day), (SHOP.first_refit_day, days[0])):
+        SHOP.write(source, tables=["store_status"], as_of=state_of, replace=True)
+        run_step(Run(project, connections, as_of=read_on), "ods_store_status")
+    SHOP.write(source, tables=["stock", "store_status"], replace=True)
     del days[_LOG_DAYS // 2]  # It arrives late, under `up --simulate`.
     for day in days:
         SHOP.write(project.root / LOGS_FOLDER, tables=["clicks"], as_of=day, dated=True)

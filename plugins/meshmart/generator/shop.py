@@ -77,6 +77,11 @@ class Shop:
         offsets = range(0, (self.last_day - self.first_day).days + 1, self.days_between_price_changes)
         return [self.first_day + timedelta(offset) for offset in offsets]
 
+    @property
+    def first_refit_day(self) -> date:
+        """The day on which the first store closes."""
+        return self.first_day + timedelta(_DAYS_BETWEEN_REFITS - _REFIT_DAYS)
+
     def batches(self, table: str, as_of: date | None = None) -> Iterator[pa.RecordBatch]:
         """A table as it stood at the close of `as_of`, by default the last day. Of `clicks`, that day's log."""
         day = as_of or self.last_day
