@@ -6,9 +6,15 @@ import pytest
 
 from meshmart.checkpoint import row_wise
 from meshmart.declarations.privacy import personal_columns
+from meshmart.engines import local_stage
 from meshmart.errors import BlockedError, DeclarationError, MeshmartError
-from meshmart.steps import enrichment
+from meshmart.meshjoin import MeshJoin
 from shops import FACTS, GOODS, GOODS_HEADER, SALES_HEADER, VERSIONS, declare_goods, declare_shop
+
+
+def chunks_of(monkeypatch, rows):
+    for module in (row_wise, local_stage):
+        monkeypatch.setattr(module, "CHUNK_ROWS", rows)
 
 
 def check(expect, column, severity="block", **arguments):
@@ -84,7 +90,7 @@ def test_a_bad_row_is_kept_with_all_its_reasons_and_a_warning_holds_nothing_back
     "declared", [check("values_to_be_unique", "quantity"), check("mean_to_be_between", "quantity", min_value=5.5)]
 )
 def test_uniqueness_and_means_see_across_chunks_and_across_batches(embedded, monkeypatch, declared):
-    monkeypatch.setattr(row_wise, "CHUNK_ROWS", 2)
+    chunks_of(monkeypatch, 2)
     sales = [f"{n},g,2024-03-01,{n}" for n in range(1, 11)]
     open_shop(embedded, *sales, "11,g,2024-03-01,1", fact={"checks": [declared]})
     with pytest.raises(BlockedError, match=declared["expect"]):
@@ -97,7 +103,7 @@ def test_uniqueness_and_means_see_across_chunks_and_across_batches(embedded, mon
 
 
 def test_mostly_is_judged_over_the_batch_and_not_chunk_by_chunk(embedded, monkeypatch):
-    monkeypatch.setattr(row_wise, "CHUNK_ROWS", 2)
+    chunks_of(monkeypatch, 2)
     checks = [check("values_to_be_between", "quantity", "warn", max_value=8, mostly=share) for share in (0.8, 0.9)]
     open_shop(embedded, *(f"{n},g,2024-03-01,{n}" for n in range(1, 11)), fact={"checks": checks})
     embedded.run()
@@ -120,7 +126,7 @@ def test_judging_a_columns_values_gives_the_results_of_judging_its_rows(embedded
     )
     found = []
     for chunk_rows, few_values in ((100, 0), (3, 0), (3, 10)):
-        monkeypatch.setattr(row_wise, "CHUNK_ROWS", chunk_rows)
+        chunks_of(monkeypatch, chunk_rows)
         monkeypatch.setattr(row_wise, "_FEW_VALUES", few_values)
         embedded.warehouse = f"duckdb:///{tmp_path}/{chunk_rows}-{few_values}"
         embedded.run()
@@ -163,8 +169,8 @@ def test_a_mean_cannot_quarantine(embedded):
 
 
 def test_a_join_that_loses_a_row_is_blocked(embedded, monkeypatch):
-    join = enrichment.MeshJoin.join
-    monkeypatch.setattr(enrichment.MeshJoin, "join", lambda *arguments: (batch.slice(1) for batch in join(*arguments)))
+    join = MeshJoin.join
+    monkeypatch.setattr(MeshJoin, "join", lambda *arguments: (batch.slice(1) for batch in join(*arguments)))
     open_shop(embedded, "1,g,2024-03-01,1", "2,g,2024-03-01,1")
     with pytest.raises(BlockedError, match="the join keeps"):
         embedded.run()

@@ -13,11 +13,11 @@ import pytest
 import sqlalchemy as sa
 
 from mariadb_server import execute
+from meshmart.engines import local_join
 from meshmart.errors import BlockedError
 from meshmart.generator import Shop
 from meshmart.generator.tills import Tills
 from meshmart.live import LiveLoop
-from meshmart.steps import enrichment
 from meshmart.steps.selected import SelectedBuild
 from shops import FACTS, GOODS, REVENUE, create_shop, declare_shop
 
@@ -42,7 +42,7 @@ def counting(monkeypatch, owner, name):
 
 
 def test_sales_late_commits_corrections_and_new_goods_reach_the_mart_in_the_next_round(shop, monkeypatch):
-    joins = counting(monkeypatch, enrichment, "MeshJoin")
+    joins = counting(monkeypatch, local_join, "MeshJoin")
 
     def script():
         yield

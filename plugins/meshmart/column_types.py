@@ -9,7 +9,7 @@ Kind = Literal["text", "integer", "decimal", "double", "boolean", "date", "times
 
 MAX_PRECISION = 38
 _SPELLING = re.compile(r"(?P<name>[a-z ]+?) *(\( *(?P<size>\d+) *(, *(?P<scale>\d+) *)?\))?")
-_PLAIN: dict[str, Kind] = {
+PLAIN_TYPES: dict[str, Kind] = {
     "text": "text",
     "integer": "integer",
     "int": "integer",
@@ -35,8 +35,8 @@ class ColumnType:
     def parse(cls, spelling: str) -> "ColumnType":
         if match := _SPELLING.fullmatch(spelling.strip().lower()):
             name, size, scale = match["name"], int(match["size"] or 0), int(match["scale"] or 0)
-            if name in _PLAIN and not match["size"]:
-                return cls(_PLAIN[name])
+            if name in PLAIN_TYPES and not match["size"]:
+                return cls(PLAIN_TYPES[name])
             if name == "varchar" and 0 < size <= 700 and not match["scale"]:
                 return cls("text", size)
             if name == "decimal" and 0 < size <= MAX_PRECISION and scale <= min(size, 30):

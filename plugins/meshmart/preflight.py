@@ -10,7 +10,7 @@ from meshmart.declarations.project import Step, table_behind
 from meshmart.declarations.selects import Select
 from meshmart.declarations.tables import SourceTable
 from meshmart.engines.dialects import to_duckdb
-from meshmart.engines.stage import Stage
+from meshmart.engines.local_stage import LocalStage
 from meshmart.errors import MeshmartError
 from meshmart.reports import bound
 from meshmart.run import Run
@@ -47,7 +47,7 @@ def mistakes(run: Run, layout_of: LayoutOf = source_layout) -> Generator[Meshmar
     """
     project = run.project
     yield from _failure_of(public_holidays, project.settings.holidays, [])
-    with Stage.open(project.settings.stage_memory) as stage:
+    with LocalStage.open(project.settings.stage_memory) as stage:
         catalog = Catalog(project, stage, {})
 
         def learn(step: Step) -> None:

@@ -28,12 +28,17 @@ def identifier(name: str) -> Sql:
 
 
 def literal(value: object) -> Sql:
+    if type(value) is int:
+        return Sql(value)
     if isinstance(value, date):
         kind = "TIMESTAMP" if isinstance(value, datetime) else "DATE"
         return Sql(f"CAST('{value}' AS {kind})")
-    if isinstance(value, str):
-        value = value.replace("\0", "\ufffd")
-    return Sql(exp.convert(value).sql("duckdb"))
+    return _constant(value) if isinstance(value, str | bool | None) else Sql(exp.convert(value).sql("duckdb"))
+
+
+@lru_cache(maxsize=1024)
+def _constant(value: str | bool | None) -> Sql:
+    return Sql(exp.convert(value.replace("\0", "\ufffd") if isinstance(value, str) else value).sql("duckdb"))
 
 
 def type_name(column: ColumnType) -> Sql:
@@ -88,9 +93,19 @@ def definitions(columns: Columns) -> list[Sql]:
     return [sql("{name} {type}", name=name, type=column) for name, column in columns.items()]
 
 
+def padded(columns: Columns, given: Iterable[str], **constants: object) -> list[Sql]:
+    """A select list for all the columns: those given, the constants, and NULL for the others."""
+    names = set(given)
+    return [
+        identifier(c)
+        if c in names
+        else sql("CAST({value:value} AS {type}) AS {c}", value=constants.get(c), type=type, c=c)
+        for c, type in columns.items()
+    ]
+
+
 def no_rows(columns: Columns) -> Sql:
-    values = [sql("CAST(NULL AS {type}) AS {name}", name=name, type=column) for name, column in columns.items()]
-    return sql("SELECT {values} LIMIT 0", values=values)
+    return sql("SELECT {values} LIMIT 0", values=padded(columns, ()))
 
 
 def over(query: Sql, **tables: exp.Query) -> exp.Expr:

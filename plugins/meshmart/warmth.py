@@ -1,14 +1,13 @@
 """What a live loop keeps from one batch to the next. Any of it may be lost, at no cost but time."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 if TYPE_CHECKING:
     from datetime import datetime
 
-    from meshmart.meshjoin import MeshJoin
     from meshmart.sources.binlog import Capture, Position
     from meshmart.sources.mysql import MySqlTable
 
@@ -37,7 +36,7 @@ class LogRound:
 class Warmth:
     is_thorough: bool = True
     """Whether this round is one of the few that log every step, profile its batches and poll the dear way."""
-    joins: dict[tuple[str, int], tuple[str, "MeshJoin"]] = field(default_factory=dict)
-    """For each pass of each fact: what its masters were, and the join over them."""
+    joins: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each fact, what the stage has prepared of its masters."""
     deltas: dict[str, Delta] = field(default_factory=dict)
     log_round: LogRound | None = None

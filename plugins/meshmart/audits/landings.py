@@ -18,6 +18,9 @@ def audit_landing(session: Session, state: TableState, since: int) -> Iterator[R
     last = session.ledger.last_read(table)
     if last and last.stamp and last.rows_good is not None:
         counts = {"full": "SELECT COUNT(*) FROM {table}", "snapshot": "SELECT COUNT(*) FROM {table} WHERE dt = {day}"}
+        if not session.ledger.last_read(table, sql("batch_id <> {last}", last=last.batch_id)):
+            # With one read there is nothing that could supersede a row.
+            counts.setdefault(state.kind, "SELECT COUNT(*) FROM {table} WHERE _op = 'upsert'")
         query = sql(
             counts.get(state.kind, _LIVE_KEYS), table=table, key=state.key, day=session.clock.day_of(last.stamp)
         )

@@ -4,7 +4,7 @@ import gc
 import logging
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache
@@ -31,6 +31,18 @@ _ABOUT_TYPES = {"column_values_to_be_of_type", "column_values_to_be_in_type_list
 _ABOUT_ROWS = ("column_value", "column_pair_values", "multicolumn", "select_column_values", "compound_columns")
 _NEEDS_SQL = ("like_pattern", "unexpected_rows", "query_results", "other_table")
 
+FINDINGS = pa.schema(
+    {
+        "_row": pa.int64(),
+        "position": pa.int64(),
+        "passed": pa.bool_(),
+        "passed_over": pa.int64(),
+        "observed": pa.string(),
+        "crash": pa.string(),
+    }
+)
+"""For each chunk and check, one row without `_row` that sums up, and one with it for each unexpected row."""
+
 
 def names_rows(check: Check) -> bool:
     return check.expect.startswith(_ABOUT_ROWS) and check.expect not in _ABOUT_TYPES
@@ -51,7 +63,7 @@ class Finding:
     passed: bool
     rows: Sequence[int] = ()
     """Positions of the unexpected rows."""
-    judged: int = 0
+    passed_over: int = 0
     observed: str = ""
     crash: str = ""
 
@@ -158,10 +170,30 @@ class Suite:
             result.expectation_config.meta["position"]: Finding(
                 passed=bool(result.success),
                 rows=result.result.get("unexpected_index_list") or (),
-                judged=rows.num_rows - (result.result.get("missing_count") or 0),
+                passed_over=result.result.get("missing_count") or 0,
                 observed=str(result.result.get("observed_value", ""))[:200],
                 crash=_crash_of(result.exception_info or {}),
             )
             for result in validated.results
         }
         return [findings[position] for position in self._positions]
+
+
+def findings_of(
+    checks: Sequence[Check], columns: Columns, chunks: Iterable[pa.RecordBatch | pa.Table]
+) -> Iterator[pa.RecordBatch]:
+    """Takes rows with `_row`, and gives FINDINGS."""
+    suite = Suite(checks, columns)
+    for chunk in map(pa.table, chunks):
+        for position, finding in enumerate(suite.run(chunk.drop_columns("_row"))):
+            yield pa.RecordBatch.from_pylist([vars(finding) | {"position": position}], FINDINGS)
+            numbers = chunk["_row"].take(pa.array(finding.rows, pa.int64())).combine_chunks()
+            nothing = (pa.nulls(len(numbers), field.type) for field in list(FINDINGS)[2:])
+            yield pa.record_batch([numbers, pa.repeat(position, len(numbers)), *nothing], FINDINGS)
+
+
+def findings_of_whole(
+    check: Check, columns: Columns, needed: Sequence[str], chunks: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    if whole := [chunk.select(["_row", *needed]) for chunk in chunks]:
+        yield from findings_of([check], columns, [pa.Table.from_batches(whole)])

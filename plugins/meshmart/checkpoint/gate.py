@@ -1,22 +1,20 @@
 """Collects what the checks say about one staged table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
-import pyarrow as pa
-
-from meshmart.checkpoint.expectations import Finding, Suite, columns_needed, is_row_wise
+from meshmart.checkpoint.expectations import FINDINGS, Finding, Suite, columns_needed, findings_of_whole, is_row_wise
 from meshmart.checkpoint.row_wise import judge_rows
-from meshmart.column_types import Columns
+from meshmart.column_types import INTEGER, TEXT, Columns
 from meshmart.declarations.privacy import MASK, personal_columns
 from meshmart.declarations.tables import Check, Severity
 from meshmart.erasure import is_erased
 from meshmart.run import Session
-from meshmart.statements import Sql, all_of, among, any_of, each, matching, sql
+from meshmart.statements import FALSE, Sql, all_of, among, any_of, each, matching, no_rows, sql
 
-_ROW_NUMBERS = pa.schema([("_row", pa.int64())])
+_FAILURES = {"_row": INTEGER, "position": INTEGER, "reason": TEXT}
 
 Published = Callable[[Sequence[str]], Sql]
 """Gives a stage query for some columns of the published rows that a batch leaves in place."""
@@ -60,7 +58,7 @@ class Gate:
         self._session = session
         self.rows = stage.count(sql("FROM {staged}", staged=staged))
         self.results: list[Result] = []
-        stage.execute("CREATE OR REPLACE TEMP TABLE stage_failures (_row BIGINT, position INTEGER, reason VARCHAR)")
+        stage.create("stage_failures", no_rows(_FAILURES))
 
     @cached_property
     def personal(self) -> set[str]:
@@ -70,47 +68,58 @@ class Gate:
     def blockers(self) -> list[Result]:
         return [result for result in self.results if result.blocks]
 
+    def _holding(self, results: slice) -> list[int]:
+        held = (at for at, one in enumerate(self.results) if one.status == "failed" and one.severity != "warn")
+        return sorted(set(range(len(self.results))[results]).intersection(held))
+
     def failures(self, results: slice = slice(None)) -> Sql:
         """The rows that are held back, with their reasons, by all checks or some."""
-        held = [at for at, one in enumerate(self.results) if one.status == "failed" and one.severity != "warn"]
-        chosen = set(range(len(self.results))[results]).intersection(held)
-        return sql("SELECT * FROM stage_failures WHERE {held}", held=among("position", sorted(chosen)))
+        return sql("SELECT * FROM stage_failures WHERE {held}", held=among("position", self._holding(results)))
 
     def passing(self, results: slice = slice(None)) -> Sql:
-        return sql(
-            "SELECT s.* FROM {staged} AS s ANTI JOIN ({bad}) USING (_row)",
-            staged=self.staged,
-            bad=self.failures(results),
-        )
+        kept = "SELECT s.* FROM {staged} AS s ANTI JOIN ({bad}) AS b ON b._row = s._row"
+        return sql(kept if self._holding(results) else "FROM {staged}", staged=self.staged, bad=self.failures(results))
 
     def _list(self, name: str, failing: Sql, reason: Sql | None = None) -> int:
-        insert = "INSERT INTO stage_failures SELECT _row, {position}, {reason:value} FROM ({failing})"
-        return int(self.stage.value(sql(insert, position=len(self.results), reason=reason or name, failing=failing)))
+        listed = "SELECT _row, {position}, {reason:value} FROM ({failing})"
+        return self.stage.insert(
+            "stage_failures", sql(listed, position=len(self.results), reason=reason or name, failing=failing)
+        )
 
-    def rule(self, name: str, severity: Severity, failing: Sql, reason: Sql | None = None) -> None:
-        """`failing` selects the `_row` of each row that breaks the rule."""
-        bad = self._list(name, failing, reason)
+    def rule(self, name: str, severity: Severity, failing: Sql | None, reason: Sql | None = None) -> None:
+        """`failing` selects the `_row` of each row that breaks the rule. None says that no row has been found to."""
+        bad = self._list(name, failing, reason) if failing else 0
         self.results.append(Result(name, severity, "failed" if bad else "passed", self.rows, bad))
 
-    def condition(self, name: str, severity: Severity, broken: Sql) -> None:
-        self.rule(name, severity, sql("SELECT _row FROM {staged} WHERE {broken}", staged=self.staged, broken=broken))
+    def conditions(self, broken: Mapping[str, Sql], severity: Severity) -> None:
+        """Rules by their names. One pass finds those that are broken at all."""
+        if not broken:
+            return
+        counts = [sql("COUNT(CASE WHEN {one} THEN 1 END)", one=one) for one in broken.values()]
+        (found,) = self.stage.rows(sql("SELECT {counts} FROM {staged}", counts=counts, staged=self.staged))
+        for (name, one), bad in zip(broken.items(), found, strict=True):
+            failing = sql("SELECT _row FROM {staged} WHERE {one}", staged=self.staged, one=one)
+            self.rule(name, severity, failing if bad else None)
 
     def verdict(self, name: str, problem: str, severity: Severity = "block") -> None:
         """A check on the batch as a whole, which passes if there is no problem."""
         self.results.append(Result(name, severity, "failed" if problem else "passed", self.rows, detail=problem))
 
-    def not_null(self, columns: Sequence[str], severity: Severity) -> None:
-        for column in columns:
-            self.condition(f"{column} is not null", severity, sql("{c} IS NULL", c=column))
-
-    def lengths(self, severity: Severity) -> None:
+    def complete(self, required: Iterable[str], severity: Severity, unless: Sql = FALSE) -> None:
+        """That some columns are not null, and that all text fits its column."""
+        broken = {f"{c} is not null": sql("{c} IS NULL AND NOT ({unless})", c=c, unless=unless) for c in required}
         for name, column in self.columns.items():
             if column.kind == "text" and column.size:
                 too_long = sql("strlen({c}) > {size} AND length({c}) > {size}", c=name, size=column.size)
-                self.condition(f"{name} fits {column}", severity, too_long)
+                broken[f"{name} fits {column}"] = too_long
+        self.conditions(broken, severity)
 
     def unique_key(self, severity: Severity, drop_copies: bool = False) -> None:
         """With `drop_copies`, rows that are equal in every column count as one, unless they have failed a check."""
+        name = f"key ({', '.join(self.key)}) is unique"
+        if self.stage.is_ascending(self.staged, self.key):
+            self.rule(name, severity, None)
+            return
         shared = sql(
             "SELECT s.* FROM {staged} AS s SEMI JOIN "
             "(SELECT {key} FROM {staged} WHERE {complete} GROUP BY ALL HAVING COUNT(*) > 1) AS k ON {on}",
@@ -128,11 +137,10 @@ class Gate:
             )
             self.rule("no row is an exact copy; copies are dropped", "warn", copies)
             if self.results[-1].rows_bad:
-                self.stage.execute(
-                    sql("DELETE FROM {staged} WHERE _row IN ({copies})", staged=self.staged, copies=copies)
-                )
+                others = "SELECT s.* FROM {staged} AS s ANTI JOIN ({copies}) AS c ON c._row = s._row"
+                self.stage.create(self.staged, sql(others, staged=self.staged, copies=copies))
                 self.stage.create("stage_shared", shared)
-        self.rule(f"key ({', '.join(self.key)}) is unique", severity, sql("FROM stage_shared"))
+        self.rule(name, severity, sql("FROM stage_shared"))
 
     def _erasable(self, columns: Sequence[str]) -> list[str]:
         """What stands in these for a forgotten person breaks no expectation, or their sales would be held back."""
@@ -146,20 +154,18 @@ class Gate:
         """Runs the row-wise checks among these over some of the staged rows, a chunk at a time."""
         if not (checks := [check for check in checks if is_row_wise(check)]) or not (count := self.stage.count(rows)):
             return
-        for at, (check, tally) in enumerate(
-            zip(checks, judge_rows(self.stage, checks, self.columns, rows, count), strict=True)
-        ):
-            unexpected = sql("FROM stage_unexpected WHERE position = {at}", at=at)
-            if erasable := self._erasable(columns_needed(check, self.columns)):
+        for check, tally in zip(checks, judge_rows(self.stage, checks, self.columns, rows, count), strict=True):
+            unexpected = tally.unexpected
+            if unexpected and (erasable := self._erasable(columns_needed(check, self.columns))):
                 unexpected = sql(
                     "FROM ({unexpected}) ANTI JOIN (FROM {staged} WHERE {is_erased}) USING (_row)",
                     unexpected=unexpected,
                     staged=self.staged,
                     is_erased=any_of(map(is_erased, each("{c}", erasable))),
                 )
-            bad = self._list(check.name, unexpected)
+            bad = self._list(check.name, unexpected) if unexpected else 0
             passed = not bad or (tally.judged - bad) / tally.judged >= check.arguments.get("mostly", 1)
-            self._record(check, Finding(passed, judged=tally.judged, crash=tally.crash), bad)
+            self._record(check, Finding(passed, crash=tally.crash), tally.judged, bad)
 
     def expect_of_all_rows(self, checks: Sequence[Check], rows: Sql, published: Published | None = None) -> None:
         """Runs the other checks, each over just its columns, of the table as it would be after publishing."""
@@ -171,28 +177,27 @@ class Gate:
             query = sql("SELECT _row, {both} FROM ({rows})", both=both, rows=rows)
             if published and check.scope == "table":
                 query = sql(
-                    "{query} UNION ALL SELECT NULL, {both} FROM ({rest})", query=query, both=both, rest=published(both)
+                    "{query} UNION ALL SELECT -1, {both} FROM ({rest})", query=query, both=both, rest=published(both)
                 )
-            in_order = sql(
-                "SELECT _row, {needed} FROM ({query}) ORDER BY {order}",
-                needed=[self._unless_erased(name) for name in needed],
-                query=query,
-                order=self.key or both,
-            )
-            table = self.stage.batches(in_order).read_all()
-            if not table.num_rows and not check.expect.startswith("table_"):
-                continue
-            (finding,) = Suite([check], self.columns).run(table.drop_columns("_row"))
-            staged = pa.table({"_row": table["_row"].take(pa.array(finding.rows, pa.int64())).drop_null()})
-            with self.stage.spooled(_ROW_NUMBERS, staged.to_batches()) as found:
-                self._list(check.name, sql("FROM {found}", found=found))
-            self._record(check, finding, len(finding.rows))
+            query = sql("SELECT _row, {both} FROM ({query})", both=map(self._unless_erased, both), query=query)
+            if count := self.stage.count(query):
+                judge = partial(findings_of_whole, check, self.columns, needed)
+                self.stage.transform("stage_findings", query, judge, FINDINGS, order=self.key or both)
+                summary = """SELECT bool_and(passed), SUM(passed_over), MAX(observed), MAX(crash), COUNT(_row)
+                             FROM stage_findings"""
+                ((passed, passed_over, observed, crash, bad),) = self.stage.rows(sql(summary))
+                if bad:
+                    self._list(check.name, sql("FROM stage_findings WHERE _row >= 0"))
+                self._record(check, Finding(passed, observed=observed, crash=crash), count - passed_over, bad)
+            elif check.expect.startswith("table_"):
+                nothing = self.stage.local.arrow(no_rows({name: self.columns[name] for name in needed}))
+                self._record(check, Suite([check], self.columns).run(nothing)[0], 0, 0)
 
-    def _record(self, check: Check, finding: Finding, bad: int) -> None:
+    def _record(self, check: Check, finding: Finding, judged: int, bad: int) -> None:
         status: Literal["passed", "failed", "crashed"] = (
             "crashed" if finding.crash else "passed" if finding.passed else "failed"
         )
         detail = finding.crash or (f"observed {finding.observed}" if finding.observed else "")
         if detail and self.personal.intersection(columns_needed(check, self.columns)):
             detail = MASK
-        self.results.append(Result(check.name, check.severity, status, finding.judged, bad, detail))
+        self.results.append(Result(check.name, check.severity, status, judged, bad, detail))

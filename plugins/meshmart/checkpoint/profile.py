@@ -8,7 +8,7 @@ from statistics import median
 
 from meshmart.column_types import Columns
 from meshmart.engines.stage import Stage
-from meshmart.statements import Sql, each, sql
+from meshmart.statements import Sql, sql
 
 SAMPLE_ROWS = 100_000
 EARLIER_BATCHES = 7
@@ -37,39 +37,40 @@ class Profile:
 
 
 def profile(stage: Stage, rows: Sql, columns: Columns, personal: Collection[str]) -> list[Profile]:
+    """Of rows with `_row`, of which there is at least one."""
     measures = [
         sql(
             "COUNT({c}), left(CAST(MIN({c}) AS VARCHAR), {n}), left(CAST(MAX({c}) AS VARCHAR), {n}), "
-            "AVG({number}), sqrt(greatest(0, AVG({number} * {number}) - AVG({number}) ** 2))",
+            "AVG({number}), sqrt(greatest(0, AVG({number} * {number}) - pow(AVG({number}), 2)))",
             c=name,
             n=_LONGEST_VALUE,
             number=sql("CAST({c} AS DOUBLE)", c=name if column.is_number else None),
         )
         for name, column in columns.items()
     ]
-    ((total, *found),) = stage.rows(sql("SELECT COUNT(*), {measures} FROM ({rows})", measures=measures, rows=rows))
-    if not total:
-        return []
+    total = stage.count(rows)
+    is_sampled = sql("hash(_row) % {one_in} = 0", one_in=-(-total // SAMPLE_ROWS))
+    query = "SELECT COUNT(CASE WHEN {is_sampled} THEN 1 END), {measures} FROM ({rows})"
+    ((sampled, *found),) = stage.rows(sql(query, is_sampled=is_sampled, measures=measures, rows=rows))
     counted = """
-        WITH sample AS (SELECT {texts} FROM ({rows}) WHERE hash(_row) % {one_in} = 0),
-             counts AS (SELECT name, value, COUNT(*) AS n FROM (UNPIVOT sample ON COLUMNS(*) INTO NAME name VALUE value)
-                        GROUP BY ALL)
-        SELECT name, COUNT(*),
-               arg_max([left(value, {n}), CAST(n / (SELECT COUNT(*) FROM sample) AS VARCHAR)], n, 5)
-        FROM counts GROUP BY name"""
-    texts = each("CAST({c} AS VARCHAR) AS {c}", columns)
-    query = sql(counted, texts=texts, rows=rows, one_in=-(-total // SAMPLE_ROWS), n=_LONGEST_VALUE)
-    values = {name: rest for name, *rest in stage.rows(query)}
+        WITH sampled AS (SELECT {texts} FROM ({rows}) WHERE {is_sampled}),
+             counts AS (SELECT place, cell, COUNT(*) AS n FROM sampled UNPIVOT (cell FOR place IN ({places}))
+                        GROUP BY place, cell)
+        SELECT place, COUNT(*), arg_max([left(cell, {n}), CAST(n AS VARCHAR)], n, 5) FROM counts GROUP BY place"""
+    places = [f"c{at}" for at in range(len(columns))]
+    texts = [sql("CAST({c} AS VARCHAR) AS {place}", c=c, place=place) for c, place in zip(columns, places, strict=True)]
+    query = sql(counted, texts=texts, rows=rows, is_sampled=is_sampled, places=places, n=_LONGEST_VALUE)
+    values = {place: rest for place, *rest in stage.rows(query)}
     profiles = []
     for at, name in enumerate(columns):
         given, low, high, mean, deviation = found[5 * at : 5 * at + 5]
-        distinct, commonest = values.get(name, (0, []))
+        distinct, commonest = values.get(places[at], (0, []))
         one = Profile(name, total, total - given, distinct)
         if name not in personal:
             one.minimum, one.maximum = low, high
             if mean is not None and math.isfinite(mean + deviation):
                 one.mean, one.deviation = mean, deviation
-            shares = [(value, round(float(share), 4)) for value, share in commonest]
+            shares = [(value, round(int(rows) / sampled, 4)) for value, rows in commonest]
             one.commonest = json.dumps(shares, ensure_ascii=False)
         profiles.append(one)
     return profiles

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 
-from meshmart.column_types import Columns
+from meshmart.column_types import INTEGER, Columns
 from meshmart.run import Session
 from meshmart.state.ledger import LIVE
 from meshmart.state.schema import META
-from meshmart.statements import TRUE, Sql, any_of, each, literal, sql
+from meshmart.statements import TRUE, Sql, any_of, each, literal, no_rows, sql
 
 BROKEN_LINE = "_line"
 """In `row_data`, the text of a line that could not be split into columns."""
 
 _COLUMNS = META["meta_quarantine"].columns
 _KNOWN = {name: _COLUMNS[name] for name in ("row_id", "table_name", "row_key", "scope", "is_blocked")}
+_BAD = {"_row": INTEGER} | {name: _COLUMNS[name] for name in ("row_key", "reasons", "row_data", "scope", "row_id")}
 
 
 def key_text(key: Sequence[str]) -> Sql:
@@ -49,6 +50,9 @@ class Quarantine:
 
     def collect(self, failures: Sql, rows: Sql, row_key: Sql, row_data: Sql, scope: Sql | None = None) -> None:
         """`rows` has `_row`, and whatever the three expressions need."""
+        if not self.session.stage.count(failures):
+            self.rows = self.session.stage.create("stage_bad", no_rows(_BAD))
+            return
         self.rows = self.session.stage.create(
             "stage_bad",
             sql(
@@ -61,7 +65,7 @@ class Quarantine:
                     FROM ({rows}) JOIN explained USING (_row)
                 )
                 SELECT *, md5(concat_ws('|', {table:value}, scope, reasons, row_data,
-                              row_number() OVER (PARTITION BY scope, reasons, row_data))) AS row_id
+                              row_number() OVER (PARTITION BY scope, reasons, row_data ORDER BY _row))) AS row_id
                 FROM described
                 """,
                 failures=failures,

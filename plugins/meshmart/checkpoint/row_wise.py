@@ -4,57 +4,57 @@ Rows go to Great Expectations a chunk at a time. In a large batch, a column with
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-import pyarrow as pa
-
-from meshmart.checkpoint.expectations import Suite, columns_needed
+from meshmart.checkpoint.expectations import FINDINGS, columns_needed, findings_of
 from meshmart.column_types import Columns
 from meshmart.declarations.tables import Check
-from meshmart.engines.stage import Stage
+from meshmart.engines.stage import CHUNK_ROWS, Stage
 from meshmart.statements import Sql, each, sql
 
-CHUNK_ROWS = 250_000
 _FEW_VALUES = 50_000
-_UNEXPECTED = pa.schema([("_row", pa.int64()), ("position", pa.int64())])
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tally:
-    judged: int = 0
+    judged: int
     """Most expectations pass over NULL."""
-    crash: str = ""
+    crash: str
+    unexpected: Sql | None
+    """A query for the `_row` of each unexpected row, if there is any."""
 
 
 def judge_rows(stage: Stage, checks: Sequence[Check], columns: Columns, rows: Sql, count: int) -> list[Tally]:
-    """Lists each unexpected row in stage_unexpected, with its check's position."""
-    tallies = [Tally() for _ in checks]
     needs = [columns_needed(check, columns) for check in checks]
     few = _with_few_values(stage, [names[0] for names in needs if len(names) == 1], rows) if count > CHUNK_ROWS else []
     groups: dict[str | None, list[int]] = defaultdict(list)
     for position, names in enumerate(needs):
         groups[names[0] if len(names) == 1 and names[0] in few else None].append(position)
-    stage.execute("CREATE OR REPLACE TEMP TABLE stage_unexpected (_row BIGINT, position BIGINT)")
-    for column, positions in groups.items():
-        suite, nulls = Suite([checks[position] for position in positions], columns), 1
+    tallies = {}
+    for number, (column, positions) in enumerate(groups.items()):
+        values, findings = f"stage_values_{number}", f"stage_findings_{number}"
+        units, nulls = rows, 1
         if column:
-            values = "SELECT MIN(_row) AS _row, {c}, COUNT(*) AS _count FROM ({rows}) GROUP BY {c}"
-            stage.create("stage_values", sql(values, c=column, rows=rows))
-            nulls = stage.value(sql("SELECT COALESCE(MAX(_count), 0) FROM stage_values WHERE {c} IS NULL", c=column))
+            distinct = "SELECT MIN(_row) AS _row, {c}, COUNT(*) AS _count FROM ({rows}) GROUP BY {c}"
+            stage.create(values, sql(distinct, c=column, rows=rows))
+            units = sql("FROM {values}", values=values)
+            nulls = stage.value(sql("SELECT MAX(_count) FROM {values} WHERE {c} IS NULL", values=values, c=column)) or 0
         needed = dict.fromkeys(name for position in positions for name in needs[position])
-        units = sql(
-            "SELECT _row, {needed} FROM ({rows})", needed=needed, rows=sql("FROM stage_values") if column else rows
+        judge = partial(findings_of, [checks[position] for position in positions], columns)
+        stage.transform(
+            findings, sql("SELECT _row, {needed} FROM ({units})", needed=needed, units=units), judge, FINDINGS
         )
-        for position in positions:
-            tallies[position].judged = count
-        found = _unexpected(suite, stage.batches(units, CHUNK_ROWS), {at: tallies[at] for at in positions}, nulls)
-        with stage.spooled(_UNEXPECTED, found) as unexpected:
-            listed = """SELECT r._row, u.position FROM {unexpected} AS u JOIN stage_values AS v USING (_row)
-                        JOIN ({rows}) AS r ON {c:r} IS NOT DISTINCT FROM {c:v}"""
-            query = sql(listed if column else "FROM {unexpected}", unexpected=unexpected, rows=rows, c=column)
-            stage.execute(sql("INSERT INTO stage_unexpected {query}", query=query))
-    return tallies
+        summary = "SELECT position, SUM(passed_over), MAX(crash), COUNT(_row) FROM {findings} GROUP BY position"
+        for at, passed_over, crash, bad in stage.rows(sql(summary, findings=findings)):
+            listed = sql("SELECT _row FROM {findings} WHERE position = {at} AND _row >= 0", findings=findings, at=at)
+            if column:
+                like_them = """SELECT r._row FROM ({listed}) AS u JOIN {values} AS v ON v._row = u._row
+                               JOIN ({rows}) AS r ON {c:r} IS NOT DISTINCT FROM {c:v}"""
+                listed = sql(like_them, listed=listed, values=values, rows=rows, c=column)
+            tallies[positions[at]] = Tally(count - nulls * passed_over, crash, listed if bad else None)
+    return [tallies[position] for position in range(len(checks))]
 
 
 def _with_few_values(stage: Stage, names: list[str], rows: Sql) -> list[str]:
@@ -64,16 +64,3 @@ def _with_few_values(stage: Stage, names: list[str], rows: Sql) -> list[str]:
         sql("SELECT {counts} FROM ({rows})", counts=each("approx_count_distinct({c})", names), rows=rows)
     )
     return [name for name, count in zip(names, counts, strict=True) if count <= _FEW_VALUES]
-
-
-def _unexpected(
-    suite: Suite, chunks: pa.RecordBatchReader, tallies: dict[int, Tally], nulls: int
-) -> Iterator[pa.RecordBatch]:
-    """`nulls` is the number of rows that a NULL in a chunk stands for."""
-    for chunk in chunks:
-        findings = suite.run(pa.table(chunk).drop_columns("_row"))
-        for (position, tally), finding in zip(tallies.items(), findings, strict=True):
-            tally.judged -= nulls * (chunk.num_rows - finding.judged)
-            tally.crash = tally.crash or finding.crash
-            numbers = chunk["_row"].take(pa.array(finding.rows, pa.int64()))
-            yield pa.record_batch([numbers, pa.repeat(position, len(numbers))], _UNEXPECTED)

@@ -1,5 +1,6 @@
 """The meshmart command. Results go to standard output, everything else to standard error."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -27,6 +28,8 @@ for panel, commands in _PANELS.items():
 
 
 def main() -> None:
+    # Imports make many objects that all stay, and at its usual pace the collector keeps looking at them.
+    gc.set_threshold(50_000)
     try:
         app()
     except MeshmartError as error:

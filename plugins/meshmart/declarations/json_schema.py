@@ -7,7 +7,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from meshmart.column_types import _PLAIN
+from meshmart.column_types import PLAIN_TYPES
 from meshmart.declarations.reports import ReportFields
 from meshmart.declarations.settings import Settings
 from meshmart.declarations.tables import KINDS, Column, SourceTable
@@ -22,8 +22,8 @@ def _any_case(words: str) -> str:
 
 _COLUMN_TYPE: JsonSchemaValue = {
     "type": "string",
-    "pattern": _any_case(rf"^ *({'|'.join(_PLAIN)}|(varchar|decimal) *\( *[0-9]+ *(, *[0-9]+ *)?\)) *$"),
-    "examples": [*_PLAIN, "varchar(64)", "decimal(18,2)"],
+    "pattern": _any_case(rf"^ *({'|'.join(PLAIN_TYPES)}|(varchar|decimal) *\( *[0-9]+ *(, *[0-9]+ *)?\)) *$"),
+    "examples": [*PLAIN_TYPES, "varchar(64)", "decimal(18,2)"],
 }
 
 

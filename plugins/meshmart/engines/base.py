@@ -1,7 +1,7 @@
 """What a warehouse engine does. A query is meshmart's own `Sql`, or the tree of a user's SELECT."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +11,16 @@ import duckdb
 from sqlglot import exp
 
 from meshmart.column_types import Columns
+from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.stage import Stage
 from meshmart.errors import MeshmartError
+from meshmart.scratch import spool
+from meshmart.sources.base import Extraction
 from meshmart.statements import Sql, sql
 
 Query = Sql | exp.Expr
 Row = tuple[Any, ...]
+PATIENCE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,21 @@ class Shape:
     key: Sequence[str] = ()
     indexes: Sequence[Sequence[str]] = ()
     """Hints for an engine that has indexes."""
+    date_column: str | None = None
+    """For an engine that has partitions: rows are replaced date by date."""
+    is_log: bool = False
+    """Likewise: rows are added, and seldom removed."""
 
 
 class Warehouse(ABC):
     """An open warehouse with its stage. Tables are created and replaced outside transactions."""
 
     stage: Stage
+
+    @property
+    def state(self) -> "Warehouse":
+        """The database that holds the meta_* tables, for work that reads no others. It may be this one."""
+        return self
 
     @abstractmethod
     def tables(self) -> set[str]: ...
@@ -51,15 +64,16 @@ class Warehouse(ABC):
         """Lets warehouse queries read a stage table, by default one of distinct keys, once in a query."""
 
     @abstractmethod
-    def append(self, table: str, rows: Sql, columns: Columns) -> None:
-        """Writes the result of a stage query in bulk."""
+    def append(self, table: str, rows: Sql, columns: Columns, order: Sequence[str] = ()) -> None:
+        """Writes the result of a stage query in bulk. An engine with an index takes them fastest in its `order`."""
 
     @abstractmethod
     def remove(self, table: str, name: str, key: Columns) -> None:
         """Deletes the rows that match a stage table of distinct keys."""
 
     @abstractmethod
-    def transaction(self) -> AbstractContextManager[None]: ...
+    def transaction(self) -> AbstractContextManager[None]:
+        """Outside the state, a table is read before it is written, and loses rows before it gains any."""
 
     @abstractmethod
     def create_table(self, table: str, shape: Shape) -> None:
@@ -94,8 +108,10 @@ class Engine(ABC):
     def __init__(self, url: str, stage_memory: int) -> None:
         self.url = url
         self.stage_memory = stage_memory
+        self.before_long_wait: Callable[[], None] = lambda: None
+        """Called when a lock is still not free after PATIENCE_SECONDS."""
         self._kept: ExitStack | None = None
-        self._kept_stage: Stage | None = None
+        self._kept_stage: LocalStage | None = None
 
     @contextmanager
     def kept_open(self) -> Iterator[None]:
@@ -110,16 +126,20 @@ class Engine(ABC):
             self._kept = self._kept_stage = None
 
     @contextmanager
-    def _stage(self) -> Iterator[Stage]:
+    def _stage(self) -> Iterator[LocalStage]:
         with self.kept_open():
             assert self._kept is not None
-            stage = self._kept_stage = self._kept_stage or self._kept.enter_context(Stage.open(self.stage_memory))
+            stage = self._kept_stage = self._kept_stage or self._kept.enter_context(LocalStage.open(self.stage_memory))
             try:
                 yield stage
             except duckdb.OutOfMemoryException:
                 raise MeshmartError("The stage ran out of memory. Raise stage_memory in meshmart.yaml.") from None
             finally:
                 stage.clear()
+
+    def gather(self, path: Path, extraction: Extraction) -> tuple[int, bool]:
+        """Takes rows for a later session's `stage.file(path)`. Returns their number, and whether it split the read."""
+        return spool(path, extraction.schema, extraction.read()), False
 
     @abstractmethod
     def writing(self) -> AbstractContextManager[Warehouse]:

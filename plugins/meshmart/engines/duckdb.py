@@ -2,34 +2,24 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 
-from meshmart.column_types import Columns, ColumnType
-from meshmart.engines.base import Engine, Query, Row, Shape, Warehouse
+from meshmart.column_types import Columns
+from meshmart.engines.base import PATIENCE_SECONDS, Engine, Query, Row, Shape, Warehouse
 from meshmart.engines.dialects import to_duckdb
-from meshmart.engines.stage import Stage, reason_of
+from meshmart.engines.local_stage import LocalStage, cast_to, reason_of
 from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.statements import Sql, definitions, matching, sql
 
 
-def cast_to(value: Sql, column: ColumnType) -> Sql:
-    if column.kind != "decimal":
-        return sql("CAST({value} AS {type})", value=value, type=column)
-    # A quotient is a DOUBLE in DuckDB. Going through its text rounds 1.005 up, as exact arithmetic does.
-    return sql(
-        "CASE WHEN typeof({value}) = 'DOUBLE' THEN CAST(CAST({value} AS VARCHAR) AS {type}) "
-        "ELSE CAST({value} AS {type}) END",
-        value=value,
-        type=column,
-    )
-
-
 class DuckDbWarehouse(Warehouse):
-    def __init__(self, stage: Stage) -> None:
+    stage: LocalStage
+
+    def __init__(self, stage: LocalStage) -> None:
         self.stage = stage
 
     def tables(self) -> set[str]:
@@ -39,7 +29,7 @@ class DuckDbWarehouse(Warehouse):
     def sizes(self) -> dict[str, int]:
         """In whole blocks, although small tables share them."""
         block = self.stage.value(
-            "SELECT block_size FROM pragma_database_size() WHERE database_name = current_database()"
+            sql("SELECT block_size FROM pragma_database_size() WHERE database_name = current_database()")
         )
         tables = self.stage.rows("SELECT table_name FROM duckdb_tables() WHERE database_name = current_database()")
         blocks = """SELECT COUNT(DISTINCT id) FROM (
@@ -49,7 +39,7 @@ class DuckDbWarehouse(Warehouse):
 
     def folder(self) -> Path | None:
         return Path(
-            self.stage.value("SELECT path FROM duckdb_databases() WHERE database_name = current_database()")
+            self.stage.value(sql("SELECT path FROM duckdb_databases() WHERE database_name = current_database()"))
         ).parent
 
     def query(self, query: Query) -> tuple[list[str], Iterator[Row]]:
@@ -70,7 +60,7 @@ class DuckDbWarehouse(Warehouse):
     def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
         """Stage tables are in this database already."""
 
-    def append(self, table: str, rows: Sql, columns: Columns) -> None:
+    def append(self, table: str, rows: Sql, columns: Columns, order: Sequence[str] = ()) -> None:
         self.execute(
             sql("INSERT INTO {table} ({names}) SELECT {names} FROM ({rows})", table=table, names=columns, rows=rows)
         )
@@ -121,14 +111,21 @@ class DuckDbEngine(Engine):
         try:
             folder.mkdir(parents=True, exist_ok=True)
             # Whoever waits holds the queue, so that a loop which lets go cannot at once take the lock again.
-            with FileLock(folder / f"{name}.queue").acquire(poll_interval=0.005):
-                lock.acquire(poll_interval=0.005)
+            with self._acquired(FileLock(folder / f"{name}.queue")):
+                self._acquired(lock)
         except OSError as error:
             raise MeshmartError(f"Cannot use the warehouse {self.url}: {error.strerror}.") from None
         try:
             yield
         finally:
             lock.release()
+
+    def _acquired(self, lock: BaseFileLock) -> AbstractContextManager[object]:
+        try:
+            return lock.acquire(PATIENCE_SECONDS, poll_interval=0.005)
+        except Timeout:
+            self.before_long_wait()
+            return lock.acquire(poll_interval=0.005)
 
     @contextmanager
     def writing(self) -> Iterator[Warehouse]:

@@ -11,7 +11,7 @@ import duckdb
 from meshmart.engines.base import Warehouse
 from meshmart.engines.duckdb import DuckDbEngine, DuckDbWarehouse
 from meshmart.engines.examination import SUBJECT, Examination
-from meshmart.engines.stage import Stage, reason_of
+from meshmart.engines.local_stage import LocalStage, reason_of
 from meshmart.errors import MeshmartError
 from meshmart.findings import Finding
 
@@ -40,7 +40,7 @@ def _locks(path: Path) -> Path:
 @contextmanager
 def _unlocked(engine: DuckDbEngine) -> Iterator[Warehouse]:
     try:
-        with Stage.open(engine.stage_memory) as stage, stage.attached(engine.path, read_only=True):
+        with LocalStage.open(engine.stage_memory) as stage, stage.attached(engine.path, read_only=True):
             yield DuckDbWarehouse(stage)
     except duckdb.Error as error:
         raise MeshmartError(

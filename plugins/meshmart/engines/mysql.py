@@ -16,9 +16,9 @@ from sqlglot import exp
 
 from meshmart.column_types import Columns, ColumnType
 from meshmart.databases import connect, driver_of, failures_of, parse_url
-from meshmart.engines.base import Engine, Query, Row, Shape, Warehouse
+from meshmart.engines.base import PATIENCE_SECONDS, Engine, Query, Row, Shape, Warehouse
 from meshmart.engines.dialects import to_mysql
-from meshmart.engines.stage import Stage, reason_of
+from meshmart.engines.local_stage import LocalStage, reason_of
 from meshmart.errors import MeshmartError
 from meshmart.mysql_rows import read_text
 from meshmart.scratch import text_schema
@@ -46,7 +46,9 @@ def _indexes(shape: Shape) -> list[str]:
 
 
 class MySqlWarehouse(Warehouse):
-    def __init__(self, driver: pymysql.Connection, stage: Stage) -> None:
+    stage: LocalStage
+
+    def __init__(self, driver: pymysql.Connection, stage: LocalStage) -> None:
         self.driver = driver
         self.stage = stage
         self._grown: set[str] = set()
@@ -92,12 +94,12 @@ class MySqlWarehouse(Warehouse):
         schema = text_schema(columns)
         typed = [sql("CAST({c} AS {type}) AS {c}", c=c, type=type) for c, type in columns.items()]
         with self.stage.spooled(schema, read_text(self.driver, to_mysql(query), schema)) as rows:
-            return self.stage.create(name, sql("SELECT {typed} FROM {rows}", typed=typed, rows=rows))
+            return self.stage.create(name, sql("SELECT {typed} FROM ({rows})", typed=typed, rows=rows))
 
     def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
         self._run(f"DROP TEMPORARY TABLE IF EXISTS {_quoted([name])}")
         self._run(f"CREATE TEMPORARY TABLE {self._definition(name, Shape(columns, list(columns) if is_key else []))}")
-        self.append(name, sql("FROM {name} ORDER BY ALL" if is_key else "FROM {name}", name=name), columns)
+        self.append(name, sql("FROM {name}", name=name), columns, list(columns) if is_key else ())
 
     @cached_property
     def _takes_files(self) -> bool:
@@ -105,9 +107,10 @@ class MySqlWarehouse(Warehouse):
             cursor.execute("SELECT @@local_infile")
             return cursor.fetchone() == (1,)
 
-    def append(self, table: str, rows: Sql, columns: Columns) -> None:
+    def append(self, table: str, rows: Sql, columns: Columns, order: Sequence[str] = ()) -> None:
         values = [sql("CAST({c} AS TINYINT)" if type.kind == "boolean" else "{c}", c=c) for c, type in columns.items()]
-        rows = sql("SELECT {values} FROM ({rows})", values=values, rows=rows)
+        rows = sql("SELECT {values} FROM ({rows}) AS r", values=values, rows=rows)
+        rows = sql("{rows} ORDER BY {order:r}", rows=rows, order=order) if order else rows
         write = self._load_file if self._takes_files else self._insert
         if write(table, rows, columns) >= _ROWS_THAT_CHANGE_PLANS and not table.startswith("stage_"):
             self._grown.add(table)
@@ -171,7 +174,7 @@ class MySqlWarehouse(Warehouse):
         # An index is built faster from all its rows than row by row.
         self.create_table(_NEW, Shape(shape.columns, shape.key))
         with self.transaction():
-            self.append(_NEW, rows, shape.columns)
+            self.append(_NEW, rows, shape.columns, shape.key)
         if indexes := _indexes(shape):
             self._run(f"ALTER TABLE {_NEW} ADD {', ADD '.join(indexes)}")
         retire = f"{_quoted([table])} TO {_OLD}, " if table in self.tables() else ""
@@ -204,8 +207,9 @@ class MySqlEngine(Engine):
                 with (driver := driver_of(connection)).cursor() as cursor:
                     # The lock belongs to this connection, which may be idle while the stage or a source works.
                     cursor.execute("SET wait_timeout = 86400")
-                    while lock and cursor.execute("SELECT GET_LOCK(%s, 60)", [name]) and cursor.fetchone() != (1,):
-                        continue
+                    wait = "SELECT GET_LOCK(%s, %s)", [name, PATIENCE_SECONDS]
+                    while lock and cursor.execute(*wait) and cursor.fetchone() != (1,):
+                        self.before_long_wait()
                     yield driver
                     cursor.execute("DO RELEASE_ALL_LOCKS()" if lock else "ROLLBACK")
             except BaseException:

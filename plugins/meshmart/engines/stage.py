@@ -1,100 +1,97 @@
-"""Temporary DuckDB tables beside the loader, where rows are compared and checked before they are published."""
+"""Temporary tables in which a step types, compares and checks rows before it publishes them.
 
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+Queries are meshmart's own `Sql`. A table's name starts with `stage_`, and it lasts as long as the session.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import pyarrow as pa
+from sqlglot import exp
 
-from meshmart.scratch import scratch_folder, spool
-from meshmart.sources.base import BATCH_ROWS
+from meshmart.column_types import ColumnType
 from meshmart.statements import Sql, sql
 
-# DuckDB needs a share of the memory limit for each thread before it can spill.
-_BYTES_A_THREAD = 128 << 20
+if TYPE_CHECKING:
+    from meshmart.engines.local_stage import LocalStage
+
+Transform = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+"""It may run in other processes, so it can be pickled and changes nothing outside itself."""
+CHUNK_ROWS = 250_000
+
+AT = "_at"
+"""In rows that are looked up, the instant whose version they take."""
 
 
-def reason_of(error: duckdb.Error) -> str:
-    """DuckDB's message, without its echo of the statement."""
-    return " ".join(str(error).split("\n\n")[0].split("\nLINE ")[0].split())
+@dataclass(frozen=True)
+class Lookup:
+    """A master with versions. A row takes the last one that began by its time or else, as assumed, the first."""
+
+    name: str
+    """It adds the flags `_<name>_matched` and `_<name>_assumed`."""
+    fill: Callable[[str], object]
+    """Makes a stage table of that name with the versions: the key, `valid_from` and what is taken."""
+    edition: int
+    """Changes when the versions do."""
+    key: Sequence[str]
+    by: Sequence[str]
+    take: Mapping[str, str]
 
 
-class Stage:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
-        self._database = connection
-        self.connection = self._connect()
-        self.folder = folder
+class Stage(ABC):
+    local: "LocalStage"
+    """A stage in this process, for work on types and on the state. It may be this one."""
 
-    def _connect(self) -> duckdb.DuckDBPyConnection:
-        return self._database.cursor().execute("SET enable_progress_bar = false")
+    @abstractmethod
+    def rows(self, query: Sql) -> list[tuple[Any, ...]]: ...
 
-    @classmethod
-    @contextmanager
-    def open(cls, memory: int) -> Iterator["Stage"]:
-        with scratch_folder() as folder:
-            config: dict[str, Any] = {
-                "memory_limit": f"{memory}B",
-                "threads": max(1, min(os.cpu_count() or 1, memory // _BYTES_A_THREAD)),
-                "temp_directory": str(folder / "spill"),
-                "autoinstall_known_extensions": False,
-            }
-            with duckdb.connect(config=config) as connection:
-                connection.execute("SET GLOBAL TimeZone = 'UTC'")
-                yield cls(connection, folder)
+    @abstractmethod
+    def arrow(self, query: Sql) -> pa.Table:
+        """For a result that is known to be small."""
 
-    def clear(self) -> None:
-        """Temporary tables end with their connection, and the database outlives it."""
-        self.connection.close()
-        self.connection = self._connect()
-        for path in self.folder.glob("*.parquet"):
-            path.unlink()
+    @abstractmethod
+    def create(self, name: str, query: Sql) -> int:
+        """Keeps a query's result as a table, and returns the number of rows. The query may read the old table."""
 
-    @contextmanager
-    def attached(self, path: Path, read_only: bool) -> Iterator[None]:
-        """Makes a DuckDB file the stage's own database, and lets go of the file afterwards."""
-        attach = "ATTACH {path:value} AS meshmart (TYPE duckdb, READ_ONLY {read_only}); USE meshmart"
-        self.execute(sql(attach, path=str(path), read_only=read_only))
-        try:
-            yield
-        finally:
-            self.connection.close()
-            self._database.execute("DETACH meshmart")
+    @abstractmethod
+    def insert(self, name: str, query: Sql) -> int: ...
 
-    def execute(self, statement: str) -> None:
-        self.connection.execute(statement)
+    @abstractmethod
+    def take(self, name: str, local_query: Sql) -> int:
+        """Like `create`, from a query of the local stage."""
 
-    def rows(self, query: str) -> list[tuple[Any, ...]]:
-        return self.connection.execute(query).fetchall()
+    @abstractmethod
+    def drop(self, name: str) -> None: ...
 
-    def value(self, query: str) -> Any:
+    @abstractmethod
+    def file(self, path: Path) -> Sql:
+        """A query for the rows of a Parquet file, or of what the engine gathered there, numbered in `_row`."""
+
+    @abstractmethod
+    def save(self, name: str, path: Path) -> None:
+        """Writes a table as one compressed Parquet file."""
+
+    @abstractmethod
+    def transform(self, name: str, query: Sql, change: Transform, schema: pa.Schema, order: Sequence[str] = ()) -> int:
+        """Keeps what a function makes of chunks of rows. With an `order`, one call gets them all."""
+
+    @abstractmethod
+    def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType) -> Sql:
+        """A query for the rows with the value of a user's formula."""
+
+    @abstractmethod
+    def look_up(self, rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None) -> Sql:
+        """A query for the rows with what they take from masters. What is prepared may stay in `kept` for next time."""
+
+    def is_ascending(self, name: str, key: Sequence[str]) -> bool:
+        """Whether a table is seen, at little cost, to be in the strict order of a key, which then cannot repeat."""
+        return False
+
+    def value(self, query: Sql) -> Any:
         return self.rows(query)[0][0]
 
     def count(self, query: Sql) -> int:
         return int(self.value(sql("SELECT COUNT(*) FROM ({query})", query=query)))
-
-    def batches(self, query: Sql, rows: int = BATCH_ROWS) -> pa.RecordBatchReader:
-        """The stage runs nothing else until these have been read."""
-        return self.connection.sql(query).to_arrow_reader(rows)
-
-    def create(self, name: str, query: Sql) -> int:
-        """Keeps a query's result as a table, and returns the number of rows."""
-        return int(self.value(sql("CREATE OR REPLACE TEMP TABLE {name} AS {query}", name=name, query=query)))
-
-    def drop(self, *names: str) -> None:
-        for name in names:
-            self.execute(sql("DROP TABLE IF EXISTS temp.{name}", name=name))
-
-    @contextmanager
-    def spooled(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Sql]:
-        """Makes Arrow batches, which may themselves be read from the stage, readable in a FROM clause."""
-        path = self.folder / "spool.parquet"
-        spool(path, schema, batches)
-        yield parquet(path)
-        path.unlink()
-
-
-def parquet(path: Path) -> Sql:
-    return sql("read_parquet({path:value}, hive_partitioning = false)", path=str(path))

@@ -6,7 +6,10 @@ such as `+00:00` where the source knows the instant. Beside its own columns a ba
 PROBLEM.
 """
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+
+import pyarrow as pa
 
 from meshmart.column_types import ColumnType
 
@@ -26,6 +29,8 @@ class SourceColumn:
     """A warehouse type that holds its values."""
     native: str = ""
     """The type as a database declares it, such as `varchar(30)`. Empty for a file."""
+    is_strict: bool = False
+    """Whether the source keeps it from holding anything but values of that type."""
 
 
 @dataclass(frozen=True)
@@ -33,3 +38,14 @@ class Layout:
     columns: tuple[SourceColumn, ...]
     key: tuple[str, ...] = ()
     """The primary key, where the source has one."""
+
+
+Piece = Callable[[], Iterator[pa.RecordBatch]]
+
+
+@dataclass(frozen=True)
+class Extraction:
+    schema: pa.Schema
+    read: Piece
+    split: Callable[[], Sequence[Piece]] = tuple
+    """Where that is possible: the same rows by ranges of their key, as pieces that other processes can read."""

@@ -15,9 +15,11 @@ from meshmart.databases import connect, failures_of, parse_url
 from meshmart.declarations.documents import suggestion
 from meshmart.errors import SourceError
 from meshmart.scratch import text_schema
-from meshmart.sources.base import BATCH_ROWS, Layout, SourceColumn
+from meshmart.sources.base import BATCH_ROWS, Layout, Piece, SourceColumn
 
 Condition = sa.ColumnElement[bool]
+Span = tuple[str | None, str | None]
+"""From one value up to another. Without a lower end it also holds NULL."""
 
 
 def decimal_for(precision: int, scale: int) -> ColumnType:
@@ -42,6 +44,7 @@ class DatabaseTable:
 
     position: object = None
     """Where that is in the database's log, if it was opened `with_position`."""
+    is_strict = False
 
     def __init__(self, connection: sa.Connection, name: str) -> None:
         self.connection = connection
@@ -54,7 +57,10 @@ class DatabaseTable:
         }
         self.table = sa.table(sa.quoted_name(real, quote=True), *self.columns.values())
         self.layout = Layout(
-            tuple(SourceColumn(name, self.type_of(type), self._spelling(type)) for name, type in self.native.items()),
+            tuple(
+                SourceColumn(name, self.type_of(type), self._spelling(type), self.is_strict)
+                for name, type in self.native.items()
+            ),
             tuple(name.lower() for name in inspector.get_pk_constraint(real)["constrained_columns"]),
         )
 
@@ -81,6 +87,30 @@ class DatabaseTable:
 
     def count(self, where: Condition) -> int:
         return self.connection.scalar(sa.select(sa.func.count()).select_from(self.table).where(where)) or 0
+
+    def has_more_than(self, rows: int) -> bool:
+        return self.scalar(sa.select(sa.literal(1)).select_from(self.table).offset(rows).limit(1)) is not None
+
+    def cuts(self, column: str, where: Condition, rows: int, after: str | None = None) -> Iterator[str]:
+        """Values that cut the rows into ranges of about so many."""
+        values, low = self.columns[column], after
+        while True:
+            above = values.is_not(None) if low is None else values > self.value(column, low)
+            query = sa.select(values).where(above, where).order_by(values).offset(rows - 1).limit(1)
+            if (low := self.scalar(query)) is None:
+                return
+            yield low
+
+    def within(self, column: str, span: Span) -> Condition:
+        (low, high), values = span, self.columns[column]
+        if high is None:
+            return sa.true() if low is None else values >= self.value(column, low)
+        below = values < self.value(column, high)
+        return sa.or_(values.is_(None), below) if low is None else sa.and_(values >= self.value(column, low), below)
+
+    def pieces(self, columns: Sequence[str], where: Condition, key: Sequence[str]) -> list[Piece]:
+        """See `Extraction.split`."""
+        return []
 
     def checksum(self, columns: Sequence[str], where: Condition) -> tuple[int, str | None]:
         """The number of rows and a checksum of their values; None where the database cannot compute one."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -9,16 +11,21 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from meshmart.column_types import INTEGER, ColumnType
-from meshmart.databases import driver_of
+from meshmart.databases import connect, driver_of, failures_of, parse_url
 from meshmart.errors import SourceError
 from meshmart.mysql_rows import read_text
 from meshmart.scratch import text_schema
+from meshmart.sources.base import Piece
 from meshmart.sources.binlog.position import Position
 from meshmart.sources.binlog.server import Server
 from meshmart.sources.database import Condition, DatabaseTable, decimal_for, real_name
 
 _UNSIGNED_64 = ColumnType("decimal", 20)
 _SPATIAL_OR_BINARY = (sa.types._Binary, sa.types.NullType)
+_CUT_TYPES = (sa.Integer, sa.Numeric, sa.Float, sa.Date, sa.DateTime, sa.String)
+_UNCUT_TYPES = (mysql.ENUM, mysql.SET)
+PIECE_ROWS = 500_000
+_SESSION = "SET NAMES utf8mb4, time_zone = '+00:00', net_write_timeout = 3600"
 _START_SNAPSHOT = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
 # The shop's writes queue behind a lock that is waited for.
 _LOCK_WAIT_SECONDS = 2
@@ -38,9 +45,10 @@ class Cascade:
 class MySqlTable(DatabaseTable):
     position: Position
     """Where the snapshot stands in the binlog. Only a table opened `with_position` has it."""
+    is_strict = True
 
     def __init__(self, connection: sa.Connection, name: str, with_position: bool = False) -> None:
-        connection.exec_driver_sql("SET NAMES utf8mb4, time_zone = '+00:00', net_write_timeout = 3600")
+        connection.exec_driver_sql(_SESSION)
         connection.exec_driver_sql("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         if with_position:
             self.position = _start_placed_snapshot(connection, name)
@@ -103,12 +111,29 @@ class MySqlTable(DatabaseTable):
         return rows, str(checksum or 0)
 
     def read(self, columns: Sequence[str], where: Condition) -> Iterator[pa.RecordBatch]:
+        return read_text(driver_of(self.connection), self._query(columns, where), text_schema(columns))
+
+    def pieces(self, columns: Sequence[str], where: Condition, key: Sequence[str]) -> list[Piece]:
+        """Only a column that leads the primary key, and has no other order as a value than as text, is cut."""
+        by, cuts = self.layout.key[0] if self.layout.key else "", []
+        if by in key and isinstance(self.native[by], _CUT_TYPES) and not isinstance(self.native[by], _UNCUT_TYPES):
+            cuts = list(self.cuts(by, where, PIECE_ROWS))
+        ranges = [self.within(by, span) for span in pairwise([None, *cuts, None])] if cuts else [sa.true()]
+        location = self.connection.engine.url.render_as_string(hide_password=False)
+        return [partial(_read_piece, location, self._query(columns, sa.and_(where, one)), columns) for one in ranges]
+
+    def _query(self, columns: Sequence[str], where: Condition) -> str:
         query = sa.select(*(self._as_text(name) for name in columns)).where(where)
         compiled = query.compile(self.connection, compile_kwargs={"render_postcompile": True})
         values = compiled.params
-        driver = driver_of(self.connection)
         bound = tuple(values[name] for name in compiled.positiontup) if compiled.positiontup is not None else values
-        return read_text(driver, driver.cursor().mogrify(str(compiled), bound), text_schema(columns))
+        return driver_of(self.connection).cursor().mogrify(str(compiled), bound)
+
+
+def _read_piece(location: str, query: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    with failures_of("source", location), connect(parse_url(location)) as connection:
+        connection.exec_driver_sql(_SESSION)
+        yield from read_text(driver_of(connection), query, text_schema(columns))
 
 
 def _start_placed_snapshot(connection: sa.Connection, name: str) -> Position:

@@ -84,7 +84,7 @@ class Batch:
 
 class Ledger:
     def __init__(self, warehouse: Warehouse) -> None:
-        self.warehouse = warehouse
+        self.warehouse = warehouse.state
 
     def select(self, table: str, where: Sql = TRUE) -> list[dict[str, Any]]:
         shape = META[table]
@@ -144,11 +144,9 @@ class Ledger:
         return sorted(found, key=lambda read: read.stamp or datetime.min)
 
     def last_read(self, table: str, where: Sql = TRUE) -> Batch | None:
-        latest = """SELECT batch_id FROM meta_batch WHERE table_name = {table:value} AND status = 'accepted'
-                    AND stamp IS NOT NULL AND {where} ORDER BY stamp DESC LIMIT 1"""
-        return next(
-            iter(self.batches(among("batch_id", [self.warehouse.value(sql(latest, table=table, where=where))]))), None
-        )
+        latest = """table_name = {table:value} AND status = 'accepted' AND stamp IS NOT NULL AND {where}
+                    ORDER BY stamp DESC LIMIT 1"""
+        return next(iter(self.batches(sql(latest, table=table, where=where))), None)
 
     def days(self, table: str) -> dict[date, int | None]:
         """The last batch that changed each business date; None for a date that waits to be built."""

@@ -64,7 +64,7 @@ class CalendarBuild(Build):
         years = sorted({year for table in self.step.upstream for year in self._years(table)})
         holidays = public_holidays(settings.holidays, years)
         weekend = [get_args(Weekday).index(day) + 1 for day in settings.weekend]
-        self.rows_in = self.stage.create(
+        self.rows_in = self.stage.take(
             "stage_new", sql(_DAYS, years=years, holidays=holidays, names=holidays.values(), weekend=weekend)
         )
         return None

@@ -21,7 +21,7 @@ from meshmart.declarations.project import CURRENT, Project, Step, table_behind
 from meshmart.declarations.selects import Select, lower_names, parse_repeatable
 from meshmart.declarations.tables import FACT_FLAGS, FactTable, SelectTable, ZipperTable, check_columns
 from meshmart.engines.dialects import to_duckdb
-from meshmart.engines.stage import Stage, reason_of
+from meshmart.engines.local_stage import LocalStage, reason_of
 from meshmart.errors import DeclarationError
 from meshmart.statements import Sql, no_rows, sql
 from meshmart.steps.ods import ods_shape
@@ -54,14 +54,14 @@ class FactColumns:
     """The stream with its business date and the keys of the date and time dimensions."""
     taken: list[dict[str, str]]
     """For each enrichment, the fact's columns and the master's that fill them. The surrogate key is the first."""
-    measures: dict[str, Sql]
+    measures: dict[str, exp.Expr]
     all: Columns
     driver: str | None
     """The incremental table that has one row for each fact."""
 
 
 class Catalog:
-    def __init__(self, project: Project, stage: Stage, known: Mapping[str, Columns]) -> None:
+    def __init__(self, project: Project, stage: LocalStage, known: Mapping[str, Columns]) -> None:
         """`known` has the columns of tables, without meshmart's audit columns."""
         self.project, self.stage, self.known = project, stage, dict(known)
 
@@ -192,13 +192,12 @@ class Catalog:
         measures = {}
         for name, formula in table.measures.items():
             place = f"{step.file}: measures.{name}"
-            measures[name] = to_duckdb(lower_names(parse_repeatable(formula, place)))
-            query = sql(
-                "SELECT * FROM ({rows}) WHERE ({measure}) IS NULL", measure=measures[name], rows=no_rows(columns)
-            )
+            measures[name] = lower_names(parse_repeatable(formula, place))
+            measure = to_duckdb(measures[name])
+            query = sql("SELECT * FROM ({rows}) WHERE ({measure}) IS NULL", measure=measure, rows=no_rows(columns))
             self.describe(place, query)
             ((_, inferred),) = self.describe(
-                place, sql("SELECT {measure} FROM ({query})", measure=measures[name], query=query)
+                place, sql("SELECT {measure} FROM ({query})", measure=measure, query=query)
             )
             add("measures", {name: self._type(step, name, inferred, DOUBLE in columns.values())})
         add("stream", dict.fromkeys(FACT_FLAGS, BOOLEAN))

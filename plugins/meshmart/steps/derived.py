@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 
 from meshmart.checkpoint.expectations import is_row_wise, verify_checks
@@ -32,7 +33,7 @@ class Build(ABC):
         for table in self.step.upstream:
             if table not in self.states or not self.states[table].columns:
                 raise MeshmartError(f"{session.table} reads {table}, which has not been built. Run that task first.")
-        self.catalog = Catalog(session.run.project, self.stage, stored_columns(self.states))
+        self.catalog = Catalog(session.run.project, self.stage.local, stored_columns(self.states))
         self.columns = self.catalog.columns_of(self.step)
         self.rows_in = 0
         self.notes: list[str] = []
@@ -161,8 +162,8 @@ class Build(ABC):
             state.last_batch = batch.batch_id
         if not fits:
             self._swap_in(
-                Shape(shape.columns | BATCH_COLUMN, shape.key, shape.indexes),
-                replacement.numbered(batch.batch_id, shape.key),
+                replace(shape, columns=shape.columns | BATCH_COLUMN, date_column=step.date_column),
+                replacement.numbered(batch.batch_id),
             )
         state.kind, state.key, state.columns = step.kind, list(shape.key), self.columns
         state.fingerprint = self._fingerprint()
@@ -176,7 +177,7 @@ class Build(ABC):
             session.ledger.save_state(step.table, state)
         warmth = session.run.warmth
         if warmth and fits and 0 < changes <= 2 * session.run.project.settings.live.batch_rows:
-            added, removed = (self.stage.batches(rows).read_all() for rows in (replacement.added, replacement.removed))
+            added, removed = map(self.stage.arrow, (replacement.added, replacement.removed))
             warmth.deltas[step.table] = Delta(before, batch.batch_id, added, removed)
         return Outcome(
             step.table, self.rows_in, changes, "; ".join(self.notes) or ("" if changes else "no row differs")

@@ -127,11 +127,12 @@ class FactBuild(Build):
         event = sql("{c:s}", c=table.event_time)
         return sql(
             """WITH timed AS (
-                   SELECT s.*, {local} AS _local, CAST(_local AS DATE) AS _day, _deleted_at
-                   FROM stage_stream AS s LEFT JOIN stage_deleted AS d ON {on})
+                   SELECT *, CAST(_local AS DATE) AS _day FROM (
+                       SELECT s.*, {local} AS _local, _deleted_at
+                       FROM stage_stream AS s LEFT JOIN stage_deleted AS d ON {on}))
                SELECT {stream}, _day AS {date_column}, year(_day) * 10000 + month(_day) * 100 + day(_day) AS date_key,
                       CAST({time_key} AS BIGINT) AS time_key, _deleted_at IS NOT NULL AS is_archived
-               FROM timed WHERE _deleted_at IS NULL OR CAST({deleted} AS DATE) - _day > {void_days}""",
+               FROM timed WHERE _deleted_at IS NULL OR CAST({deleted} AS DATE) > _day + {void_days}""",
             local=event if is_date else clock.local(event),
             on=matching(self.key, "s", "d"),
             stream=[name for name in self.fact.stream if name != table.date_column],
@@ -150,8 +151,7 @@ class FactBuild(Build):
     def check(self, gate: Gate, replacement: Replacement) -> Sql:
         is_same = self._totals(sql("FROM stage_new")) == self._control_totals
         gate.verdict("the join keeps the stream's count and sums", "" if is_same else "they differ")
-        gate.not_null(list(dict.fromkeys([*self.key, self.table.event_time, *self.table.required])), "quarantine")
-        gate.lengths("quarantine")
+        gate.complete([*self.key, self.table.event_time, *self.table.required], "quarantine")
         gate.unique_key("quarantine", drop_copies=True)
         return super().check(gate, replacement)
 

@@ -43,8 +43,8 @@ def apply_delta(build: "SelectedBuild", table: str, delta: Delta) -> Sql | None:
         if not rows.num_rows:
             stage.create(name, no_rows(build.columns))
             continue
-        with stage.spooled(rows.schema, rows.to_batches()) as spooled:
-            stage.create("stage_delta", sql("FROM {spooled}", spooled=spooled))
+        with stage.local.spooled(rows.schema, rows.to_batches()) as spooled:
+            stage.take("stage_delta", spooled)
         warehouse.share("stage_delta", columns, is_key=False)
         warehouse.pull(name, build.select.reading({table: sql("SELECT * FROM stage_delta")}), build.columns)
     unit = {name: build.columns[name] for name in build.unit}

@@ -15,9 +15,11 @@ def stored_shape(kind: str, key: Sequence[str], columns: Columns, cursor: str | 
     if kind in ("incremental", "zipper"):
         audit = {"_stamp": TIMESTAMP, "_op": ColumnType("text", 16), "_changed_at": TIMESTAMP, "_batch": INTEGER}
         by_cursor = [[cursor]] if cursor and cursor != key[0] else []
-        return Shape(columns | audit, [*key, "_stamp"], [["_batch"], *by_cursor])
+        return Shape(columns | audit, [*key, "_stamp"], [["_batch"], *by_cursor], is_log=True)
     if kind == "snapshot":
-        return Shape(columns | {"dt": DATE, "_batch": INTEGER}, ["dt", *key] if key else [], [] if key else [["dt"]])
+        return Shape(
+            columns | {"dt": DATE, "_batch": INTEGER}, ["dt", *key] if key else [], [] if key else [["dt"]], "dt"
+        )
     return Shape(columns | {"_batch": INTEGER}, key)
 
 

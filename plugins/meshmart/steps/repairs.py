@@ -25,7 +25,7 @@ def choose_keys(build: "FactBuild", driver: str) -> None:
     if changed and build.judges_master_values:
         held = sql("SELECT row_key FROM meta_quarantine WHERE table_name = {table:value}", table=build.step.table)
         warehouse.pull("stage_more", held, {"row_key": TEXT})
-        stage.execute(sql("INSERT INTO stage_wanted SELECT {key} FROM stage_more", key=key_values(key)))
+        stage.insert("stage_wanted", sql("SELECT {key} FROM stage_more", key=key_values(key)))
     complete = all_of(each("{c} IS NOT NULL", key))
     stage.create("stage_keys", sql("SELECT DISTINCT * FROM stage_wanted WHERE {complete}", complete=complete))
 
@@ -37,7 +37,7 @@ def _want_due_days(build: "FactBuild") -> None:
     due = "SELECT {key} FROM stream WHERE {event} BETWEEN {first} AND {last}"
     query = sql(due, key=build.key, event=event, first=first, last=last)
     build.warehouse.pull("stage_more", over(query, stream=build.stream_over({})), build.key)
-    build.stage.execute("INSERT INTO stage_wanted FROM stage_more")
+    build.stage.insert("stage_wanted", sql("FROM stage_more"))
 
 
 def _want_touched_by(build: "FactBuild", enrichment: Enrichment) -> None:
@@ -59,5 +59,5 @@ def _want_touched_by(build: "FactBuild", enrichment: Enrichment) -> None:
                     UNION ALL SELECT {needed} FROM {table} WHERE {late}"""
     warehouse.pull("stage_more", sql(candidates, needed=needed, table=build.step.table, late=late), needed)
     on = all_of(sql("{a:f} = {b:m}", a=ours, b=theirs) for ours, theirs in zip(enrichment.by, key, strict=True))
-    touched = "INSERT INTO stage_wanted SELECT {key:f} FROM stage_more AS f SEMI JOIN stage_changed AS m ON {on}"
-    build.stage.execute(sql(touched, key=build.key, on=on))
+    touched = "SELECT {key:f} FROM stage_more AS f SEMI JOIN stage_changed AS m ON {on}"
+    build.stage.insert("stage_wanted", sql(touched, key=build.key, on=on))

@@ -54,16 +54,10 @@ class Replacement:
         query = sql("SELECT DISTINCT {column} FROM ({touched})", column=column, touched=self.touched)
         return [day for (day,) in self.session.stage.rows(query)]
 
-    def numbered(self, batch_id: int, key: Sequence[str], where: Sql = TRUE) -> Sql:
-        """The new rows as they are stored. The key's order is the one in which an index takes them fastest."""
-        order = sql("ORDER BY {key}", key=key) if key else sql("")
-        return sql(
-            "SELECT *, {batch_id} AS _batch FROM ({new}) AS n WHERE {where} {order}",
-            batch_id=batch_id,
-            new=self.new,
-            where=where,
-            order=order,
-        )
+    def numbered(self, batch_id: int, where: Sql = TRUE) -> Sql:
+        """The new rows as they are stored."""
+        numbered = "SELECT *, {batch_id} AS _batch FROM ({new}) AS n WHERE {where}"
+        return sql(numbered, batch_id=batch_id, new=self.new, where=where)
 
     def write(self, batch_id: int, key: Sequence[str]) -> None:
         """Part of the batch's transaction."""
@@ -80,4 +74,4 @@ class Replacement:
                 warehouse.remove(table, "stage_stale", {name: self.columns[name] for name in self.unit})
         elif self.old_rows:
             warehouse.execute(sql("DELETE FROM {table}", table=table))
-        warehouse.append(table, self.numbered(batch_id, key, where), self.columns | BATCH_COLUMN)
+        warehouse.append(table, self.numbered(batch_id, where), self.columns | BATCH_COLUMN, key)

@@ -73,17 +73,14 @@ class SelectedBuild(Build):
         batches = {day: batch for day, batch in self.session.ledger.days(origin.table).items() if batch}
         mapping = "SELECT {c}, CAST({formula} AS DATE) FROM (SELECT unnest(CAST({days:value} AS DATE[])) AS {c})"
         days = f"[{', '.join(map(str, batches))}]"
-        ours = dict(self.stage.rows(sql(mapping, c=origin.column, formula=to_duckdb(origin.formula), days=days)))
+        ours = dict(self.stage.local.rows(sql(mapping, c=origin.column, formula=to_duckdb(origin.formula), days=days)))
         touched = {ours[day] for day, batch in batches.items() if batch > since}
         if None in touched:
             return None
         return Dates(sorted(touched), origin.table, origin.column, [day for day in batches if ours[day] in touched])
 
     def check(self, gate: Gate, replacement: Replacement) -> Sql:
-        gate.not_null(
-            list(dict.fromkeys([*self.unit, *filter(None, [self.date_column]), *self.table.required])), "block"
-        )
-        gate.lengths("block")
+        gate.complete([*self.unit, *filter(None, [self.date_column]), *self.table.required], "block")
         if self.table.key:
             gate.unique_key("block")
         return super().check(gate, replacement)

@@ -24,10 +24,11 @@ _EVENTS = """
     ), numbered AS (
         SELECT *, COUNT(*) FILTER (_opens) OVER (PARTITION BY {key} ORDER BY _stamp) AS _n FROM compared
     )
-    SELECT {columns}, _op, _n, first_value(_assumed) OVER run AS _assumed, first_value(_declared) OVER run AS _declared
-    FROM numbered
-    WINDOW run AS (PARTITION BY {key}, _n ORDER BY _stamp)
-    QUALIFY lead(_stamp) OVER run IS NULL"""
+    SELECT {columns}, _op, _n, _first_assumed AS _assumed, _first_declared AS _declared FROM (
+        SELECT *, first_value(_assumed) OVER run AS _first_assumed, first_value(_declared) OVER run AS _first_declared,
+               lead(_stamp) OVER run AS _next
+        FROM numbered WINDOW run AS (PARTITION BY {key}, _n ORDER BY _stamp))
+    WHERE _next IS NULL"""
 
 # A modification time counts if it is after the start of the event before, and that start is that event's
 # modification time only if that one counted. Each event thus settles the question, repeats the previous answer, or
@@ -66,7 +67,7 @@ def surrogate(key: Sequence[str], columns: Columns) -> Sql:
         for c in key
     ]
     parts = [sql("length({text}), ':', {text}, '|'", text=text) for text in texts]
-    return sql("CAST('0x' || md5(concat({parts}, epoch_us(valid_from)))[:15] AS BIGINT)", parts=parts)
+    return sql("CAST('0x' || left(md5(concat({parts}, epoch_us(valid_from))), 15) AS BIGINT)", parts=parts)
 
 
 def versions(table: ZipperTable, columns: Columns, surrogate_key: str, changes: Sql, clock: Clock) -> Sql:

@@ -3,13 +3,13 @@
 import hashlib
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from meshmart.declarations.tables import Type
-from meshmart.engines import Shape
-from meshmart.engines.stage import parquet
+from meshmart.engines.local_stage import parquet
 from meshmart.errors import MeshmartError
 from meshmart.run import Run
 from meshmart.state.ledger import Ledger, TableState
@@ -66,9 +66,7 @@ def back_up(run: Run, folder: Path, on_table: Callable[[str], None] = lambda tab
             where = among("table_name", landed) if table == "meta_table" else TRUE
             query = sql("SELECT {names} FROM {table} WHERE {where}", names=shape.columns, table=table, where=where)
             rows, path = warehouse.pull("stage_saved", query, shape.columns), draft / f"{table}.parquet"
-            warehouse.stage.execute(
-                sql("COPY stage_saved TO {path:value} (FORMAT parquet, COMPRESSION zstd)", path=str(path))
-            )
+            warehouse.stage.save("stage_saved", path)
             manifest.tables[table] = SavedTable(
                 columns=shape.columns,
                 key=list(shape.key),
@@ -99,21 +97,20 @@ def restore(run: Run, folder: Path, on_table: Callable[[str], None] = lambda tab
     """All rows go in in one transaction, so that a restore which was cut short can simply be run again."""
     manifest = _read_manifest(folder)
     with run.writing() as warehouse:
-        existing = warehouse.tables()
-        shapes = {table: Shape(saved.columns, saved.key, saved.indexes) for table, saved in manifest.tables.items()}
-        for table in existing.intersection(shapes) - {"meta_run_log"}:
+        for table in warehouse.tables().intersection(manifest.tables) - {"meta_run_log"}:
             if warehouse.rows(sql("SELECT 1 FROM {table} LIMIT 1", table=table)):
                 raise MeshmartError(
                     f"The warehouse {run.connections.warehouse_name} is not empty: {table} has rows. "
                     "Restore into a new database, so that no history is overwritten."
                 )
-        for table in shapes.keys() - META.keys():
-            warehouse.replace_table(table, shapes[table], no_rows(shapes[table].columns))
         saved_states = sql("SELECT table_name, state FROM {file}", file=parquet(folder / "meta_table.parquet"))
-        for table, state in warehouse.stage.rows(saved_states):
-            create_view(warehouse, table, TableState.model_validate_json(state))
+        for table, text in warehouse.stage.local.rows(saved_states):
+            state, saved = TableState.model_validate_json(text), manifest.tables[table]
+            shape = replace(stored_shape(state.kind, state.key, state.columns), indexes=saved.indexes)
+            warehouse.replace_table(table, shape, no_rows(shape.columns))
+            create_view(warehouse, table, state)
         with warehouse.transaction():
-            for table, shape in shapes.items():
+            for table, saved in manifest.tables.items():
                 on_table(table)
-                warehouse.append(table, sql("FROM {file}", file=parquet(folder / f"{table}.parquet")), shape.columns)
+                warehouse.append(table, warehouse.stage.file(folder / f"{table}.parquet"), saved.columns, saved.key)
     return manifest

@@ -109,7 +109,7 @@ class _Eraser:
         conditions = []
         for name, column, value in zip(self.by, columns, self.values, strict=True):
             forms = [value, self._erased(name, value)] if name in self.marked else [value]
-            (known,) = self.stage.rows(sql("SELECT {forms}", forms=forms))
+            (known,) = self.stage.local.rows(sql("SELECT {forms}", forms=forms))
             if known[0] is None:
                 raise MeshmartError(f"The value for {name} is not a valid {self.state.columns[name]}.")
             conditions.append(sql("{column} IN ({known:value})", column=column, known=known))
@@ -131,7 +131,7 @@ class _Eraser:
         if not rows and not held:
             raise MeshmartError(f"No row of {self.table} has that {', '.join(self.by)}. Nothing was erased.")
         sources = [self.state.landed[name].source for name in self.by]
-        digest = self.stage.value(sql("SELECT {digest}", digest=person_digest(sources, self.values)))
+        digest = self.stage.local.value(sql("SELECT {digest}", digest=person_digest(sources, self.values)))
         batch.rows_in, batch.rows_out, batch.note = rows, rows, "forgets a person"
         with self.warehouse.transaction():
             if self.state.kind in ("incremental", "zipper"):
@@ -197,7 +197,7 @@ class _Eraser:
         """The person's quarantined rows as they are to be, by their present ids, which are digests of their values."""
         columns = META["meta_quarantine"].columns
         held = "SELECT {names} FROM meta_quarantine WHERE table_name = {table:value}"
-        self.warehouse.pull("stage_held", sql(held, names=columns, table=self.table), columns)
+        self.warehouse.state.pull("stage_held", sql(held, names=columns, table=self.table), columns)
         texts = {name: _field(name) for name in (*self.by, *self.marked)}
         is_named = all_of(
             sql(
@@ -207,7 +207,7 @@ class _Eraser:
             )
             for value in self.given
         )
-        found = self.stage.rows(
+        found = self.stage.local.rows(
             sql(
                 "SELECT {names}, {erased} FROM stage_held WHERE {is_theirs} OR {is_named}",
                 names=columns,

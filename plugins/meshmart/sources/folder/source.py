@@ -49,7 +49,8 @@ class FolderSource:
         with _opened(export, file, expected) as reader:
             if not reader:
                 return Layout(())
-            return Layout(tuple(SourceColumn(name, reader.column_type(name)) for name in reader.positions))
+            columns = (SourceColumn(name, reader.column_type(name), "", reader.has_schema) for name in reader.positions)
+            return Layout(tuple(columns))
 
     def infer(self, export: Export, file: FileFormat, expected: Collection[str] = ()) -> Layout:
         """The header, with types that hold all the values."""

@@ -7,7 +7,7 @@ from meshmart.checkpoint.quarantine import key_text
 from meshmart.run import Outcome, Session
 from meshmart.scratch import text_schema
 from meshmart.state.ledger import LIVE, TableState
-from meshmart.statements import FALSE, TRUE, Sql, all_of, any_of, literal, matching, sql
+from meshmart.statements import FALSE, TRUE, Sql, all_of, among, any_of, literal, matching, padded, sql
 from meshmart.steps.landing.admission import Admission
 from meshmart.steps.landing.changes import Splice
 from meshmart.steps.landing.inspection import named_in_broken_lines, source_clock
@@ -16,6 +16,8 @@ from meshmart.steps.landing.values import parsed
 
 if TYPE_CHECKING:
     from meshmart.steps.landing.queries import Ranged
+
+_STILL_GONE = "SELECT g.* FROM stage_gone AS g ANTI JOIN {there} AS s ON {on}"
 
 
 def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
@@ -30,8 +32,9 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
         "stage_unknown", sql("SELECT DISTINCT {key} FROM ({rows})", key=key, rows=admission.inspection.unknown_rows)
     )
     present = sql(
-        "SELECT {names}, 'upsert' AS _op FROM ({good}) UNION ALL BY NAME SELECT *, 'unknown' AS _op FROM stage_unknown",
+        "SELECT {names}, 'upsert' AS _op FROM ({good}) UNION ALL SELECT {keys}, 'unknown' FROM stage_unknown",
         names=state.columns,
+        keys=padded(state.columns, key),
         good=admission.inspection.good,
     )
     if is_everything or (splice.following and not ranged):
@@ -44,10 +47,8 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
 
     before = stage.count(sql("FROM stage_before WHERE {covered}", covered=covered))
     if stage.create("stage_gone", splice.missing_from(present, covered)):
-        stage.execute(sql("INSERT INTO stage_unknown {keys}", keys=named_in_broken_lines(sql("FROM stage_gone"), key)))
-        stage.execute(
-            sql("DELETE FROM stage_gone AS g USING stage_unknown AS u WHERE {on}", on=matching(key, "g", "u"))
-        )
+        if stage.insert("stage_unknown", named_in_broken_lines(sql("FROM stage_gone"), key)):
+            stage.create("stage_gone", sql(_STILL_GONE, there="stage_unknown", on=matching(key, "g", "s")))
         if ranged and not is_everything and ranged.column not in key:
             _spare_moved_rows(session, state, read, ranged)
     # A day's file of changes has to hold all that it said, whichever days are loaded before it later.
@@ -58,19 +59,19 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
     if session.run.mode == "compare":
         return admission.outcome(rows)
 
-    new_rows = stage.count(sql("FROM stage_spliced WHERE _op = 'upsert' AND _stamp = {stamp}", stamp=read.stamp))
+    new_rows = sql("FROM ({rows}) WHERE _op = 'upsert' AND _stamp = {stamp}", rows=splice.rows, stamp=read.stamp)
     admission.judge(
         before + (ranged.coverage.unchanged_rows if ranged else 0),
         splice.deleted,
         splice.replaced,
-        new_rows if state.kind == "incremental" else None,
+        stage.count(new_rows) if state.kind == "incremental" else None,
     )
     with session.warehouse.transaction():
         splice.write(state)
         if splice.is_rewrite(rows):
             state.last_rewrite = state.last_batch = admission.batch.batch_id
         if ranged:
-            _save_progress(session, state, ranged)
+            _save_progress(session, state, ranged, splice.rows, admission.inspection.logged)
         elif rows:
             # The ranges' checksums stand for rows that this read may have changed.
             session.ledger.delete("meta_range", session.table)
@@ -102,7 +103,7 @@ def _within(session: Session, state: TableState, ranged: "Ranged") -> Sql:
     """The ranges that were read, as a condition on ODS rows."""
 
     def end(text: str) -> object:
-        return session.stage.value(sql("SELECT {bound}", bound=_bound(session, state, ranged, literal(text))))
+        return session.stage.local.value(sql("SELECT {bound}", bound=_bound(session, state, ranged, literal(text))))
 
     conditions = []
     for low, high in ranged.coverage.spans:
@@ -114,32 +115,41 @@ def _within(session: Session, state: TableState, ranged: "Ranged") -> Sql:
 
 def _spare_moved_rows(session: Session, state: TableState, read: Read, ranged: "Ranged") -> None:
     stage, sources = session.stage, [read.plan.landed[name].source for name in state.key]
-    found = ranged.still_there(sources, stage.rows("FROM stage_gone"))
+    found = ranged.still_there(sources, stage.rows(sql("FROM stage_gone")))
     same = all_of(
         sql("CAST({c:g} AS VARCHAR) = {source:s}", c=c, source=source)
         for c, source in zip(state.key, sources, strict=True)
     )
-    with stage.spooled(text_schema(sources), found) as there:
-        stage.execute(sql("DELETE FROM stage_gone AS g USING {there} AS s WHERE {same}", there=there, same=same))
+    with stage.local.spooled(text_schema(sources), found) as there:
+        stage.take("stage_there", there)
+    stage.create("stage_gone", sql(_STILL_GONE, there="stage_there", on=same))
 
 
-def _save_progress(session: Session, state: TableState, ranged: "Ranged") -> None:
+def _save_progress(session: Session, state: TableState, ranged: "Ranged", landed: Sql, raw: Sql) -> None:
     """A range that took in a row by cursor no longer holds what its checksum stands for."""
-    from meshmart.steps.landing.ranges import save_ranges, without_checksums
+    from meshmart.steps.landing.ranges import Range, save_ranges, without_checksums
 
-    coverage, stale = ranged.coverage, set()
-    if len(coverage.due) < len(coverage.ranges):
-        hit = sql(
-            """WITH lows AS (SELECT unnest([{lows:value}]) AS low, unnest(range(1, {count})) AS position)
-               SELECT DISTINCT COALESCE(b.position, 0) FROM stage_spliced AS s
-               ASOF LEFT JOIN (SELECT {bound} AS bound, position FROM lows) AS b ON {c:s} >= b.bound""",
-            lows=[one.low for one in coverage.ranges[1:]],
-            count=len(coverage.ranges),
-            bound=_bound(session, state, ranged, sql("low")),
-            c=ranged.column,
-        )
-        stale = {position for (position,) in session.stage.rows(hit)} - coverage.due
-    save_ranges(session.ledger, session.table, without_checksums(coverage.ranges, stale))
+    stage, coverage, column = session.stage, ranged.coverage, ranged.column
+    ranges = coverage.ranges
+    if coverage.is_uncut:
+        every, text = session.run.project.settings.reconcile.range_rows, sql("{c}", c=column)
+        lows = """SELECT MIN(replace({text}, '+00:00', '')), COUNT(*) FROM ({raw})
+                  WHERE (_row + 1) % {every} = 0 AND {value} IS NOT NULL GROUP BY {value} ORDER BY {value}"""
+        cuts = stage.rows(sql(lows, text=text, raw=raw, every=every, value=_bound(session, state, ranged, text)))
+        ranges = [Range(low, every * times, checked_at=ranges[0].checked_at) for low, times in [(None, 1), *cuts]]
+    elif len(coverage.due) < len(ranges):
+        ends = """SELECT position, {bound} AS low, lead({bound}) OVER (ORDER BY position) AS high
+                  FROM (SELECT unnest([{lows:value}]) AS given, unnest(range({count})) AS position)
+                  QUALIFY NOT {is_due}"""
+        bound, is_due = _bound(session, state, ranged, sql("given")), among("position", sorted(coverage.due))
+        lows_given = [one.low for one in ranges]
+        stage.take("stage_ends", sql(ends, bound=bound, lows=lows_given, count=len(ranges), is_due=is_due))
+        hit = """SELECT DISTINCT e.position FROM (FROM ({landed}) WHERE NOT COALESCE({is_covered}, false)) AS s
+                 JOIN stage_ends AS e ON (e.low IS NULL OR {c:s} >= e.low)
+                                         AND (e.high IS NULL OR {c:s} < e.high OR {c:s} IS NULL)"""
+        found = stage.rows(sql(hit, landed=landed, is_covered=_within(session, state, ranged), c=column))
+        ranges = without_checksums(ranges, {position for (position,) in found})
+    save_ranges(session.ledger, session.table, ranges)
 
 
 def _rows_seen(session: Session, state: TableState) -> Sql:

@@ -3,7 +3,7 @@
 from meshmart.checkpoint.quarantine import key_text
 from meshmart.run import Outcome, Session
 from meshmart.state.ledger import LIVE, TableState
-from meshmart.statements import each, sql
+from meshmart.statements import padded, sql
 from meshmart.steps.landing.admission import Admission
 from meshmart.steps.landing.inspection import source_clock
 from meshmart.steps.landing.reads import Read
@@ -14,13 +14,14 @@ from meshmart.steps.ods import last_good_rows, ods_shape
 _CHANGES = """
     WITH changes AS (
         SELECT _row, {names}, 'upsert' AS _op FROM ({good})
-        UNION ALL BY NAME SELECT _row, {key}, 'unknown' AS _op FROM ({unknown})
-        UNION ALL BY NAME
-        SELECT * FROM (SELECT _row, {typed_key}, _op FROM ({raw}) AS r WHERE _op = 'delete') WHERE {usable}
+        UNION ALL SELECT _row, {keys}, 'unknown' FROM ({unknown})
+        UNION ALL SELECT _row, {keys}, 'delete'
+        FROM (SELECT _row, {typed_key} FROM ({raw}) AS r WHERE _op = 'delete') WHERE {usable}
     )
-    SELECT changes.* EXCLUDE (_row), r._changed_at, {batch} AS _batch,
-           {stamp} - to_microseconds(row_number() OVER (PARTITION BY {ours} ORDER BY _row DESC) - 1) AS _stamp
-    FROM changes JOIN ({raw}) AS r USING (_row)"""
+    SELECT {names:c}, c._op, r._changed_at, {batch} AS _batch,
+           make_timestamp(epoch_us({stamp}) + 1 - row_number() OVER (PARTITION BY {key:c} ORDER BY c._row DESC))
+               AS _stamp
+    FROM changes AS c JOIN ({raw}) AS r ON r._row = c._row"""
 
 
 def accept_log(session: Session, state: TableState, read: Read) -> Outcome:
@@ -36,7 +37,7 @@ def accept_log(session: Session, state: TableState, read: Read) -> Outcome:
         good=admission.inspection.good,
         unknown=admission.inspection.unknown_rows,
         key=key,
-        ours=each("{c:changes}", key),
+        keys=padded(state.columns, key),
         typed_key=typed_key,
         usable=admission.inspection.has_usable_key,
         raw=admission.inspection.logged,
@@ -48,7 +49,7 @@ def accept_log(session: Session, state: TableState, read: Read) -> Outcome:
     admission.judge(*_shrinkage(session, state, read), None, good)
     stage.create("stage_seen", sql("SELECT DISTINCT {text} AS seen FROM stage_logged", text=key_text(key)))
     with session.warehouse.transaction():
-        session.warehouse.append(session.table, sql("FROM stage_logged ORDER BY {key}", key=shape.key), shape.columns)
+        session.warehouse.append(session.table, sql("FROM stage_logged"), shape.columns, shape.key)
         state.last_stamp = max(read.stamp, state.last_stamp or read.stamp)
         admission.commit(
             rows, None, sql("scope = {live:value} AND row_key IN (SELECT seen FROM stage_seen)", live=LIVE)

@@ -12,13 +12,13 @@ from datetime import datetime
 from meshmart.column_types import Columns
 from meshmart.declarations.tables import SourceTable
 from meshmart.run import Session
-from meshmart.state.ledger import PASSING, Batch, TableState
-from meshmart.statements import TRUE, Sql, among, any_of, each, matching, sql
+from meshmart.state.ledger import PASSING, TableState
+from meshmart.statements import TRUE, Sql, among, any_of, each, matching, no_rows, padded, sql
 from meshmart.steps.ods import ods_shape
 
 
 class Splice:
-    """Works out the ODS rows for one stamp, and for the whole read after it, in stage_spliced."""
+    """Works out the ODS rows for one stamp, and for the whole read after it."""
 
     def __init__(self, session: Session, columns: Columns, stamp: datetime) -> None:
         table = session.step.declaration
@@ -30,31 +30,42 @@ class Splice:
         self.replaced = next((read for read in later if read.stamp == stamp), None)
         self.following = next((read for read in later if read.stamp != stamp and read.is_whole), None)
         self._is_late = any(read.stamp != stamp for read in later)
-        self.changed = self.deleted = 0
+        self.changed = self.deleted = self._keys_before = 0
+        self._rewritten = [read for read in (self.replaced, self.following) if read]
+        self._is_rewritten = among("_batch", [read.batch_id for read in self._rewritten])
+        self._parts: list[Sql] = []
+        self._stamps: list[datetime] = []
 
     @property
-    def _rewritten(self) -> list[Batch]:
-        return [read for read in (self.replaced, self.following) if read]
+    def rows(self) -> Sql:
+        """The ODS rows that it has worked out."""
+        return Sql(" UNION ALL ".join(self._parts) or no_rows(self.shape.columns))
 
     def pull_history(self, rows: Sql) -> None:
         """`rows` is the FROM clause of all ODS rows, alias t, of the keys that the read says anything about."""
         query = sql("SELECT {names:t} FROM {rows}", names=self.shape.columns, rows=rows)
         self.session.warehouse.pull("stage_history", query, self.shape.columns)
-        theirs = among("_batch", [read.batch_id for read in self._rewritten])
-        self.stage.create("stage_unspliced", sql("FROM stage_history WHERE {theirs}", theirs=theirs))
         if self.following:
-            self._keep_state("stage_following", sql("_stamp <= {stamp}", stamp=self.following.stamp))
-        self.stage.execute(sql("DELETE FROM stage_history WHERE {theirs}", theirs=theirs))
-        self.stage.create("stage_spliced", sql("FROM stage_history LIMIT 0"))
-        self._keep_state("stage_before", sql("_stamp < {stamp}", stamp=self.stamp))
+            until = sql("FROM stage_history WHERE _stamp <= {stamp}", stamp=self.following.stamp)
+            self._keep_state("stage_following", until)
+        self._keep_state_before(self.stamp)
 
-    def _keep_state(self, name: str, stamped: Sql) -> None:
+    def _keep_state_before(self, stamp: datetime | None) -> None:
+        rows = (
+            """FROM (FROM stage_history WHERE NOT {is_rewritten} UNION ALL FROM ({spliced})) WHERE _stamp < {stamp}"""
+        )
+        before = sql(rows, is_rewritten=self._is_rewritten, spliced=self.rows, stamp=stamp)
+        self._keys_before = self._keep_state("stage_before", before)
+
+    def _keep_state(self, name: str, rows: Sql) -> int:
+        """Most keys have only their row of the first read, which comes after no other and need not be grouped."""
         latest = """
-            SELECT h.* FROM stage_history AS h
-            SEMI JOIN (SELECT {key}, MAX(_stamp) AS _stamp FROM stage_history WHERE {stamped} GROUP BY ALL) AS l
-                ON {on} AND h._stamp = l._stamp
+            SELECT h.* FROM ({rows}) AS h ANTI JOIN (
+                SELECT {key}, MAX(_stamp) AS _stamp FROM ({rows})
+                WHERE _stamp > (SELECT MIN(_stamp) FROM ({rows})) GROUP BY {key}
+            ) AS l ON {on} AND h._stamp < l._stamp
             WHERE h._op <> 'delete'"""
-        self.stage.create(name, sql(latest, key=self.key, stamped=stamped, on=matching(self.key, "h", "l")))
+        return self.stage.create(name, sql(latest, rows=rows, key=self.key, on=matching(self.key, "h", "l")))
 
     def missing_from(self, state: Sql, covered: Sql = TRUE) -> Sql:
         """The keys that were there before, within what the read covers, and are not in a state."""
@@ -66,41 +77,43 @@ class Splice:
             on=matching(self.key, "b", "s"),
         )
 
-    def add(self, batch_id: int, state: Sql, gone: Sql | None, verbatim: bool = False) -> None:
+    def add(self, batch_id: int, state: Sql, gone: Sql, verbatim: bool = False) -> None:
         """Adds the read: `state` has the columns and `_op`, and `gone` the keys that it deletes."""
         self.changed, self.deleted = self._insert(self.stamp, batch_id, state, gone, verbatim)
 
-    def _insert(
-        self, stamp: datetime | None, batch_id: int, state: Sql, gone: Sql | None, verbatim: bool = False
-    ) -> tuple[int, int]:
-        insert = "INSERT INTO stage_spliced BY NAME SELECT *, {stamp} AS _stamp, {batch_id} AS _batch FROM ({rows})"
-        differing = sql(
-            "SELECT {names:s}, s._op FROM ({state}) AS s LEFT JOIN stage_before AS b ON {on} "
-            "WHERE {verbatim} OR {differs}",
-            names=self.columns,
-            state=state,
-            on=matching(self.key, "s", "b"),
-            verbatim=verbatim,
-            differs=any_of(each("{c:s} IS DISTINCT FROM {c:b}", ["_op", *self.compared])),
-        )
-        changed = self.stage.value(sql(insert, stamp=stamp, batch_id=batch_id, rows=differing))
-        if not gone:
-            return changed, 0
-        tombstones = sql("SELECT {key}, 'delete' AS _op FROM ({gone})", key=self.key, gone=gone)
-        return changed, self.stage.value(sql(insert, stamp=stamp, batch_id=batch_id, rows=tombstones))
+    def _insert(self, stamp: datetime, batch_id: int, state: Sql, gone: Sql, verbatim: bool = False) -> tuple[int, int]:
+        def keep(name: str, rows: Sql) -> Sql:
+            self.stage.create(name := f"{name}_{batch_id}", rows)
+            return sql("FROM {name}", name=name)
+
+        if self._keys_before and not verbatim:
+            differing = (
+                "SELECT {names:s}, s._op FROM ({state}) AS s LEFT JOIN stage_before AS b ON {on} WHERE {differs}"
+            )
+            differs = any_of(each("{c:s} IS DISTINCT FROM {c:b}", ["_op", *self.compared]))
+            on = matching(self.key, "s", "b")
+            state = keep("stage_changed", sql(differing, names=self.columns, state=state, on=on, differs=differs))
+        counts = []
+        for rows, given in ((state, [*self.columns, "_op"]), (keep("stage_deleted", gone), self.key)):
+            counts.append(self.stage.count(rows))
+            if counts[-1]:
+                values = padded(self.shape.columns, given, _op="delete", _stamp=stamp, _batch=batch_id)
+                self._parts.append(sql("SELECT {values} FROM ({rows})", values=values, rows=rows))
+                self._stamps.append(stamp)
+        return counts[0], counts[1]
 
     def finish(self) -> int:
         """Gives the following read its state back. Returns how many ODS rows are added, changed or removed."""
-        if self.following:
-            self.stage.execute("INSERT INTO stage_history FROM stage_spliced")
-            self._keep_state("stage_before", sql("_stamp < {stamp}", stamp=self.following.stamp))
+        if self.following and self.following.stamp:
+            self._keep_state_before(self.following.stamp)
             state = sql("FROM stage_following")
             self._insert(self.following.stamp, self.following.batch_id, state, self.missing_from(state))
         if not self._rewritten:
             return self.changed + self.deleted
         names: Sequence[str] = [*self.key, *self.compared, "_stamp", "_op"]
-        new, old = (
-            sql("SELECT {names} FROM {rows}", names=names, rows=rows) for rows in ("stage_spliced", "stage_unspliced")
+        new = sql("SELECT {names} FROM ({rows})", names=names, rows=self.rows)
+        old = sql(
+            "SELECT {names} FROM stage_history WHERE {is_rewritten}", names=names, is_rewritten=self._is_rewritten
         )
         differing = "SELECT DISTINCT {key}, _stamp FROM (({new} EXCEPT {old}) UNION ALL ({old} EXCEPT {new}))"
         return self.stage.count(sql(differing, key=self.key, new=new, old=old))
@@ -114,13 +127,13 @@ class Splice:
     def write(self, state: TableState) -> None:
         """Part of the batch's transaction."""
         warehouse, table = self.session.warehouse, self.session.table
-        stamps = (state.last_stamp, self.stage.value("SELECT MAX(_stamp) FROM stage_spliced"))
-        state.last_stamp = max(filter(None, stamps), default=None)
+        state.last_stamp = max(filter(None, (state.last_stamp, *self._stamps)), default=None)
         if self.following and self.following.note == PASSING:
             # It may hold rows from now on.
             self.session.ledger.save_batch(replace(self.following, note=""))
-        if self._rewritten and self.stage.create(
-            "stage_stale", sql("SELECT {key} FROM stage_unspliced", key=self.shape.key)
-        ):
-            warehouse.remove(table, "stage_stale", {name: self.shape.columns[name] for name in self.shape.key})
-        warehouse.append(table, sql("FROM stage_spliced ORDER BY {key}", key=self.shape.key), self.shape.columns)
+        key = {name: self.shape.columns[name] for name in self.shape.key}
+        stale = sql("SELECT {key} FROM stage_history WHERE {is_rewritten}", key=key, is_rewritten=self._is_rewritten)
+        if self._rewritten and self.stage.create("stage_stale", stale):
+            warehouse.remove(table, "stage_stale", key)
+        if self._parts:
+            warehouse.append(table, self.rows, self.shape.columns, self.shape.key)

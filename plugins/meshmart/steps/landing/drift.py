@@ -15,7 +15,7 @@ from meshmart.run import Session
 from meshmart.sources.base import Layout
 from meshmart.state.ledger import LIVE, Landed, TableState
 from meshmart.statements import Sql, no_rows, sql
-from meshmart.steps.landing.values import parsed
+from meshmart.steps.landing.values import is_held_by, parsed
 from meshmart.steps.ods import create_view, ods_shape
 
 _CAPACITY = {"tinyint": 3, "smallint": 5, "mediumint": 7, "int": 10, "integer": 10, "bigint": 19}
@@ -31,6 +31,8 @@ class Plan:
     landed: dict[str, Landed]
     present: tuple[str, ...]
     """The others land as NULL."""
+    held: frozenset[str] = frozenset()
+    """Numbers that need no look at how they are spelled."""
 
     @property
     def sources(self) -> Columns:
@@ -96,7 +98,8 @@ def plan_columns(
                 f"{step.source_table} no longer has the column {source}. Nothing was landed. "
                 f"If it is gone for good, list it under `omit` in {step.file}."
             )
-    return Plan(sized_key(columns, table.key), landed, tuple(present))
+    held = frozenset(name for name in present if is_held_by(columns[name], offered[sources[name]]))
+    return Plan(sized_key(columns, table.key), landed, tuple(present), held)
 
 
 def _is_narrowed(before: str, after: str) -> bool:

@@ -7,6 +7,7 @@ from meshmart.business_time import Clock
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import BROKEN_LINE, key_text, row_text
 from meshmart.declarations.tables import SourceTable
+from meshmart.engines.stage import Stage
 from meshmart.erasure import FORGOTTEN
 from meshmart.run import Session
 from meshmart.sources.base import LINE, PROBLEM
@@ -53,31 +54,32 @@ def source_clock(session: Session) -> Clock:
     return Clock(table.timezone) if table.timezone else session.clock
 
 
-def _raw_rows(read: Read) -> Sql:
+def _raw_rows(stage: Stage, read: Read) -> Sql:
     """The read's text under the warehouse's column names, numbered in `_row`."""
     plan, no_text = read.plan, sql("CAST(NULL AS VARCHAR)")
     return sql(
-        "SELECT file_row_number AS _row, {texts}, {problem} AS _problem, {line} AS _line {logged} "
-        "FROM read_parquet({path:value}, file_row_number = true, hive_partitioning = false)",
+        "SELECT _row, {texts}, {problem} AS _problem, {line} AS _line {logged} FROM ({file})",
         texts=[
             sql("{text} AS {c}", c=c, text=plan.landed[c].source if c in plan.present else no_text)
             for c in plan.columns
         ],
         problem=PROBLEM if read.digest else no_text,
-        line=LINE if read.digest else None,
+        line=LINE if read.digest else sql("CAST(NULL AS BIGINT)"),
         logged=sql(", _op, _changed_at" if read.is_log else ""),
-        path=str(read.path),
+        file=stage.file(read.path),
     )
 
 
 def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]]) -> Inspection:
     stage, table, plan = session.stage, session.step.declaration, read.plan
     assert isinstance(table, SourceTable)
-    logged = _raw_rows(read)
+    logged = _raw_rows(stage, read)
     if forgotten := forgets_by and Forgotten(session, plan, forgets_by, source_clock(session)):
         logged = forgotten.erased_from(logged, ["_row", "_problem", "_line", *("_op", "_changed_at") * read.is_log])
     raw = sql("FROM ({logged}) WHERE _op = 'upsert'", logged=logged) if read.is_log else logged
-    values = {c: parsed(sql("{c:r}", c=c), type, source_clock(session)) for c, type in plan.columns.items()}
+    values = {
+        c: parsed(sql("{c:r}", c=c), type, source_clock(session), c in plan.held) for c, type in plan.columns.items()
+    }
     typed = [c for c in plan.present if plan.columns[c].kind != "text"]
     stage.create(
         "stage_read",
@@ -90,15 +92,9 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]]) -
     )
     understood = Sql(" + ".join(each("CAST({c} IS NOT NULL AS INTEGER)", typed)) or "0")
     # Few rows lose a value to typing, so that only those are looked at column by column.
-    stage.create(
-        "stage_odd",
-        sql(
-            "SELECT r.* FROM ({raw}) AS r SEMI JOIN "
-            "(SELECT _row FROM stage_read WHERE _given <> {understood} OR _problem IS NOT NULL) USING (_row)",
-            raw=raw,
-            understood=understood,
-        ),
-    )
+    odd = sql("SELECT _row FROM stage_read WHERE _given <> {understood} OR _problem IS NOT NULL", understood=understood)
+    chosen = sql("SEMI JOIN ({odd}) AS o ON o._row = r._row" if stage.count(odd) else "LIMIT 0", odd=odd)
+    stage.create("stage_odd", sql("SELECT r.* FROM ({raw}) AS r {chosen}", raw=raw, chosen=chosen))
     gate = Gate(session, "stage_read", plan.columns)
     if read.digest:
         where = sql("concat('line ' || _line || ': ', split_part(_problem, ': ', 1))")
@@ -117,9 +113,7 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]]) -
             gate.rule(
                 f"{name} is not a zero date; those land as NULL", "warn", sql("{lost} AND {zero}", lost=lost, zero=zero)
             )
-    for name in (*table.key, *table.required):
-        gate.condition(f"{name} is not null", "quarantine", sql("{c} IS NULL AND _problem IS NULL", c=name))
-    gate.lengths("quarantine")
+    gate.complete([*table.key, *table.required], "quarantine", unless=sql("_problem IS NOT NULL"))
     if table.key and not read.is_log:
         gate.unique_key("quarantine", drop_copies=True)
     own_rules = len(gate.results)
@@ -158,5 +152,5 @@ def named_in_broken_lines(keys: Sql, key: Sequence[str]) -> Sql:
         pieces=fields_of(sql("line")),
         lines=_BROKEN_LINES,
     )
-    is_named = all_of(each("CAST({c} AS VARCHAR) IN (SELECT field FROM fields)", key))
-    return sql("WITH fields AS ({fields}) FROM ({keys}) WHERE {is_named}", fields=fields, keys=keys, is_named=is_named)
+    is_named = all_of(each("CAST({c} AS VARCHAR) IN (SELECT field FROM named)", key))
+    return sql("WITH named AS ({fields}) FROM ({keys}) WHERE {is_named}", fields=fields, keys=keys, is_named=is_named)

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from meshmart.declarations.tables import ChangingTable, FactTable
-from meshmart.scratch import spool, text_schema
+from meshmart.scratch import text_schema
+from meshmart.sources.base import Extraction
 from meshmart.sources.database import Condition, DatabaseSource, DatabaseTable
 from meshmart.state.ledger import LIVE, Ledger, TableState
 from meshmart.statements import sql
 from meshmart.steps.landing.drift import Plan
-from meshmart.steps.landing.ranges import Coverage, reconcile, stored_ranges, watch, within
+from meshmart.steps.landing.ranges import Coverage, reconcile, stored_ranges, unless_moved, watch
 from meshmart.steps.landing.reads import Landing, Read, declaration_print
 
 
@@ -80,14 +82,23 @@ def query_read(landing: Landing, source: DatabaseSource, everything: bool = Fals
             elif run.warmth and not with_position:
                 read, where = _polled(landing, table, state, read)
         names = list(plan.sources)
-        return replace(read, rows=spool(landing.path, text_schema(names), table.read(names, where)))
+        extraction = Extraction(text_schema(names), partial(table.read, names, where))
+        # A place in the binlog holds for one snapshot only, and a live batch is small.
+        if not (with_position or run.warmth):
+            key = [plan.landed[name].source for name in declared.key] or names
+            extraction = replace(extraction, split=partial(table.pieces, names, where, key))
+        rows, was_split = run.engine.gather(landing.path, extraction)
+    if was_split and (ranged := read.ranged):
+        with source.open(step.source_table) as table:
+            ranged.coverage.ranges = unless_moved(table, plan.landed[ranged.column].source, names, ranged.coverage)
+    return replace(read, rows=rows)
 
 
 def _since_cursor(landing: Landing, table: DatabaseTable, state: TableState, plan: Plan) -> Condition | None:
     assert isinstance(landing.table, ChangingTable)
     if not (landing.table.cursor and state.cursor):
         return None
-    return within(table, plan.landed[landing.table.cursor].source, (state.cursor, None))
+    return table.within(plan.landed[landing.table.cursor].source, (state.cursor, None))
 
 
 def _polled(landing: Landing, table: DatabaseTable, state: TableState, read: Read) -> tuple[Read, Condition]:
@@ -119,7 +130,7 @@ def _by_ranges(
         void_days = max((fact.void_days for fact in facts), default=0)
         coverage = reconcile(table, by, names, stored, settings.reconcile, read.stamp, void_days)
     is_whole = len(coverage.due) == len(coverage.ranges)
-    conditions = [within(table, by, span) for span in coverage.spans]
+    conditions = [table.within(by, span) for span in coverage.spans]
     assert isinstance(landing.table, ChangingTable)
     if coverage.is_behind:
         # The cursor's rows would be the whole backlog.

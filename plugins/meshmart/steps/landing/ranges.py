@@ -4,19 +4,18 @@ The table is cut into ranges of one ordered column. For each, meta_range keeps t
 source gave when the range was last landed. A range whose turn it is gets read again if they differ now.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from itertools import groupby, islice
 
-import sqlalchemy as sa
-
 from meshmart.declarations.settings import Reconcile, Settings
-from meshmart.sources.database import Condition, DatabaseTable
+from meshmart.sources.database import DatabaseTable, Span
 from meshmart.state.ledger import Ledger
 from meshmart.statements import among, sql
 
 _RECENT_RANGES = 100
+_LARGE_TABLE_RANGES = 25
 
 
 @dataclass(frozen=True)
@@ -31,9 +30,6 @@ class Range:
     """When it last was the table's growing end."""
 
 
-Span = tuple[str | None, str | None]
-
-
 @dataclass
 class Coverage:
     ranges: list[Range]
@@ -41,6 +37,8 @@ class Coverage:
     changed: set[int]
     is_behind: bool = False
     """Whether the last range holds a backlog that has not been looked at."""
+    is_uncut: bool = False
+    """Whether the one range is to be cut at rows of the read, which costs the source nothing."""
 
     def span(self, position: int) -> Span:
         return self.ranges[position].low, self.ranges[position + 1].low if position + 1 < len(self.ranges) else None
@@ -73,14 +71,6 @@ def save_ranges(ledger: Ledger, table: str, ranges: Sequence[Range]) -> None:
     ledger.insert("meta_range", (asdict(ranges[at]) | {"table_name": table, "position": at} for at in differing))
 
 
-def within(table: DatabaseTable, column: str, span: Span) -> Condition:
-    (low, high), values = span, table.columns[column]
-    if high is None:
-        return sa.true() if low is None else values >= table.value(column, low)
-    below = values < table.value(column, high)
-    return sa.or_(values.is_(None), below) if low is None else sa.and_(values >= table.value(column, low), below)
-
-
 def _due(ranges: Sequence[Range], limits: Reconcile, recent: datetime) -> set[int]:
     """The newest rows every time, since that is where voids and late commits are; the others in turn."""
     due = {at for at, one in enumerate(ranges) if one.grew_at and one.grew_at >= recent}
@@ -93,17 +83,6 @@ def _due(ranges: Sequence[Range], limits: Reconcile, recent: datetime) -> set[in
                 due.add(at)
                 allowance -= ranges[at].row_count
     return due
-
-
-def _cut(table: DatabaseTable, column: str, span: Span, rows: int) -> Iterator[str]:
-    """Lower ends that cut a span into ranges of about so many rows."""
-    values, low = table.columns[column], span[0]
-    while True:
-        after = values.is_not(None) if low is None else values > table.value(column, low)
-        query = sa.select(values).where(after, within(table, column, span)).order_by(values).offset(rows - 1).limit(1)
-        if (low := table.scalar(query)) is None:
-            return
-        yield low
 
 
 def _compare(
@@ -123,17 +102,21 @@ def _compare(
             after.ranges.append(old)
             continue
         low, high = span = before.span(position)
-        found = None if high is None else table.checksum(compared, within(table, column, span))
+        found = None if high is None else table.checksum(compared, table.within(column, span))
         is_overgrown = not found or found[0] > 2 * max(range_rows, old.row_count * bool(most_cuts))
         cuts = (
-            list(islice(_cut(table, column, span, range_rows), most_cuts if high is None else None))
+            list(
+                islice(
+                    table.cuts(column, table.within(column, span), range_rows, low), most_cuts if high is None else None
+                )
+            )
             if is_overgrown
             else []
         )
         pieces: list[Span] = list(zip([low, *cuts], [*cuts, high], strict=True))
         after.is_behind = high is None and len(cuts) == most_cuts
         for piece in pieces[: -1 if after.is_behind else None]:
-            rows, checksum = found if found and not cuts else table.checksum(compared, within(table, column, piece))
+            rows, checksum = found if found and not cuts else table.checksum(compared, table.within(column, piece))
             is_same = not cuts and checksum is not None and (rows, checksum) == (old.row_count, old.checksum)
             grew_at = stamp if stored and high is None and not is_same else old.grew_at
             after.due.add(len(after.ranges))
@@ -156,7 +139,9 @@ def reconcile(
     stamp: datetime,
     void_days: int,
 ) -> Coverage:
-    """For the daily flow."""
+    """For the daily flow. A large table that is read anyway gets its checksums later, as each range has its turn."""
+    if not stored and table.has_more_than(_LARGE_TABLE_RANGES * limits.range_rows):
+        return Coverage([Range(None, checked_at=stamp)], due={0}, changed={0}, is_uncut=True)
     turn = _due(stored or [Range(None)], limits, stamp - timedelta(days=void_days + 1))
     return _compare(table, column, compared, stored, turn, stamp, limits.range_rows)
 
@@ -191,6 +176,17 @@ def _joined(first: Range, second: Range) -> Range:
     return Range(
         first.low, first.row_count + second.row_count, checksum, min(first.checked_at, second.checked_at), grew_at
     )
+
+
+def unless_moved(table: DatabaseTable, column: str, compared: Sequence[str], coverage: Coverage) -> list[Range]:
+    """After a read outside the checksums' snapshot: a range that has changed since may have been read either way."""
+    moved = {
+        at
+        for at in coverage.changed
+        if (known := coverage.ranges[at].checksum)
+        and known != table.checksum(compared, table.within(column, coverage.span(at)))[1]
+    }
+    return without_checksums(coverage.ranges, moved)
 
 
 def without_checksums(ranges: Sequence[Range], positions: set[int]) -> list[Range]:

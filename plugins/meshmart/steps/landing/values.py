@@ -2,6 +2,7 @@
 
 from meshmart.business_time import Clock
 from meshmart.column_types import ColumnType
+from meshmart.sources.base import SourceColumn
 from meshmart.statements import FALSE, Sql, sql
 
 _OFFSET = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
@@ -9,14 +10,20 @@ _NUMBER = r" *[+-]?[\d.]+{exponent} *"
 _ZERO_DATE = r"^(0000-|\d{4}-00-|\d{4}-\d\d-00)"
 
 
-def parsed(text: Sql, column: ColumnType, clock: Clock) -> Sql:
+def is_held_by(column: ColumnType, offered: SourceColumn) -> bool:
+    """Whether each of a source column's numbers is either too large for a type or exactly one of its values."""
+    exact = ("integer", "decimal")
+    return offered.is_strict and {offered.type.kind, column.kind} <= {*exact} and offered.type.scale <= column.scale
+
+
+def parsed(text: Sql, column: ColumnType, clock: Clock, is_held: bool = False) -> Sql:
     """NULL where the text is no value of the type. A time without an offset is on `clock`."""
     if column.kind == "text":
         return text
     if column.kind == "timestamp":
         return sql(
             """CASE WHEN NOT {is_iso} THEN NULL
-                    WHEN ends_with({text}, '+00:00') THEN TRY_CAST({text}[:-7] AS TIMESTAMP)
+                    WHEN ends_with({text}, '+00:00') THEN TRY_CAST(left({text}, length({text}) - 6) AS TIMESTAMP)
                     WHEN strlen({text}) <> 19 AND regexp_matches({text}, {offset:value})
                         THEN timezone('UTC', TRY_CAST({text} AS TIMESTAMPTZ))
                     ELSE {local} END""",
@@ -25,7 +32,7 @@ def parsed(text: Sql, column: ColumnType, clock: Clock) -> Sql:
             offset=_OFFSET,
             local=sql(
                 # The ends of the calendar mean "always" and "never", and have no room to shift.
-                "CASE WHEN {text}[:4] IN ('0001', '9999') THEN {plain} ELSE {shifted} END",
+                "CASE WHEN {text} < '0002' OR {text} >= '9999' THEN {plain} ELSE {shifted} END",
                 text=text,
                 plain=(plain := sql("TRY_CAST({text} AS TIMESTAMP)", text=text)),
                 shifted=clock.instant(plain),
@@ -39,11 +46,11 @@ def parsed(text: Sql, column: ColumnType, clock: Clock) -> Sql:
             text=text,
         )
     elif column.kind == "double":
-        exact = sql("isfinite({value})", value=value)
-    elif column.is_number:
+        exact = sql("isfinite({value}) AND NOT regexp_matches({text}, '[dDfF]')", value=value, text=text)
+    elif column.is_number and not is_held:
         # A float's noise, as in 0.30000000000000004, is not a further decimal place.
         exact = sql(
-            "regexp_full_match({text}, {spelling:value}) AND "
+            "CAST({value} AS VARCHAR) = {text} OR regexp_full_match({text}, {spelling:value}) AND "
             "abs(TRY_CAST({text} AS DOUBLE) - CAST({value} AS DOUBLE)) <= 1e-15 * greatest(4, abs({value}::DOUBLE))",
             # A whole number with an exponent is an id whose last digits a spreadsheet has dropped.
             spelling=_NUMBER.format(exponent="([eE][+-]?\\d+)?" if column.scale else ""),
@@ -61,4 +68,4 @@ def is_zero_date(text: Sql, column: ColumnType) -> Sql:
 
 
 def _is_iso(text: Sql) -> Sql:
-    return sql("({text} LIKE '____-%' AND {text} >= '0001')", text=text)
+    return sql("({text} LIKE '____-%-%' AND {text} >= '0001')", text=text)

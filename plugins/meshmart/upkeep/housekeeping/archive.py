@@ -17,7 +17,7 @@ from meshmart.checkpoint.profile import EARLIER_BATCHES
 from meshmart.column_types import TIMESTAMP
 from meshmart.connections import STATE_FOLDER
 from meshmart.engines import Warehouse
-from meshmart.engines.stage import Stage, parquet
+from meshmart.engines.local_stage import LocalStage, parquet
 from meshmart.errors import MeshmartError
 from meshmart.run import Run
 from meshmart.state.schema import META
@@ -83,11 +83,12 @@ def _archive(run: Run, log: Log, cutoff: datetime, folder: Path) -> int:
             end=datetime(year + month // 12, month % 12 + 1, 1),
         )
         with run.writing() as warehouse:
-            moved += warehouse.pull("stage_archived", of_month, columns)
-            _add_to(folder / f"{year}-{month:02}.parquet", warehouse.stage, sql("FROM stage_archived"))
-            warehouse.stage.create("stage_keys", sql("SELECT DISTINCT {key} FROM stage_archived", key=key))
-            with warehouse.transaction():
-                warehouse.remove(log.table, "stage_keys", key)
+            state = warehouse.state
+            moved += state.pull("stage_archived", of_month, columns)
+            _add_to(folder / f"{year}-{month:02}.parquet", state.stage.local, sql("FROM stage_archived"))
+            state.stage.create("stage_keys", sql("SELECT DISTINCT {key} FROM stage_archived", key=key))
+            with state.transaction():
+                state.remove(log.table, "stage_keys", key)
     return moved
 
 
@@ -103,7 +104,7 @@ def _not_kept(warehouse: Warehouse, log: Log) -> Sql:
     )
 
 
-def _add_to(file: Path, stage: Stage, rows: Sql) -> None:
+def _add_to(file: Path, stage: LocalStage, rows: Sql) -> None:
     """Whole rows are compared, since a warehouse that is loaded afresh numbers its batches from 1 again."""
     if file.exists():
         rows = sql("{rows} UNION BY NAME FROM {file}", rows=rows, file=parquet(file))

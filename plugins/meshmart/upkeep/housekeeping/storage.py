@@ -15,7 +15,11 @@ def check_storage(run: Run) -> Iterator[str]:
         sizes = warehouse.sizes()
         rows = {table: warehouse.value(sql("SELECT COUNT(*) FROM {table}", table=table)) for table in sizes}
         # The stage spills beside its own folder, which ends with the session.
-        places = {"warehouse": warehouse.folder(), "stage": warehouse.stage.folder.parent, "project": run.project.root}
+        places = {
+            "warehouse": warehouse.folder(),
+            "stage": warehouse.stage.local.folder.parent,
+            "project": run.project.root,
+        }
     for table in sorted(sizes, key=lambda table: (-sizes[table], table)):
         yield f"{table:<28} {rows[table]:>13,} rows {_size(sizes[table]):>11}"
     least, full = run.project.settings.housekeeping.min_free_disk, []

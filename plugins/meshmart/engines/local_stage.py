@@ -1,0 +1,148 @@
+"""The stage as temporary tables of a DuckDB inside the loader."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from sqlglot import exp
+
+from meshmart.column_types import ColumnType
+from meshmart.engines.dialects import to_duckdb
+from meshmart.engines.stage import CHUNK_ROWS, Lookup, Stage, Transform
+from meshmart.scratch import scratch_folder, spool
+from meshmart.sources.base import BATCH_ROWS
+from meshmart.statements import Sql, each, sql
+
+# DuckDB needs a share of the memory limit for each thread before it can spill.
+_BYTES_A_THREAD = 128 << 20
+
+
+def reason_of(error: duckdb.Error) -> str:
+    """DuckDB's message, without its echo of the statement."""
+    return " ".join(str(error).split("\n\n")[0].split("\nLINE ")[0].split())
+
+
+class LocalStage(Stage):
+    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
+        self._database = connection
+        self.connection = self._connect()
+        self.folder, self.local = folder, self
+        self._files = (folder / f"rows-{number}.parquet" for number in count())
+
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        return self._database.cursor().execute("SET enable_progress_bar = false")
+
+    @classmethod
+    @contextmanager
+    def open(cls, memory: int) -> Iterator["LocalStage"]:
+        with scratch_folder() as folder:
+            config: dict[str, Any] = {
+                "memory_limit": f"{memory}B",
+                "threads": max(1, min(os.cpu_count() or 1, memory // _BYTES_A_THREAD)),
+                "temp_directory": str(folder / "spill"),
+                "autoinstall_known_extensions": False,
+            }
+            with duckdb.connect(config=config) as connection:
+                connection.execute("SET GLOBAL TimeZone = 'UTC'")
+                yield cls(connection, folder)
+
+    def clear(self) -> None:
+        """Temporary tables end with their connection, and the database outlives it."""
+        self.connection.close()
+        self.connection = self._connect()
+        for path in self.folder.glob("*.parquet"):
+            path.unlink()
+
+    @contextmanager
+    def attached(self, path: Path, read_only: bool) -> Iterator[None]:
+        """Makes a DuckDB file the stage's own database, and lets go of the file afterwards."""
+        attach = "ATTACH {path:value} AS meshmart (TYPE duckdb, READ_ONLY {read_only}); USE meshmart"
+        self.execute(sql(attach, path=str(path), read_only=read_only))
+        try:
+            yield
+        finally:
+            self.connection.close()
+            self._database.execute("DETACH meshmart")
+
+    def execute(self, statement: str) -> None:
+        self.connection.execute(statement)
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        return self.connection.execute(query).fetchall()
+
+    def arrow(self, query: Sql) -> pa.Table:
+        return self.batches(query).read_all()
+
+    def batches(self, query: Sql, rows: int = BATCH_ROWS) -> pa.RecordBatchReader:
+        """The stage runs nothing else until these have been read."""
+        return self.connection.sql(query).to_arrow_reader(rows)
+
+    def create(self, name: str, query: Sql) -> int:
+        return int(self.value(sql("CREATE OR REPLACE TEMP TABLE {name} AS {query}", name=name, query=query)))
+
+    def insert(self, name: str, query: Sql) -> int:
+        return int(self.value(sql("INSERT INTO {name} {query}", name=name, query=query)))
+
+    def take(self, name: str, local_query: Sql) -> int:
+        return self.create(name, local_query)
+
+    def drop(self, name: str) -> None:
+        self.execute(sql("DROP TABLE IF EXISTS temp.{name}", name=name))
+
+    def file(self, path: Path) -> Sql:
+        return sql("SELECT file_row_number AS _row, * FROM {file}", file=parquet(path))
+
+    def save(self, name: str, path: Path) -> None:
+        self.execute(sql("COPY {name} TO {path:value} (FORMAT parquet, COMPRESSION zstd)", name=name, path=str(path)))
+
+    def transform(self, name: str, query: Sql, change: Transform, schema: pa.Schema, order: Sequence[str] = ()) -> int:
+        query = sql("FROM ({query}) ORDER BY {order}", query=query, order=order) if order else query
+        with self.spooled(schema, change(iter(self.batches(query, CHUNK_ROWS)))) as changed:
+            return self.create(name, changed)
+
+    def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType) -> Sql:
+        value = cast_to(sql("({formula})", formula=to_duckdb(formula)), type)
+        return sql("SELECT *, {value} AS {name} FROM ({rows})", value=value, name=name, rows=rows)
+
+    def look_up(self, rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None) -> Sql:
+        from meshmart.engines.local_join import join_into
+
+        join_into(joined := next(self._files), self, rows, lookups, budget, kept)
+        return sql("FROM {joined}", joined=parquet(joined))
+
+    def is_ascending(self, name: str, key: Sequence[str]) -> bool:
+        steps = sql(
+            "SELECT row({key}) <= row({before}) AND lag(true) OVER () AS is_back FROM {name}",
+            key=key,
+            before=each("lag({c}) OVER ()", key),
+            name=name,
+        )
+        return not self.rows(sql("FROM ({steps}) WHERE is_back LIMIT 1", steps=steps))
+
+    @contextmanager
+    def spooled(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Sql]:
+        """Gives a query for Arrow batches, which may themselves be read from the stage."""
+        spool(path := next(self._files), schema, batches)
+        yield sql("FROM {file}", file=parquet(path))
+        path.unlink()
+
+
+def cast_to(value: Sql, column: ColumnType) -> Sql:
+    if column.kind != "decimal":
+        return sql("CAST({value} AS {type})", value=value, type=column)
+    # A quotient is a DOUBLE in DuckDB. Going through its text rounds 1.005 up, as exact arithmetic does.
+    return sql(
+        "CASE WHEN typeof({value}) = 'DOUBLE' THEN CAST(CAST({value} AS VARCHAR) AS {type}) "
+        "ELSE CAST({value} AS {type}) END",
+        value=value,
+        type=column,
+    )
+
+
+def parquet(path: Path) -> Sql:
+    return sql("read_parquet({path:value}, hive_partitioning = false)", path=str(path))
