@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 STATE_FOLDER = ".meshmart"
 WAREHOUSE = "meshmart_warehouse"
+STATE = "meshmart_state"
 _FILE_URL = re.compile(r"(duckdb|sqlite)(?:\+\w+)?:///(.+)")
 
 
@@ -73,6 +74,8 @@ class Connections:
     """The main one."""
     warehouse: str
     other_sources: Mapping[str, str] = field(default_factory=dict)
+    state: str | None = None
+    """For a warehouse that cannot hold its own."""
 
     @classmethod
     def resolve(
@@ -87,7 +90,7 @@ class Connections:
                 sources[source] = location
         embedded = f"duckdb:///{root / STATE_FOLDER / 'warehouse.duckdb'}"
         warehouse = _choose(WAREHOUSE, in_airflow(WAREHOUSE), root) or embedded
-        return cls(sources.pop(MAIN_SOURCE, None), warehouse, sources)
+        return cls(sources.pop(MAIN_SOURCE, None), warehouse, sources, _choose(STATE, in_airflow(STATE), root))
 
     def location_of(self, source: str) -> str:
         if location := self.source if source == MAIN_SOURCE else self.other_sources.get(source):
@@ -101,7 +104,7 @@ class Connections:
 
     @property
     def locations(self) -> list[str]:
-        return [*filter(None, [self.source]), *self.other_sources.values(), self.warehouse]
+        return [*filter(None, [self.source, self.state]), *self.other_sources.values(), self.warehouse]
 
     @property
     def warehouse_name(self) -> str:

@@ -71,7 +71,9 @@ class Run:
 
     @cached_property
     def engine(self) -> Engine:
-        return engine_for(self.connections.warehouse, self.project.settings.stage_memory)
+        return engine_for(
+            self.connections.warehouse, self.project.settings.stage_memory, self.connections.state, self.project.root
+        )
 
     @contextmanager
     def writing(self) -> Iterator[Warehouse]:

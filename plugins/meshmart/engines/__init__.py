@@ -1,13 +1,26 @@
 """Where the warehouse is kept."""
 
-from meshmart.connections import safe_name
+from functools import partial
+from pathlib import Path
+
+from meshmart.connections import STATE_FOLDER, safe_name
 from meshmart.engines.base import Engine, Shape, Warehouse
 from meshmart.errors import MeshmartError
 
 __all__ = ["Engine", "Shape", "Warehouse", "engine_for"]
 
 
-def engine_for(url: str, stage_memory: int = 384 << 20) -> Engine:
+def engine_for(url: str, stage_memory: int = 384 << 20, state: str | None = None, root: Path = Path()) -> Engine:
+    """`state` is the database for the meta_* tables of an engine that cannot hold them, and `root` the project."""
+    if url.startswith(("spark://", "sc://")):
+        from meshmart.engines.spark import SparkEngine
+        from meshmart.engines.spark.address import Address
+
+        address = Address.parse(url, root / STATE_FOLDER)
+        state = state or address.embedded_state
+        if state.startswith(("spark://", "sc://")):
+            raise MeshmartError("MESHMART_STATE names a DuckDB file or a MySQL database, since Spark has no lock.")
+        return SparkEngine(url, stage_memory, address, partial(engine_for, state, stage_memory))
     if url.startswith("duckdb:///") and url != "duckdb:///":
         from meshmart.engines.duckdb import DuckDbEngine
 
@@ -17,6 +30,6 @@ def engine_for(url: str, stage_memory: int = 384 << 20) -> Engine:
 
         return MySqlEngine(url, stage_memory)
     raise MeshmartError(
-        f"{safe_name(url)} is not a warehouse URL. Use duckdb:///path/to/file.duckdb "
-        "or mysql+pymysql://user:password@host/database."
+        f"{safe_name(url)} is not a warehouse URL. Use duckdb:///path/to/file.duckdb, "
+        "mysql+pymysql://user:password@host/database, spark://master:7077/database or sc://server:15002/database."
     )

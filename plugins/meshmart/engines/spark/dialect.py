@@ -1,0 +1,160 @@
+"""Turns a query, meshmart's own or a user's, into Spark SQL that means the same."""
+
+from collections.abc import Mapping
+from functools import cache
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.optimizer.annotate_types import annotate_types
+from sqlglot.optimizer.qualify import qualify
+
+from meshmart.column_types import Columns, ColumnType
+
+# Functions that would reach Spark unchanged, or with another meaning. `x` and `y` are the arguments.
+_FORMS = {
+    "DAYNAME": "date_format(x, 'EEEE')",
+    "EPOCH_US": "unix_micros(x)",
+    "ISFINITE": "(abs(x) < CAST('inf' AS DOUBLE))",
+    "MAKEDATE": "(make_date(x, 1, 1) + CAST(y - 1 AS INT))",
+    "REGEXP_FULL_MATCH": r"(x RLIKE '^(?:' || y || ')\\z')",
+    "REGEXP_SPLIT_TO_ARRAY": "split(x, y)",
+    "STRLEN": "octet_length(x)",
+    "TIME_TO_SEC": "(hour(x) * 3600 + minute(x) * 60 + second(x))",
+}
+# Of a wall-clock time that happens twice, Java takes the first instant and the other engines the second.
+_INSTANT = """CASE WHEN from_utc_timestamp(to_utc_timestamp(x + INTERVAL 3 HOURS, y) - INTERVAL 3 HOURS, y) = x
+                   THEN to_utc_timestamp(x + INTERVAL 3 HOURS, y) - INTERVAL 3 HOURS ELSE to_utc_timestamp(x, y) END"""
+_TYPES = {"text": "STRING", "integer": "BIGINT"}
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg, exp.Sum, exp.Avg)
+_CHOICES = (exp.Coalesce, exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.In)
+_LOGIC = (exp.Where, exp.Having, exp.And, exp.Or, exp.Not)
+
+
+def quoted(name: str) -> str:
+    return exp.to_identifier(name, quoted=True).sql("spark")
+
+
+def text(value: str) -> str:
+    return exp.Literal.string(value).sql("spark")
+
+
+def type_of(column: ColumnType) -> str:
+    return _TYPES.get(column.kind, str(column).upper())
+
+
+def schema_of(columns: Columns) -> str:
+    return ", ".join(f"{quoted(name)} {type_of(column)}" for name, column in columns.items())
+
+
+def to_spark(tree: exp.Expr) -> str:
+    """Changes the tree."""
+    root = exp.Paren(this=tree)
+    # Innermost first, so that a rewritten call has its arguments rewritten too.
+    for node in reversed(list(tree.walk())):
+        if (rewritten := _rewritten(node)) is not None:
+            node.replace(rewritten)
+    return root.this.sql("spark", identify=True, comments=False, copy=False)
+
+
+@cache
+def _parsed(form: str) -> exp.Expr:
+    return sqlglot.parse_one(form, "spark")
+
+
+def _filled(form: str, *arguments: exp.Expr) -> exp.Expr:
+    given = dict(zip("xy", arguments, strict=False))
+    return _parsed(form).transform(lambda part: exp.paren(given[part.name]) if isinstance(part, exp.Column) else part)
+
+
+def _call(name: str, *arguments: exp.Expr) -> exp.Expr:
+    return exp.Anonymous(this=name, expressions=list(arguments))
+
+
+def _rewritten(node: exp.Expr) -> exp.Expr | None:
+    match node:
+        case exp.DataType() if node.is_type("timestampntz", "timestamptz", "datetime", "timestamp"):
+            return exp.DataType.build("timestamptz")
+        case exp.DataType() if node.is_type("ubigint"):
+            return exp.DataType.build("decimal(20,0)")
+        case exp.TryCast() if node.to.is_type("bigint"):
+            return _filled(
+                "COALESCE(TRY_CAST(x AS BIGINT), TRY_CAST(TRY_CAST(x AS DECIMAL(38,0)) AS BIGINT))", node.this
+            )
+        case exp.Cast(this=exp.DPipe(this=exp.Literal(this="0x"))):
+            return _filled("CAST(conv(x, 16, 10) AS BIGINT)", node.this.expression)
+        case exp.Window(this=exp.RowNumber()) if not any(map(node.args.get, ("partition_by", "order", "alias"))):
+            return _call("monotonically_increasing_id")
+        case exp.Interval() if node.unit and not isinstance(node.this, exp.Literal):
+            return _filled(f"(x * INTERVAL 1 {node.unit.name})", node.this)
+        case exp.Div() | exp.Mod():
+            return _call("try_divide" if isinstance(node, exp.Div) else "try_mod", node.this, node.expression)
+        case exp.IntDiv():
+            return _filled("(x DIV NULLIF(y, 0))", node.this, node.expression)
+        case exp.Greatest() | exp.Least() if not node.args.get("ignore_nulls"):
+            is_null = exp.or_(*(exp.paren(one).is_(exp.null()) for one in (node.this, *node.expressions)))
+            return exp.case().when(is_null, exp.null()).else_(node.copy())
+        case exp.Concat() if node.args.get("coalesce"):
+            return _call("concat_ws", exp.Literal.string(""), *(exp.cast(one, "text") for one in node.expressions))
+        case exp.Length() if node.args.get("binary"):
+            return _call("octet_length", node.this)
+        case exp.ArgMax() if node.args.get("count"):
+            return _call("max_by", node.this, node.expression, node.args["count"])
+        case exp.JSONObject():
+            return _call(
+                "to_json", _call("map", *(one for pair in node.expressions for one in pair.iter_expressions()))
+            )
+        case exp.Anonymous() if node.name.lower() == "timezone":
+            return _shifted(node)
+        case exp.Func() if form := _FORMS.get(
+            node.name.upper() if isinstance(node, exp.Anonymous) else node.sql_name()
+        ):
+            return _filled(form, *(node.expressions if isinstance(node, exp.Anonymous) else node.iter_expressions()))
+    return None
+
+
+def _shifted(call: exp.Anonymous) -> exp.Expr:
+    """See `Clock`. The session is in UTC, so that a call for that zone only marks a value as an instant."""
+    zone, value = call.expressions
+    if zone.name == "UTC":
+        (instant := exp.paren(value)).meta["is_instant"] = True
+        return instant
+    return _call("from_utc_timestamp", value, zone) if value.meta.get("is_instant") else _filled(_INSTANT, value, zone)
+
+
+def mix_truths_and_numbers(tree: exp.Expr, tables: Mapping[str, Mapping[str, str]]) -> None:
+    """In MySQL a truth is a number and a cast to a whole number rounds. Spark has to be told. Changes the tree."""
+    nodes = list(tree.walk())
+    for at, node in enumerate(nodes):
+        node.meta["at"] = at
+    schema: dict[str, object] = dict(tables)
+    try:
+        bound = qualify(tree.copy(), schema=schema, dialect="spark", validate_qualify_columns=False)
+    except sqlglot.errors.OptimizeError:
+        return
+    typed = annotate_types(bound, schema=schema, dialect="spark")
+    types = {node.meta["at"]: node.type for node in typed.walk() if node.type and "at" in node.meta}
+
+    def has_type(node: exp.Expr, *kinds: exp.DType) -> bool:
+        return (found := types.get(node.meta.get("at"))) is not None and found.this in kinds
+
+    changes = []
+    for node in nodes:
+        parent = node.parent
+        if has_type(node, exp.DType.BOOLEAN) and parent:
+            meets_number = any(has_type(one, *exp.DataType.NUMERIC_TYPES) for one in parent.iter_expressions())
+            if isinstance(parent, _ARITHMETIC) or (isinstance(parent, _CHOICES) and meets_number):
+                changes.append((node, "CAST(x AS INT)"))
+        elif has_type(node, *exp.DataType.NUMERIC_TYPES):
+            if isinstance(parent, _LOGIC) or (
+                isinstance(parent, exp.If) and node.arg_key == "this" and not _is_valued(parent)
+            ):
+                changes.append((node, "(x <> 0)"))
+            elif isinstance(parent, exp.Cast) and parent.to.is_type(*exp.DataType.INTEGER_TYPES):
+                changes.append((node, "round(x)"))
+    for node, form in reversed(changes):
+        node.replace(_filled(form, node.copy()))
+
+
+def _is_valued(branch: exp.If) -> bool:
+    """Whether it is a WHEN of `CASE value WHEN …`, and so no condition."""
+    return isinstance(branch.parent, exp.Case) and branch.arg_key == "ifs" and branch.parent.this is not None

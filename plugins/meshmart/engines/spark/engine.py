@@ -1,0 +1,132 @@
+"""Opens a Spark warehouse. Its lock and its transactions are those of the database that holds its state."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from meshmart.connections import safe_name
+from meshmart.engines.base import Engine, Warehouse
+from meshmart.engines.spark import layout
+from meshmart.engines.spark.address import Address
+from meshmart.engines.spark.cluster import Cluster, failures_of_spark
+from meshmart.engines.spark.files import Files
+from meshmart.engines.spark.stage import SCRATCH, Rows, SparkStage, spark_schema
+from meshmart.engines.spark.warehouse import SparkWarehouse
+from meshmart.errors import MeshmartError
+from meshmart.sources.base import Extraction, Piece
+from meshmart.statements import sql
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_MARKER = "_meshmart"
+
+
+class SparkEngine(Engine):
+    def __init__(self, url: str, stage_memory: int, address: Address, open_state: Callable[[], Engine]) -> None:
+        super().__init__(url, stage_memory)
+        self.address, self.state, self.files = address, open_state(), Files(address.folder)
+        self.cluster = Cluster(address, partial(open_state().lock, "driver"))
+        # Whoever has the lock may be waiting for the cluster.
+        self.state.before_long_wait = self.cluster.release
+        self._gathered: dict[Path, Rows] = {}
+        self._is_paired = False
+
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        is_outermost = not self._kept
+        with failures_of_spark(safe_name(self.url)), super().kept_open(), self.state.kept_open():
+            try:
+                yield
+            finally:
+                if is_outermost:
+                    while self._gathered:
+                        self.files.delete(str(self._gathered.popitem()[1].path))
+                    self.cluster.release()
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        with self.kept_open(), self.state.lock(name):
+            yield
+
+    @contextmanager
+    def _opened(self, opened: AbstractContextManager[Warehouse], may_set_up: bool) -> Iterator[SparkWarehouse]:
+        with self.kept_open(), opened as state:
+            if not self._is_paired:
+                self.pair(state, may_set_up)
+            stage = SparkStage(self.cluster, self.files, state.stage.local, self._gathered)
+            try:
+                yield SparkWarehouse(state, stage)
+            finally:
+                stage.close()
+
+    @contextmanager
+    def writing(self) -> Iterator[SparkWarehouse]:
+        with self._opened(self.state.writing(), may_set_up=True) as warehouse:
+            warehouse.attend()
+            yield warehouse
+
+    def reading(self) -> AbstractContextManager[Warehouse]:
+        """Only asking for the warehouse's lock makes another driver give up the cluster."""
+        return self._opened(self.state.reading() if self.address.is_connect else self.state.writing(), may_set_up=False)
+
+    def pair(self, state: Warehouse, may_set_up: bool) -> None:
+        """With another state than its own, a warehouse's files would be taken for a crash's leftovers and deleted."""
+        tables, marked, name = state.tables(), self.files.read_text(_MARKER), safe_name(self.state.url)
+        if layout.TABLE not in tables and "meta_format" in tables:
+            raise MeshmartError(f"{name} is a warehouse of its own. Set MESHMART_STATE to an empty database.")
+        ours = sql("SELECT layout FROM {all} WHERE table_name = ''", all=layout.TABLE)
+        identity = state.value(ours) if layout.TABLE in tables else None
+        if marked and marked != identity:
+            raise MeshmartError(
+                f"The tables in {self.files.folder} do not belong to the state {name}. Set MESHMART_STATE to the "
+                "database that they were loaded with, or give another folder in the warehouse's URL."
+            )
+        if not marked:
+            if "meta_format" in tables:
+                raise MeshmartError(f"The state {name} is that of tables which are not in {self.files.folder}.")
+            if not may_set_up:
+                raise MeshmartError(f"The warehouse {safe_name(self.url)} is empty. Load it: meshmart run")
+            state.create_table(layout.TABLE, layout.SHAPE)
+            if not identity:
+                row = ["", identity := uuid.uuid4().hex, None]
+                state.execute(sql("INSERT INTO {all} VALUES ({row:value})", all=layout.TABLE, row=row))
+            self.files.write_text(_MARKER, identity)
+        self._is_paired = True
+
+    def gather(self, path: Path, extraction: Extraction) -> tuple[int, bool]:
+        """Executors read the pieces, each in a snapshot of its own. The rows stay for as long as it is kept open."""
+        self._gathered.pop(path, None)
+        if not (pieces := extraction.split()):
+            return super().gather(path, extraction)
+
+        def define() -> "DataFrame":
+            numbers = self.cluster.spark.range(len(pieces), numPartitions=len(pieces))
+            rows = numbers.mapInArrow(partial(_read, pieces), spark_schema(extraction.schema))
+            return rows.selectExpr("monotonically_increasing_id() AS _row", "*")
+
+        with self.writing() as warehouse:
+            # The cluster is asked for under the lock, and the source is read without it.
+            stage, planned = warehouse.stage, Rows(len(pieces), define, is_counted=False)
+            stage.sized_for(planned)
+        self._gathered[path] = rows = stage.written(planned, f"{SCRATCH}/{uuid.uuid4().hex}")
+        return rows.size, True
+
+    def scrub(self, tables: Sequence[str]) -> None:
+        with self.writing() as warehouse:
+            for table in tables:
+                warehouse.settle(table, timedelta())
+            self.files.delete(SCRATCH)
+        self.state.scrub(tables)
+
+
+def _read(pieces: Sequence[Piece], numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in numbers:
+        for number in batch["id"].to_pylist():
+            yield from pieces[number]()

@@ -1,0 +1,66 @@
+"""Shows the tables to readers other than meshmart. Each statement can be repeated, so a crash is mended by a redo."""
+
+from itertools import islice
+
+import sqlglot
+from sqlglot import exp
+
+from meshmart.engines.spark.cluster import Cluster
+from meshmart.engines.spark.dialect import quoted, schema_of, text, to_spark
+from meshmart.engines.spark.files import Files
+from meshmart.engines.spark.layout import WHOLE, Layout
+
+NO_ROWS = "_empty"
+_PARTITIONS_A_STATEMENT = 500
+
+
+class Metastore:
+    def __init__(self, cluster: Cluster, files: Files) -> None:
+        self._cluster, self._files, self._database = cluster, files, cluster.address.database
+
+    def _name(self, table: str) -> str:
+        return f"{quoted(self._database)}.{quoted(table)}"
+
+    def _run(self, statement: str) -> None:
+        self._cluster.spark.sql(statement)
+
+    def _location(self, path: str) -> str:
+        return f"LOCATION {text(self._files.uri(path))}"
+
+    def has(self, table: str) -> bool:
+        self._run(f"CREATE DATABASE IF NOT EXISTS {quoted(self._database)} {self._location('')}")
+        return self._cluster.spark.catalog.tableExists(self._name(table))
+
+    def register(self, table: str, layout: Layout) -> None:
+        name, by = self._name(table), layout.partitioned_by
+        if layout.view:
+            query = sqlglot.parse_one(layout.view, "duckdb")
+            for source in query.find_all(exp.Table):
+                source.set("db", exp.to_identifier(self._database))
+            self._run(f"CREATE OR REPLACE VIEW {name} AS {to_spark(query)}")
+            return
+        place = table if by else layout.paths.get(WHOLE, f"{table}/{NO_ROWS}")
+        self._files.make(place)
+        if layout.registered is None:
+            # The table is external, so that its files stay.
+            self._run(f"DROP TABLE IF EXISTS {name}")
+            partitions = f"PARTITIONED BY ({quoted(by)})" if by else ""
+            columns = schema_of(layout.stored_columns)
+            self._run(f"CREATE TABLE {name} ({columns}) USING parquet {partitions} {self._location(place)}")
+        elif not by:
+            self._run(f"ALTER TABLE {name} SET {self._location(place)}")
+        if by:
+            self._switch_partitions(name, by, layout.registered or {}, layout.paths)
+
+    def _switch_partitions(self, name: str, by: str, before: dict[str, str], after: dict[str, str]) -> None:
+        def partition(value: str) -> str:
+            return f"PARTITION ({quoted(by)} = {text(value)})"
+
+        added = (f"{partition(value)} {self._location(after[value])}" for value in sorted(after.keys() - before.keys()))
+        while some := list(islice(added, _PARTITIONS_A_STATEMENT)):
+            self._run(f"ALTER TABLE {name} ADD IF NOT EXISTS {' '.join(some)}")
+        for value in sorted(before.keys() & after.keys()):
+            if before[value] != after[value]:
+                self._run(f"ALTER TABLE {name} {partition(value)} SET {self._location(after[value])}")
+        if gone := sorted(before.keys() - after.keys()):
+            self._run(f"ALTER TABLE {name} DROP IF EXISTS {', '.join(map(partition, gone))}")

@@ -1,0 +1,123 @@
+"""Writes a transaction's changes to a table as new files for the partitions that they touch, beside the old ones."""
+
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from meshmart.business_time import now
+from meshmart.engines.spark.dialect import quoted, schema_of
+from meshmart.engines.spark.layout import SEGMENT, WHOLE, Layout, Part
+from meshmart.engines.spark.stage import TASK_ROWS, Rows, SparkStage, typed
+from meshmart.errors import MeshmartError
+from meshmart.statements import TRUE, Sql, matching, padded, sql
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+WRITE = "_write="
+"""Starts the name of the folder that one transaction fills for one table."""
+SEGMENT_ROWS = 1_000_000
+"""A log's last segment takes in new rows until it has so many, which keeps its files from being small."""
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass
+class Changes:
+    """The queries read stage tables that never change."""
+
+    keys_removed: list[tuple[Sql, Sequence[str]]] = field(default_factory=list)
+    conditions_removed: list[Sql] = field(default_factory=list)
+    added: list[tuple[Sql, Sequence[str]]] = field(default_factory=list)
+
+
+def stored_rows(stage: SparkStage, table: str, layout: Layout, parts: Sequence[Part]) -> Rows:
+    """With a log's segment."""
+    columns = layout.stored_columns
+
+    def define() -> "DataFrame":
+        reader = stage.cluster.spark.read.schema(schema_of(columns)).option("basePath", stage.files.uri(table))
+        return reader.parquet(*(stage.files.uri(part.path) for part in parts)).selectExpr(*map(quoted, columns))
+
+    return Rows(sum(part.rows for part in parts), define) if parts else stage.nothing(columns)
+
+
+def rewrite(stage: SparkStage, table: str, layout: Layout, changes: Changes) -> Layout:
+    by, columns = layout.partitioned_by, layout.stored_columns
+
+    def counted(rows: Sql) -> Counter[str]:
+        if not by:
+            return +Counter({WHOLE: stage.count(rows)})
+        query = "SELECT COALESCE(CAST({by} AS VARCHAR), {null:value}), COUNT(*) FROM ({rows}) GROUP BY {by}"
+        return Counter(dict(stage.rows(sql(query, by=by, null=_NULL, rows=rows))))
+
+    def remaining(parts: Sequence[Part], lost: Counter[str] | None = None) -> Sql:
+        rows = stage.named(stored_rows(stage, table, layout, parts))
+        for keys, key in changes.keys_removed:
+            joined = "SELECT t.* FROM ({rows}) AS t {how} JOIN ({keys}) AS k ON {on}"
+            gone, rows = (
+                sql(joined, rows=rows, how=how, keys=keys, on=matching(key, "t", "k"))
+                for how in map(Sql, ("SEMI", "ANTI"))
+            )
+            if lost is not None:
+                lost += counted(gone)
+        for condition in changes.conditions_removed:
+            if lost is not None:
+                lost += counted(sql("FROM ({rows}) WHERE {condition}", rows=rows, condition=condition))
+            kept = (
+                "FROM ({rows}) WHERE FALSE"
+                if condition == TRUE
+                else "FROM ({rows}) WHERE NOT COALESCE({condition}, false)"
+            )
+            rows = sql(kept, rows=rows, condition=condition)
+        return rows
+
+    lost, segment = Counter[str](), _open_segment(layout)
+    remaining(list(layout.parts.values()), lost)
+    added = [
+        sql("SELECT {values} FROM ({rows})", values=padded(columns, given, **{SEGMENT: segment}), rows=rows)
+        for rows, given in changes.added
+    ]
+    gained = sum(map(counted, added), Counter[str]())
+    touched = lost.keys() | gained.keys()
+    old = {value: part for value, part in layout.parts.items() if value in touched}
+    expected = gained + Counter({value: part.rows for value, part in old.items()}) - lost
+    parts = {value: part for value, part in layout.parts.items() if value not in touched}
+    if expected:
+        kept = sql("SELECT {names} FROM ({rows})", names=columns, rows=remaining(list(old.values())))
+        parts |= _write(stage, table, layout, Sql(" UNION ALL ".join([kept, *added])), expected)
+    return layout.model_copy(
+        update={"parts": parts, "retired": layout.retired | {one.path: now() for one in old.values()}}
+    )
+
+
+def _open_segment(layout: Layout) -> int:
+    if layout.partitioned_by != SEGMENT or not layout.parts:
+        return 0
+    last = max(map(int, layout.parts))
+    return last + (layout.parts[str(last)].rows >= SEGMENT_ROWS)
+
+
+def _write(stage: SparkStage, table: str, layout: Layout, query: Sql, expected: Counter[str]) -> dict[str, Part]:
+    """A partition is one file, unless it is large."""
+    by, folder = layout.partitioned_by, f"{table}/{WRITE}w{uuid.uuid4().hex}"
+    frame = stage.sized_for(typed(stage.planned(query), layout.stored_columns))
+    if expected.total() <= TASK_ROWS:
+        frame = frame.coalesce(1)
+    else:
+        from pyspark.sql.functions import col
+
+        frame = frame.hint("rebalance", *([col(quoted(by))] if by else []))
+    writer = frame.write.partitionBy(by) if by else frame.write
+    writer.option("compression", "zstd").parquet(stage.files.uri(folder))
+    found = stage.files.rows_by_folder(folder)
+    parts = {
+        path.rpartition("=")[2] if by else WHOLE: Part(path=path, rows=rows) for path, rows in found.items() if rows
+    }
+    if {value: part.rows for value, part in parts.items()} != expected:
+        raise MeshmartError(
+            f"{table} should have had {expected.total():,} rows written, and {stage.files.uri(folder)} has "
+            f"{found.total():,}. Nothing was published. Check that every executor sees that folder."
+        )
+    return parts

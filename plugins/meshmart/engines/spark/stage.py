@@ -1,0 +1,280 @@
+"""The stage as Parquet files beside the warehouse's, which executors write and read, and which outlive any of them."""
+
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import sqlglot
+from sqlglot import exp
+
+from meshmart.column_types import Columns, ColumnType
+from meshmart.engines.base import Query
+from meshmart.engines.local_stage import LocalStage
+from meshmart.engines.spark.cluster import Cluster
+from meshmart.engines.spark.dialect import mix_truths_and_numbers, quoted, schema_of, to_spark, type_of
+from meshmart.engines.spark.emptiness import is_empty
+from meshmart.engines.spark.files import Files
+from meshmart.engines.stage import AT, Lookup, Stage, Transform
+from meshmart.sources.base import BATCH_ROWS
+from meshmart.statements import Sql, all_of, sql
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+SCRATCH = "_stage"
+TASK_ROWS = 250_000
+
+_LOOK_UP = """
+    SELECT s.*, {taken}, v.valid_from IS NOT NULL AS {matched}, COALESCE({at:s} < v.valid_from, false) AS {assumed}
+    FROM ({rows}) AS s LEFT JOIN (
+        SELECT *, lag(valid_from) OVER by_time IS NULL AS _is_first, lead(valid_from) OVER by_time AS _next
+        FROM {versions} WINDOW by_time AS (PARTITION BY {key} ORDER BY valid_from)
+    ) AS v ON {on} AND (v._is_first OR {at:s} >= v.valid_from) AND (v._next IS NULL OR {at:s} < v._next)"""
+
+
+@dataclass(eq=False)
+class Rows:
+    """A table that never changes. Spark hears of it only when a query that has to run reads it."""
+
+    size: int
+    define: Callable[[], "DataFrame"]
+    path: str | None = None
+    is_counted: bool = True
+    """Otherwise `size` is that of its largest input."""
+    view: str = field(default_factory=lambda: f"rows_{uuid.uuid4().hex}")
+
+    @cached_property
+    def frame(self) -> "DataFrame":
+        # Rows that are known to be in one partition are joined and grouped without any exchange.
+        return self.define().coalesce(1) if self.is_counted and 0 < self.size <= TASK_ROWS else self.define()
+
+
+def tree_of(query: Query) -> exp.Expr:
+    return sqlglot.parse_one(query, "duckdb") if isinstance(query, str) else query.copy()
+
+
+def tables_in(tree: exp.Expr) -> list[exp.Table]:
+    steps = {step.alias for step in tree.find_all(exp.CTE)}
+    return [table for table in tree.find_all(exp.Table) if table.name not in steps or not _is_step(table)]
+
+
+def _is_step(table: exp.Table) -> bool:
+    """A step may have the name of the table that it reads."""
+    node: exp.Expr = table
+    while node.parent:
+        if isinstance(node, exp.CTE):
+            steps = node.parent.expressions[: (node.index or 0) + bool(node.parent.args.get("recursive"))]
+        else:
+            steps = node.parent.ctes if isinstance(node.parent, exp.Query) and node.arg_key != "with_" else []
+        if any(step.alias == table.name for step in steps):
+            return True
+        node = node.parent
+    return False
+
+
+class SparkStage(Stage):
+    def __init__(self, cluster: Cluster, files: Files, local: LocalStage, gathered: Mapping[Path, Rows]) -> None:
+        self.cluster, self.files, self.local, self._gathered = cluster, files, local, gathered
+        self.tables: dict[str, Rows] = {}
+        self.stored: Callable[[str], Rows | None] = lambda name: None
+        """Finds a table of the warehouse."""
+        self._folder = f"{SCRATCH}/{uuid.uuid4().hex}"
+        self._views: set[str] = set()
+
+    def close(self) -> None:
+        self.files.delete(self._folder)
+        while self._views and self.cluster.is_running:
+            self.cluster.spark.catalog.dropTempView(self._views.pop())
+
+    def planned(self, query: Query) -> Rows:
+        """A query over its tables as they are now."""
+        tree = tree_of(query)
+        found = {table.name: self.tables.get(table.name) or self.stored(table.name) for table in tables_in(tree)}
+        inputs = {name: rows for name, rows in found.items() if rows}
+        size = max((rows.size for rows in inputs.values()), default=1)
+
+        def define() -> "DataFrame":
+            if not isinstance(query, str):
+                mix_truths_and_numbers(tree, {name: dict(rows.frame.dtypes) for name, rows in inputs.items()})
+            for table in tables_in(tree):
+                if not table.db and (rows := inputs.get(table.name)):
+                    if rows.view not in self._views:
+                        rows.frame.createOrReplaceTempView(rows.view)
+                        self._views.add(rows.view)
+                    if not (table.alias or table.args.get("pivots") or isinstance(table.parent, exp.Describe)):
+                        table.set("alias", exp.TableAlias(this=table.this))
+                    table.set("this", exp.to_identifier(rows.view))
+            return self.cluster.spark.sql(to_spark(tree))
+
+        if is_empty(tree, {name for name, rows in inputs.items() if not rows.size}):
+            return Rows(0, lambda: define().limit(0))
+        return Rows(max(size, 1), define, is_counted=False)
+
+    def sized_for(self, rows: Rows) -> "DataFrame":
+        """To be run next, in about as many tasks as its rows need."""
+        tasks = str(-(-rows.size // TASK_ROWS) or 1)
+        if "spark.sql.shuffle.partitions" not in self.cluster.address.settings:
+            self.cluster.set({"spark.sql.shuffle.partitions": tasks})
+        return rows.frame
+
+    def keep(self, name: str, rows: Rows) -> int:
+        self.tables[name] = kept = self.written(rows, self._new_path()) if rows.size else rows
+        return kept.size
+
+    def written(self, rows: Rows, path: str) -> Rows:
+        (frame := self.sized_for(rows)).write.parquet(self.files.uri(path))
+        schema, size = frame.schema, self.files.rows_by_folder(path).total()
+        return Rows(size, partial(self._read, path, schema, size), path)
+
+    def _read(self, path: str, schema: Any, size: int) -> "DataFrame":
+        spark = self.cluster.spark
+        return (
+            spark.read.schema(schema).parquet(self.files.uri(path))
+            if size
+            else spark.createDataFrame([], schema).limit(0)
+        )
+
+    def _new_path(self) -> str:
+        return f"{self._folder}/{uuid.uuid4().hex}"
+
+    def named(self, rows: Rows) -> Sql:
+        """A query for them."""
+        self.tables[rows.view] = rows
+        return sql("FROM {view}", view=rows.view)
+
+    def nothing(self, columns: Columns) -> Rows:
+        return Rows(0, partial(self._read, "", schema_of(columns), 0))
+
+    def rows(self, query: Query) -> list[tuple[Any, ...]]:
+        rows = self.planned(query)
+        return list(map(tuple, naive(self.sized_for(rows)).collect())) if rows.size else []
+
+    def count(self, query: Sql) -> int:
+        for name, rows in self.tables.items():
+            if rows.is_counted and query in (f"FROM {name}", sql("FROM {name}", name=name)):
+                return rows.size
+        return self.sized_for(rows).count() if (rows := self.planned(query)).size else 0
+
+    def arrow(self, query: Sql) -> pa.Table:
+        frame = self.sized_for(self.planned(query))
+        return naive(frame).toArrow().rename_columns(frame.columns)
+
+    def create(self, name: str, query: Sql) -> int:
+        return self.keep(name, self.planned(query))
+
+    def insert(self, name: str, query: Sql) -> int:
+        old = self.tables[name]
+        added = self.create(name, query)
+        new = self.tables[name]
+        self.tables[name] = Rows(old.size + added, lambda: old.frame.union(new.frame)) if added else old
+        return added
+
+    def take(self, name: str, local_query: Sql) -> int:
+        self.local.create("stage_taken", local_query)
+        self.local.save("stage_taken", path := self.local.folder / f"{uuid.uuid4().hex}.parquet")
+        self.tables[name] = rows = self._uploaded(path)
+        return rows.size
+
+    def _uploaded(self, file: Path) -> Rows:
+        with pq.ParquetFile(file) as opened:
+            schema, size, path = opened.schema_arrow, opened.metadata.num_rows, self._new_path()
+        if size:
+            self.files.upload(file, path)
+        return Rows(size, lambda: self._read(path, spark_schema(schema), size), path)
+
+    def drop(self, name: str) -> None:
+        if (rows := self.tables.pop(name, None)) and rows.path:
+            self.files.delete(rows.path)
+
+    def file(self, path: Path) -> Sql:
+        if gathered := self._gathered.get(path):
+            return self.named(Rows(gathered.size, gathered.define))
+        rows = self._uploaded(path)
+        number = "_metadata.row_index" if rows.size else "0L"
+        return self.named(Rows(rows.size, lambda: rows.define().selectExpr(f"{number} AS _row", "*")))
+
+    def save(self, name: str, path: Path) -> None:
+        """Batch by batch, from the files that the executors wrote."""
+        rows = self.tables[name]
+        schema = self.arrow(sql("FROM {name} LIMIT 0", name=name)).schema
+        with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+            for file in self.files.parquet_files(rows.path) if rows.path else ():
+                with self.files.open(file) as opened:
+                    for batch in opened.iter_batches(BATCH_ROWS):
+                        writer.write_batch(batch.cast(schema))
+
+    def transform(self, name: str, query: Sql, change: Transform, schema: pa.Schema, order: Sequence[str] = ()) -> int:
+        rows = self.planned(query)
+
+        def define() -> "DataFrame":
+            from pyspark.sql.functions import col
+
+            columns = [col(quoted(name)).asc_nulls_last() for name in order]
+            frame = rows.frame.repartition(1).sortWithinPartitions(*columns) if order else rows.frame
+            return frame.mapInArrow(partial(_with_naive_times, change), spark_schema(schema))
+
+        return self.keep(name, Rows(rows.size, define, is_counted=False))
+
+    def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType) -> Sql:
+        query = exp.select("*", formula.as_(name, quoted=True)).from_(
+            tree_of(self.named(self.planned(rows))).args["from_"].this
+        )
+        return self.named(typed(self.planned(query), {name: type}, first=-1))
+
+    def look_up(self, rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None) -> Sql:
+        for lookup in lookups:
+            lookup.fill(versions := f"stage_versions_{lookup.name}")
+            rows = sql(
+                _LOOK_UP,
+                taken=[sql("{theirs:v} AS {ours}", ours=ours, theirs=theirs) for ours, theirs in lookup.take.items()],
+                matched=f"_{lookup.name}_matched",
+                assumed=f"_{lookup.name}_assumed",
+                at=AT,
+                rows=rows,
+                versions=versions,
+                key=lookup.key,
+                on=all_of(sql("{a:s} = {b:v}", a=a, b=b) for a, b in zip(lookup.by, lookup.key, strict=True)),
+            )
+        return rows
+
+
+def typed(rows: Rows, columns: Columns, first: int = 0) -> Rows:
+    """Gives the columns from a position on these names and types."""
+
+    def define() -> "DataFrame":
+        given = rows.frame.dtypes
+        values = [f"c{at} AS {quoted(name)}" for at, (name, _) in enumerate(given)]
+        for at, (name, column) in zip(range(len(given))[first:], columns.items(), strict=True):
+            is_rounded = column.kind == "integer" and given[at][1].startswith(("decimal", "double", "float"))
+            values[at] = f"CAST({'round' * is_rounded}(c{at}) AS {type_of(column)}) AS {quoted(name)}"
+        return rows.frame.toDF(*(f"c{at}" for at in range(len(given)))).selectExpr(*values)
+
+    return Rows(rows.size, define, is_counted=rows.is_counted)
+
+
+def naive(frame: "DataFrame") -> "DataFrame":
+    """PySpark would give instants in this machine's time zone."""
+    types = [type for _, type in frame.dtypes]
+    if "timestamp" not in types:
+        return frame
+    values = (f"CAST(c{at} AS TIMESTAMP_NTZ)" if type == "timestamp" else f"c{at}" for at, type in enumerate(types))
+    return frame.toDF(*(f"c{at}" for at in range(len(types)))).selectExpr(*values)
+
+
+def spark_schema(schema: pa.Schema) -> Any:
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    return from_arrow_schema(schema, prefer_timestamp_ntz=False)
+
+
+def _with_naive_times(change: Transform, chunks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def without_zones(chunk: pa.RecordBatch) -> pa.RecordBatch:
+        fields = (one.with_type(pa.timestamp("us")) if pa.types.is_timestamp(one.type) else one for one in chunk.schema)
+        return chunk.cast(pa.schema(fields))
+
+    return change(map(without_zones, chunks))

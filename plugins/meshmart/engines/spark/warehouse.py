@@ -1,0 +1,210 @@
+"""Sends a query on the meta_* tables to the state's database, and any other to Spark."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+from sqlglot import exp
+
+from meshmart.business_time import now, utc
+from meshmart.column_types import Columns
+from meshmart.engines.base import Query, Row, Shape, Warehouse
+from meshmart.engines.spark.dialect import quoted
+from meshmart.engines.spark.layout import GRACE, SEGMENT, Layout, Layouts
+from meshmart.engines.spark.metastore import Metastore
+from meshmart.engines.spark.rewrite import WRITE, Changes, rewrite, stored_rows
+from meshmart.engines.spark.stage import SCRATCH, Rows, SparkStage, naive, tables_in, tree_of, typed
+from meshmart.errors import MeshmartError
+from meshmart.statements import TRUE, Sql, no_rows, sql
+
+_ABANDONED = timedelta(days=1)
+
+
+def _is_state(table: str) -> bool:
+    return table.startswith("meta_")
+
+
+class SparkWarehouse(Warehouse):
+    stage: SparkStage
+
+    def __init__(self, state: Warehouse, stage: SparkStage) -> None:
+        self._state, self.stage, self._files = state, stage, stage.files
+        self._layouts, self._metastore = Layouts(state), Metastore(stage.cluster, stage.files)
+        self._read: dict[str, Rows] = {}
+        self._changes: dict[str, Changes] | None = None
+        stage.stored = self._stored
+
+    @property
+    def state(self) -> Warehouse:
+        return self._state
+
+    def _stored(self, table: str) -> Rows | None:
+        if table in self._read or not (layout := self._layouts.get(table)):
+            return self._read.get(table)
+        if layout.is_state:
+            self._pull_state(copy := f"stage_{table}", sql("SELECT * FROM {table}", table=table), layout.columns)
+            return self.stage.tables[copy]
+        if layout.view:
+            self._read[table] = self.stage.planned(Sql(layout.view))
+        else:
+            rows = stored_rows(self.stage, table, layout, list(layout.parts.values()))
+            self._read[table] = Rows(rows.size, lambda: rows.frame.selectExpr(*map(quoted, layout.columns)))
+        return self._read[table]
+
+    def _asks_state(self, query: Query) -> bool:
+        tables = [table.name for table in tables_in(tree_of(query))]
+        return bool(tables) and all(map(_is_state, tables))
+
+    def tables(self) -> set[str]:
+        return self._layouts.names() - {""}
+
+    def sizes(self) -> dict[str, int]:
+        """With the replaced files that are not deleted yet."""
+        stored = (table for table in self.tables() if not _is_state(table))
+        sizes = {table: sum(file.size for file in self._files.parquet_files(table)) for table in stored}
+        return self._state.sizes() | {table: size for table, size in sizes.items() if size}
+
+    def folder(self) -> Path | None:
+        return Path(self._files.root) if self._files.folder.startswith("file://") else None
+
+    def query(self, query: Query) -> tuple[list[str], Iterator[Row]]:
+        if isinstance(query, exp.Show) and query.name.upper() == "TABLES":
+            return ["name"], ((table,) for table in sorted(self.tables()))
+        if self._asks_state(query):
+            return self._state.query(query)
+        frame = self.stage.sized_for(self.stage.planned(query))
+        return frame.columns, map(tuple, naive(frame).toLocalIterator())
+
+    def rows(self, query: Query) -> list[Row]:
+        return self._state.rows(query) if self._asks_state(query) else self.stage.rows(query)
+
+    def column_names(self, table: str) -> list[str]:
+        layout = self._layouts.get(table)
+        return list(layout.columns) if layout and layout.columns else super().column_names(table)
+
+    def pull(self, name: str, query: Query, columns: Columns) -> int:
+        if self._asks_state(query):
+            return self._pull_state(name, query, columns)
+        rows = self.stage.planned(query)
+        return self.stage.keep(name, typed(rows, columns) if rows.size else self.stage.nothing(columns))
+
+    def _pull_state(self, name: str, query: Query, columns: Columns) -> int:
+        self._state.pull("stage_state", query, columns)
+        return self.stage.take(name, sql("FROM stage_state"))
+
+    def _to_state(self, rows: Sql, columns: Columns) -> int:
+        """Makes stage_state in the local stage."""
+        local = self.stage.local
+        if not self.stage.create("stage_state", sql("SELECT {names} FROM ({rows})", names=columns, rows=rows)):
+            return 0
+        self.stage.save("stage_state", path := local.folder / "state.parquet")
+        return local.create("stage_state", sql("SELECT {names} FROM ({rows})", names=columns, rows=local.file(path)))
+
+    def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
+        """Spark reads stage tables as they are."""
+
+    def execute(self, statement: Sql) -> None:
+        tree = tree_of(statement)
+        if self._asks_state(statement):
+            self._state.execute(statement)
+        elif isinstance(tree, exp.Create) and tree.kind == "VIEW":
+            self._define(tree.this.name, Layout(view=tree.expression.sql("duckdb")))
+        elif isinstance(tree, exp.Delete):
+            where = tree.args.get("where")
+            with self._changing(tree.this.name) as changes:
+                changes.conditions_removed.append(Sql(where.this.sql("duckdb")) if where else TRUE)
+        else:
+            raise MeshmartError("A Spark table only gains and loses rows.")
+
+    def append(self, table: str, rows: Sql, columns: Columns, order: Sequence[str] = ()) -> None:
+        if not _is_state(table):
+            with self._changing(table) as changes:
+                changes.added.append((self.stage.named(self.stage.planned(rows)), list(columns)))
+        elif self._to_state(rows, columns):
+            self._state.append(table, sql("FROM stage_state"), columns, order)
+
+    def remove(self, table: str, name: str, key: Columns) -> None:
+        if not _is_state(table):
+            with self._changing(table) as changes:
+                changes.keys_removed.append((self.stage.named(self.stage.tables[name]), list(key)))
+        elif self._to_state(sql("FROM {name}", name=name), key):
+            self._state.remove(table, "stage_state", key)
+
+    @contextmanager
+    def _changing(self, table: str) -> Iterator[Changes]:
+        if self._changes is not None:
+            yield self._changes[table]
+            return
+        with self.transaction(), self._changing(table) as changes:
+            yield changes
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """New files mean nothing until the state commits, and from then on the metastore's redo is on record."""
+        self._changes = changes = defaultdict[str, Changes](Changes)
+        try:
+            with self._state.transaction():
+                yield
+                for table in changes:
+                    layout = self._layouts.get(table)
+                    assert layout is not None
+                    self._layouts.save(table, rewrite(self.stage, table, layout, changes[table]))
+        finally:
+            self._changes = None
+        if changes:
+            self._read.clear()
+            self.attend()
+
+    def create_table(self, table: str, shape: Shape) -> None:
+        if _is_state(table):
+            self._state.create_table(table, shape)
+            with self._state.transaction():
+                self._layouts.save(table, Layout(columns=shape.columns, is_state=True))
+        elif not self._layouts.get(table):
+            self.replace_table(table, shape, no_rows(shape.columns))
+
+    def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
+        layout = Layout(columns=shape.columns, partitioned_by=SEGMENT if shape.is_log else shape.date_column)
+        self._define(table, layout, Changes(added=[(rows, list(shape.columns))]))
+
+    def _define(self, table: str, layout: Layout, changes: Changes | None = None) -> None:
+        if old := self._layouts.get(table):
+            layout.retired = old.retired | dict.fromkeys(old.paths.values(), now())
+        elif self._metastore.has(table):
+            raise MeshmartError(
+                f"The metastore has a table {self.stage.cluster.address.database}.{table} that this warehouse did not "
+                "make. Drop it, or name another database in the warehouse's URL."
+            )
+        layout = rewrite(self.stage, table, layout, changes) if changes else layout
+        with self._state.transaction():
+            self._layouts.save(table, layout)
+        self._read.clear()
+        self.attend()
+
+    def attend(self) -> None:
+        """Finishes what has been committed, by this process or by one that crashed."""
+        for table in self._layouts.due():
+            self.settle(table, GRACE)
+
+    def settle(self, table: str, grace: timedelta) -> None:
+        """Brings the metastore up to date, and deletes the files that no reader can need."""
+        layout = self._layouts.get(table)
+        if not layout or layout.is_state:
+            return
+        if not layout.is_registered:
+            self._metastore.register(table, layout)
+            layout.registered = layout.paths
+        for path in [path for path, since in layout.retired.items() if since + grace <= now()]:
+            self._files.delete(path)
+            del layout.retired[path]
+        needed = {path.split("/")[1] for path in (*layout.paths.values(), *layout.retired)}
+        for folder in self._files.folders(table).keys() - needed:
+            if folder.startswith(WRITE):
+                self._files.delete(f"{table}/{folder}")
+        for folder, changed_at in self._files.folders(SCRATCH).items():
+            if changed_at and utc(changed_at) + _ABANDONED < now():
+                self._files.delete(f"{SCRATCH}/{folder}")
+        with self._state.transaction():
+            self._layouts.save(table, layout)
