@@ -59,7 +59,7 @@ def load_values(project, source):
         f"INSERT INTO Things VALUES (1, {', '.join(value for _, value, _ in VALUES.values())})",
         "INSERT INTO Things (id, flag) VALUES (2, 0), (3, 1), (4, 2)",
     )
-    add_table(project.context().project, source, "things", "incremental", [], None, FileFormat())
+    add_table(project.context(), "things", "incremental", [], None, FileFormat(), "main", "warehouse_daily")
     project.run()
     (row,) = project.query("SELECT * FROM ods_things_current WHERE id = 1")
     assert dict(zip(VALUES, row[1:], strict=True)) == {name: held for name, (_, _, held) in VALUES.items()}

@@ -14,6 +14,8 @@ import pymysql
 from pymysql.constants import CR
 
 _BLOCK_BYTES = 6 << 20
+_WORTH_A_GUESS = 8 << 10
+_PRUNINGS = 3
 _FULL_PACKET = 0xFFFFFF
 _NULL, _END, _ERROR = 251, 254, 255
 _LENGTH_BYTES = {252: 2, 253: 3, 254: 8}
@@ -32,13 +34,16 @@ def read_text(connection: pymysql.Connection, query: str, schema: pa.Schema) -> 
         raise
 
 
-def _blocks(socket: Any) -> Iterator[tuple[bytearray, list[int]]]:
+def _blocks(socket: Any) -> Iterator[tuple[bytearray, np.ndarray]]:
     """Blocks of whole rows, each with the offsets at which its rows start."""
     block, at = bytearray(), 0
-    starts: list[int] = []
+    runs: list[np.ndarray] = []
     while True:
         block += _receive(socket)
-        size = len(block)
+        size, starts = len(block), list[int]()
+        if size - at >= _WORTH_A_GUESS:
+            run, at = _guessed_rows(block, at)
+            runs.append(run)
         while at + 5 <= size:
             end = at + 4 + (block[at] | block[at + 1] << 8 | block[at + 2] << 16)
             if end > size:
@@ -49,14 +54,37 @@ def _blocks(socket: Any) -> Iterator[tuple[bytearray, list[int]]]:
             elif block[at + 4] >= _END:
                 if block[at + 4] == _ERROR:
                     pymysql.err.raise_mysql_exception(bytes(block[at + 4 : end]))
-                if starts:
-                    yield block, starts
+                if at:
+                    yield block, np.concatenate([*runs, np.array(starts, np.int64)])
                 return
             starts.append(at + 4)
             at = end
+        runs.append(np.array(starts, np.int64))
         if at >= _BLOCK_BYTES:
-            yield block, starts
-            block, starts, at = block[at:], [], 0
+            yield block, np.concatenate(runs)
+            block, runs, at = block[at:], [], 0
+
+
+def _guessed_rows(block: bytearray, at: int) -> tuple[np.ndarray, int]:
+    """The starts of the rows from a packet on, as far as they are found without a loop, and where they end.
+
+    A packet under 64 KB has a zero in its third byte, and the next one has the next sequence number. Of the places
+    that look so, only an unbroken chain from the first packet is taken, so that a wrong guess costs time alone.
+    """
+    data = np.frombuffer(block, np.uint8)[at:]
+    heads = np.flatnonzero(data[2:-2] == 0)
+    ends = heads + 4 + data[heads] + (data[heads + 1].astype(np.int64) << 8)
+    following = np.minimum(ends, len(data) - 5)
+    is_row = (ends == following) & (data[following + 3] == data[heads + 3] + 1) & (data[heads + 4] < _END)
+    heads, ends = heads[is_row], ends[is_row]
+    for _ in range(_PRUNINGS):
+        if len(heads) and heads[0] == 0 and np.array_equal(ends[:-1], heads[1:]):
+            break
+        is_reached = np.zeros(len(data), np.bool_)
+        is_reached[ends] = is_reached[0] = True
+        heads, ends = heads[is_reached[heads]], ends[is_reached[heads]]
+    chained = int(np.argmin(np.append(heads == np.append(0, ends[:-1]), False))) if len(heads) else 0
+    return heads[:chained] + at + 4, at + (int(ends[chained - 1]) if chained else 0)
 
 
 def _receive(socket: Any) -> bytes:
@@ -81,10 +109,10 @@ def _join_packets(block: bytearray, end: int, socket: Any) -> int:
     return end
 
 
-def _columns(block: bytearray, starts: list[int], count: int) -> list[pa.Array]:
+def _columns(block: bytearray, starts: np.ndarray, count: int) -> list[pa.Array]:
     data = np.frombuffer(block, np.uint8)
     buffer = pa.py_buffer(block)
-    at = np.array(starts, np.int64)
+    at = starts.copy()
     rows = len(at)
     every_other = pa.py_buffer(np.arange(0, 2 * rows, 2))
     columns = []

@@ -13,12 +13,13 @@ from meshmart.business_time import Clock, Window, now
 from meshmart.connections import Connections
 from meshmart.declarations.documents import suggestion
 from meshmart.declarations.project import Project, Step
-from meshmart.engines import Engine, Warehouse, engine_for
+from meshmart.engines import Engine, Shape, Warehouse, engine_for
 from meshmart.engines.stage import Stage
 from meshmart.errors import MeshmartError
 from meshmart.sources import source_at
-from meshmart.state.ledger import Batch, Ledger
+from meshmart.state.ledger import Batch, Ledger, TableState
 from meshmart.state.schema import set_up, stored_version
+from meshmart.statements import Sql
 from meshmart.warmth import Warmth
 
 if TYPE_CHECKING:
@@ -122,6 +123,12 @@ class Session:
     @property
     def clock(self) -> Clock:
         return self.run.project.clock
+
+    def swap_in(self, shape: Shape, rows: Sql) -> None:
+        """A swap cannot share a transaction with the state, so the state first says that the table is in doubt."""
+        with self.warehouse.transaction():
+            self.ledger.save_state(self.table, TableState(kind=self.step.kind))
+        self.warehouse.replace_table(self.table, shape, rows)
 
     def new_batch(self) -> Batch:
         return self.ledger.new_batch(self.table, self.run.run_id)

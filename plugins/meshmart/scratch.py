@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -30,12 +31,15 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def spool(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> int:
-    """Writes batches to a Parquet file and returns the number of rows."""
-    rows = 0
-    with pq.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False) as writer:
+    """Writes batches to a Parquet file, each while the next is made, and returns the number of rows."""
+    rows, plain = 0, {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    with pq.ParquetWriter(path, schema, **plain) as writer, ThreadPoolExecutor(1) as beside:
+        writing = beside.submit(lambda: None)
         for batch in batches:
-            writer.write_batch(batch)
+            writing.result()
+            writing = beside.submit(writer.write_batch, batch)
             rows += batch.num_rows
+        writing.result()
     return rows
 
 

@@ -117,7 +117,7 @@ class Gate:
     def unique_key(self, severity: Severity, drop_copies: bool = False) -> None:
         """With `drop_copies`, rows that are equal in every column count as one, unless they have failed a check."""
         name = f"key ({', '.join(self.key)}) is unique"
-        if self.stage.is_ascending(self.staged, self.key):
+        if self.stage.is_ascending(sql("FROM {staged}", staged=self.staged), self.key):
             self.rule(name, severity, None)
             return
         shared = sql(

@@ -39,3 +39,6 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         sys.exit(f"Error: {error}")
+    finally:
+        # Python would otherwise search them all for cycles once more as it ends.
+        gc.freeze()

@@ -115,14 +115,10 @@ class LocalStage(Stage):
         join_into(joined := next(self._files), self, rows, lookups, budget, kept)
         return sql("FROM {joined}", joined=parquet(joined))
 
-    def is_ascending(self, name: str, key: Sequence[str]) -> bool:
-        steps = sql(
-            "SELECT row({key}) <= row({before}) AND lag(true) OVER () AS is_back FROM {name}",
-            key=key,
-            before=each("lag({c}) OVER ()", key),
-            name=name,
-        )
-        return not self.rows(sql("FROM ({steps}) WHERE is_back LIMIT 1", steps=steps))
+    def is_ascending(self, rows: Sql, key: Sequence[str]) -> bool:
+        steps = "SELECT row({key}) <= row({before}) AND lag(true) OVER () AS is_back FROM ({rows})"
+        query = sql(steps, key=key, before=each("lag({c}) OVER ()", key), rows=rows)
+        return not self.rows(sql("FROM ({query}) WHERE is_back LIMIT 1", query=query))
 
     @contextmanager
     def spooled(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Sql]:

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import socket
-from collections.abc import Iterable, Iterator, Sequence
+import uuid
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from meshmart.databases import connect, driver_of, failures_of, parse_url
 from meshmart.engines.base import PATIENCE_SECONDS, Engine, Query, Row, Shape, Warehouse
 from meshmart.engines.dialects import to_mysql
 from meshmart.engines.local_stage import LocalStage, reason_of
+from meshmart.engines.mysql_loading import Connect, Loading, quoted
 from meshmart.errors import MeshmartError
 from meshmart.mysql_rows import read_text
 from meshmart.scratch import text_schema
@@ -27,11 +29,8 @@ from meshmart.statements import Sql, sql
 _TYPES = {"integer": "BIGINT", "timestamp": "DATETIME(6)"}
 _SHORTEST_VARCHAR = 16
 _ROWS_THAT_CHANGE_PLANS = 5000
-_NEW, _OLD = "meta_swap_new", "meta_swap_old"
-
-
-def _quoted(names: Iterable[str]) -> str:
-    return ", ".join(exp.to_identifier(name, quoted=True).sql("mysql") for name in names)
+_STRICT = "time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'"
+_SWAP = "meta_swap_"
 
 
 def _type(column: ColumnType) -> str:
@@ -42,21 +41,20 @@ def _type(column: ColumnType) -> str:
 
 def _indexes(shape: Shape) -> list[str]:
     usable = (index for index in shape.indexes if all(_type(shape.columns[name]) != "LONGTEXT" for name in index))
-    return [f"KEY ({_quoted(index)})" for index in usable]
+    return [f"KEY ({quoted(index)})" for index in usable]
 
 
 class MySqlWarehouse(Warehouse):
     stage: LocalStage
 
-    def __init__(self, driver: pymysql.Connection, stage: LocalStage) -> None:
-        self.driver = driver
+    def __init__(self, driver: pymysql.Connection, stage: LocalStage, connect: Connect | None = None) -> None:
+        self.driver, self._connect = driver, connect
         self.stage = stage
         self._grown: set[str] = set()
         # Only these collations tell 'a' from 'A' and from 'a '.
         self.collation = "utf8mb4_nopad_bin" if "MariaDB" in driver.get_server_info() else "utf8mb4_0900_bin"
         self._run(
-            f"SET NAMES utf8mb4 COLLATE {self.collation}, time_zone = '+00:00', "
-            "sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', div_precision_increment = 16, "
+            f"SET NAMES utf8mb4 COLLATE {self.collation}, {_STRICT}, div_precision_increment = 16, "
             "group_concat_max_len = 1073741824, net_write_timeout = 3600, "
             "tmp_table_size = 268435456, max_heap_table_size = 268435456, sort_buffer_size = 16777216"
         )
@@ -97,7 +95,7 @@ class MySqlWarehouse(Warehouse):
             return self.stage.create(name, sql("SELECT {typed} FROM ({rows})", typed=typed, rows=rows))
 
     def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
-        self._run(f"DROP TEMPORARY TABLE IF EXISTS {_quoted([name])}")
+        self._run(f"DROP TEMPORARY TABLE IF EXISTS {quoted([name])}")
         self._run(f"CREATE TEMPORARY TABLE {self._definition(name, Shape(columns, list(columns) if is_key else []))}")
         self.append(name, sql("FROM {name}", name=name), columns, list(columns) if is_key else ())
 
@@ -108,43 +106,14 @@ class MySqlWarehouse(Warehouse):
             return cursor.fetchone() == (1,)
 
     def append(self, table: str, rows: Sql, columns: Columns, order: Sequence[str] = ()) -> None:
-        values = [sql("CAST({c} AS TINYINT)" if type.kind == "boolean" else "{c}", c=c) for c, type in columns.items()]
-        rows = sql("SELECT {values} FROM ({rows}) AS r", values=values, rows=rows)
-        rows = sql("{rows} ORDER BY {order:r}", rows=rows, order=order) if order else rows
-        write = self._load_file if self._takes_files else self._insert
-        if write(table, rows, columns) >= _ROWS_THAT_CHANGE_PLANS and not table.startswith("stage_"):
+        loading = Loading(self.stage, table, rows, columns, order)
+        written = loading.by_files(self.driver) if self._takes_files else loading.by_inserts(self.driver)
+        if written >= _ROWS_THAT_CHANGE_PLANS and not table.startswith("stage_"):
             self._grown.add(table)
-
-    def _insert(self, table: str, rows: Sql, columns: Columns) -> int:
-        target = f"{_quoted([table])} ({_quoted(columns)})".replace("%", "%%")
-        result, written = self.stage.connection.execute(rows), 0
-        with self.driver.cursor() as cursor:
-            while chunk := result.fetchmany(10_000):
-                cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(columns))})", chunk)
-                written += len(chunk)
-        return written
-
-    def _load_file(self, table: str, rows: Sql, columns: Columns) -> int:
-        path = self.stage.folder / "load.csv"
-        copy = "COPY ({rows}) TO {path:value} (FORMAT csv, HEADER false, NULLSTR 'NULL', FORCE_QUOTE *)"
-        if not (expected := self.stage.value(sql(copy, rows=rows, path=str(path)))):
-            return 0
-        with self.driver.cursor() as cursor:
-            loaded = cursor.execute(
-                f"LOAD DATA LOCAL INFILE {self.driver.escape(str(path))} INTO TABLE {_quoted([table])} "
-                f"CHARACTER SET utf8mb4 FIELDS TERMINATED BY ',' ENCLOSED BY '\"' ESCAPED BY '' ({_quoted(columns)})"
-            )
-            # LOAD DATA LOCAL cuts values short and skips rows, with no more than a warning.
-            if loaded != expected or cursor.warning_count:
-                cursor.execute("SHOW WARNINGS LIMIT 1")
-                warning = cursor.fetchone()
-                raise MeshmartError(f"{table} did not take its {expected} rows as they are: {warning and warning[2]}")
-        path.unlink()
-        return loaded
 
     def remove(self, table: str, name: str, key: Columns) -> None:
         self.share(name, key)
-        self._run(f"DELETE t FROM {_quoted([name])} AS k JOIN {_quoted([table])} AS t USING ({_quoted(key)})")
+        self._run(f"DELETE t FROM {quoted([name])} AS k JOIN {quoted([table])} AS t USING ({quoted(key)})")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -158,28 +127,33 @@ class MySqlWarehouse(Warehouse):
         self.driver.commit()
         # InnoDB updates its statistics seconds later, and the next step would plan its joins for an empty table.
         while self._grown:
-            self._run(f"ANALYZE TABLE {_quoted([self._grown.pop()])}")
+            self._run(f"ANALYZE TABLE {quoted([self._grown.pop()])}")
 
     def _definition(self, table: str, shape: Shape) -> str:
-        parts = [f"{_quoted([name])} {_type(column)}" for name, column in shape.columns.items()]
-        parts += [f"PRIMARY KEY ({_quoted(shape.key)})"] if shape.key else []
+        parts = [f"{quoted([name])} {_type(column)}" for name, column in shape.columns.items()]
+        parts += [f"PRIMARY KEY ({quoted(shape.key)})"] if shape.key else []
         parts += _indexes(shape)
-        return f"{_quoted([table])} ({', '.join(parts)}) ENGINE = InnoDB CHARSET utf8mb4 COLLATE {self.collation}"
+        return f"{quoted([table])} ({', '.join(parts)}) ENGINE = InnoDB CHARSET utf8mb4 COLLATE {self.collation}"
 
     def create_table(self, table: str, shape: Shape) -> None:
         self._run(f"CREATE TABLE IF NOT EXISTS {self._definition(table, shape)}")
 
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
-        self._run(f"DROP TABLE IF EXISTS {_NEW}, {_OLD}")
+        """The draft's name is new each time, so that a loader which has lost the lock cannot write into the next."""
+        existing, draft, old = self.tables(), f"{_SWAP}{uuid.uuid4().hex}", f"{_SWAP}old"
+        for left_over in (name for name in existing if name.startswith(_SWAP)):
+            self._run(f"DROP TABLE {quoted([left_over])}")
         # An index is built faster from all its rows than row by row.
-        self.create_table(_NEW, Shape(shape.columns, shape.key))
-        with self.transaction():
-            self.append(_NEW, rows, shape.columns, shape.key)
+        self.create_table(draft, Shape(shape.columns, shape.key))
+        loading = Loading(self.stage, draft, rows, shape.columns, shape.key)
+        written = loading.by_files(self.driver, self._connect) if self._takes_files else loading.by_inserts(self.driver)
         if indexes := _indexes(shape):
-            self._run(f"ALTER TABLE {_NEW} ADD {', ADD '.join(indexes)}")
-        retire = f"{_quoted([table])} TO {_OLD}, " if table in self.tables() else ""
-        self._run(f"RENAME TABLE {retire}{_NEW} TO {_quoted([table])}")
-        self._run(f"DROP TABLE IF EXISTS {_OLD}")
+            self._run(f"ALTER TABLE {draft} ADD {', ADD '.join(indexes)}")
+        if written >= _ROWS_THAT_CHANGE_PLANS:
+            self._run(f"ANALYZE TABLE {draft}")
+        retire = f"{quoted([table])} TO {old}, " if table in existing else ""
+        self._run(f"RENAME TABLE {retire}{draft} TO {quoted([table])}")
+        self._run(f"DROP TABLE IF EXISTS {old}")
 
 
 class MySqlEngine(Engine):
@@ -224,10 +198,16 @@ class MySqlEngine(Engine):
             yield
 
     @contextmanager
+    def _further_connection(self) -> Iterator[pymysql.Connection]:
+        with connect(parse_url(self.url), local_infile=True, autocommit=True) as connection:
+            connection.exec_driver_sql(f"SET {_STRICT}")
+            yield driver_of(connection)
+
+    @contextmanager
     def _opened(self, lock: str | None) -> Iterator[MySqlWarehouse]:
         try:
             with self._connected(lock) as driver, self._stage() as stage:
-                yield MySqlWarehouse(driver, stage)
+                yield MySqlWarehouse(driver, stage, self._further_connection)
         except duckdb.Error as error:
             raise MeshmartError(f"The stage answered: {reason_of(error)}") from None
 
@@ -239,7 +219,7 @@ class MySqlEngine(Engine):
     def scrub(self, tables: Sequence[str]) -> None:
         with self._opened("warehouse") as warehouse:
             for table in warehouse.tables().intersection(tables):
-                warehouse._run(f"ALTER TABLE {_quoted([table])} FORCE")
+                warehouse._run(f"ALTER TABLE {quoted([table])} FORCE")
 
     @contextmanager
     def reading(self) -> Iterator[Warehouse]:

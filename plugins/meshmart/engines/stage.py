@@ -86,8 +86,8 @@ class Stage(ABC):
     def look_up(self, rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None) -> Sql:
         """A query for the rows with what they take from masters. What is prepared may stay in `kept` for next time."""
 
-    def is_ascending(self, name: str, key: Sequence[str]) -> bool:
-        """Whether a table is seen, at little cost, to be in the strict order of a key, which then cannot repeat."""
+    def is_ascending(self, rows: Sql, key: Sequence[str]) -> bool:
+        """Whether rows are seen, at little cost, to be in the strict order of a key, which then cannot repeat."""
         return False
 
     def value(self, query: Sql) -> Any:

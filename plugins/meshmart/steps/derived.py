@@ -161,7 +161,7 @@ class Build(ABC):
         if changes or not fits:
             state.last_batch = batch.batch_id
         if not fits:
-            self._swap_in(
+            session.swap_in(
                 replace(shape, columns=shape.columns | BATCH_COLUMN, date_column=step.date_column),
                 replacement.numbered(batch.batch_id),
             )
@@ -182,9 +182,3 @@ class Build(ABC):
         return Outcome(
             step.table, self.rows_in, changes, "; ".join(self.notes) or ("" if changes else "no row differs")
         )
-
-    def _swap_in(self, shape: Shape, rows: Sql) -> None:
-        """A swap cannot share a transaction with the state, so the state first says that the table is in doubt."""
-        with self.warehouse.transaction():
-            self.session.ledger.save_state(self.step.table, TableState(kind=self.step.kind))
-        self.warehouse.replace_table(self.step.table, shape, rows)

@@ -51,7 +51,11 @@ def back_up(run: Run, folder: Path, on_table: Callable[[str], None] = lambda tab
     manifest = Manifest(format_version=FORMAT_VERSION, tables={})
     with run.reading() as warehouse:
         draft.mkdir(mode=0o700, parents=True)
-        landed = {table: state for table, state in Ledger(warehouse).states().items() if state.kind in LOAD_KINDS}
+        landed = {
+            table: state
+            for table, state in Ledger(warehouse).states().items()
+            if state.kind in LOAD_KINDS and state.columns
+        }
         stored = warehouse.tables() - {"meta_format"}
         shapes = {table: shape for table, shape in META.items() if table in stored}
         for table, state in landed.items():

@@ -66,6 +66,8 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
         splice.replaced,
         stage.count(new_rows) if state.kind == "incremental" else None,
     )
+    if rows and not state.last_batch:
+        splice.write_as_whole_table()
     with session.warehouse.transaction():
         splice.write(state)
         if splice.is_rewrite(rows):
@@ -133,9 +135,11 @@ def _save_progress(session: Session, state: TableState, ranged: "Ranged", landed
     ranges = coverage.ranges
     if coverage.is_uncut:
         every, text = session.run.project.settings.reconcile.range_rows, sql("{c}", c=column)
-        lows = """SELECT MIN(replace({text}, '+00:00', '')), COUNT(*) FROM ({raw})
-                  WHERE (_row + 1) % {every} = 0 AND {value} IS NOT NULL GROUP BY {value} ORDER BY {value}"""
-        cuts = stage.rows(sql(lows, text=text, raw=raw, every=every, value=_bound(session, state, ranged, text)))
+        lows = """SELECT MIN(replace({text}, '+00:00', '')), COUNT(*) FROM stage_cuts
+                  WHERE {value} IS NOT NULL GROUP BY {value} ORDER BY {value}"""
+        some = "SELECT {text} FROM ({raw}) WHERE (_row + 1) % {every} = 0"
+        stage.create("stage_cuts", sql(some, text=text, raw=raw, every=every))
+        cuts = stage.rows(sql(lows, text=text, value=_bound(session, state, ranged, text)))
         ranges = [Range(low, every * times, checked_at=ranges[0].checked_at) for low, times in [(None, 1), *cuts]]
     elif len(coverage.due) < len(ranges):
         ends = """SELECT position, {bound} AS low, lead({bound}) OVER (ORDER BY position) AS high

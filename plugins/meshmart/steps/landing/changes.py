@@ -35,6 +35,7 @@ class Splice:
         self._is_rewritten = among("_batch", [read.batch_id for read in self._rewritten])
         self._parts: list[Sql] = []
         self._stamps: list[datetime] = []
+        self._is_written = False
 
     @property
     def rows(self) -> Sql:
@@ -124,6 +125,11 @@ class Splice:
         moves_changes = self.session.step.kind == "zipper" and self._is_late and not self.replaced
         return moves_changes or bool(rows and self._rewritten)
 
+    def write_as_whole_table(self) -> None:
+        """For a table's first rows, before the batch's transaction. An engine fills a new table faster."""
+        self.session.swap_in(self.shape, self.rows)
+        self._is_written = True
+
     def write(self, state: TableState) -> None:
         """Part of the batch's transaction."""
         warehouse, table = self.session.warehouse, self.session.table
@@ -135,5 +141,5 @@ class Splice:
         stale = sql("SELECT {key} FROM stage_history WHERE {is_rewritten}", key=key, is_rewritten=self._is_rewritten)
         if self._rewritten and self.stage.create("stage_stale", stale):
             warehouse.remove(table, "stage_stale", key)
-        if self._parts:
+        if self._parts and not self._is_written:
             warehouse.append(table, self.rows, self.shape.columns, self.shape.key)

@@ -140,7 +140,7 @@ def fit_table(session: Session, plan: Plan) -> TableState:
     )
     if state.last_batch:
         session.warehouse.replace_table(step.table, shape, _converted(session, state, plan))
-    elif state.columns or not _holds_rows(session):
+    elif state.kind or not _holds_rows(session):
         session.warehouse.replace_table(step.table, shape, no_rows(shape.columns))
     else:
         raise step.mistake(f"the warehouse has a table {step.table} that meshmart did not make. Rename one of them.")

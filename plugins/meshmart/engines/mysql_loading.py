@@ -1,0 +1,79 @@
+"""Writes the result of a stage query into a MySQL table in bulk."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import pymysql
+from sqlglot import exp
+
+from meshmart.column_types import Columns
+from meshmart.engines.local_stage import LocalStage
+from meshmart.errors import MeshmartError
+from meshmart.statements import Sql, sql
+
+Connect = Callable[[], AbstractContextManager[pymysql.Connection]]
+
+FILE_BYTES = 16 << 20
+_MOST_CONNECTIONS = 4
+_CSV = "FORMAT csv, HEADER false, NULLSTR 'NULL', FORCE_QUOTE *"
+
+
+def quoted(names: Iterable[str]) -> str:
+    return ", ".join(exp.to_identifier(name, quoted=True).sql("mysql") for name in names)
+
+
+class Loading:
+    def __init__(self, stage: LocalStage, table: str, rows: Sql, columns: Columns, order: Sequence[str]) -> None:
+        values = [sql("CAST({c} AS TINYINT)" if type.kind == "boolean" else "{c}", c=c) for c, type in columns.items()]
+        order = () if order and stage.is_ascending(rows, order) else order
+        rows = sql("SELECT {values} FROM ({rows}) AS r", values=values, rows=rows)
+        self.rows = sql("{rows} ORDER BY {order:r}", rows=rows, order=order) if order else rows
+        self.stage, self.table, self.columns = stage, table, columns
+
+    def by_inserts(self, driver: pymysql.Connection) -> int:
+        target = f"{quoted([self.table])} ({quoted(self.columns)})".replace("%", "%%")
+        result, written = self.stage.connection.execute(self.rows), 0
+        with driver.cursor() as cursor:
+            while chunk := result.fetchmany(10_000):
+                cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(self.columns))})", chunk)
+                written += len(chunk)
+        return written
+
+    def by_files(self, driver: pymysql.Connection, connect: Connect | None = None) -> int:
+        """With `connect`, several files load at once, outside any transaction. InnoDB takes each on one core."""
+        shutil.rmtree(folder := self.stage.folder / "load", ignore_errors=True)
+        copy = "COPY ({rows}) TO {path:value} ({options}, FILE_SIZE_BYTES {size})"
+        expected = self.stage.value(sql(copy, rows=self.rows, path=str(folder), options=Sql(_CSV), size=FILE_BYTES))
+        files = sorted(folder.glob("*"), key=lambda file: (len(file.name), file.name)) if expected else []
+
+        def load_apart(file: Path) -> int:
+            assert connect is not None
+            with connect() as own:
+                return self._load(own, file)
+
+        if connect and len(files) > 1:
+            with ThreadPoolExecutor(min(_MOST_CONNECTIONS, os.cpu_count() or 1)) as pool:
+                loaded = sum(pool.map(load_apart, files))
+        else:
+            loaded = sum(self._load(driver, file) for file in files)
+        if loaded != expected:
+            raise MeshmartError(f"{self.table} took {loaded:,} of its {expected:,} rows.")
+        return loaded
+
+    def _load(self, driver: pymysql.Connection, file: Path) -> int:
+        with driver.cursor() as cursor:
+            loaded = cursor.execute(
+                f"LOAD DATA LOCAL INFILE {driver.escape(str(file))} INTO TABLE {quoted([self.table])} CHARACTER SET "
+                f"utf8mb4 FIELDS TERMINATED BY ',' ENCLOSED BY '\"' ESCAPED BY '' ({quoted(self.columns)})"
+            )
+            # LOAD DATA LOCAL cuts values short and skips rows, with no more than a warning.
+            if cursor.warning_count:
+                cursor.execute("SHOW WARNINGS LIMIT 1")
+                warning = cursor.fetchone()
+                raise MeshmartError(f"{self.table} did not take its rows as they are: {warning and warning[2]}")
+        file.unlink()
+        return loaded
