@@ -5,7 +5,7 @@ RUN useradd --create-home --uid 50000 airflow \
 
 COPY requirements.txt /tmp/build/
 COPY docker/requirements.txt /tmp/build/docker/
-COPY pyproject.toml README.md meshmart.yaml /tmp/build/
+COPY pyproject.toml README.md /tmp/build/
 COPY plugins /tmp/build/plugins
 COPY dags /tmp/build/dags
 COPY examples /tmp/build/examples
@@ -13,7 +13,7 @@ COPY include /tmp/build/include
 # As constraints, the pins bring in no test tools.
 RUN cd /tmp/build \
     && pip install --no-cache-dir --constraint requirements.txt --requirement docker/requirements.txt . \
-    && cp -r meshmart.yaml dags include /opt/project/ \
+    && cp -r dags include /opt/project/ \
     && rm -r /tmp/build
 COPY --chmod=755 docker/init-airflow.sh /usr/local/bin/init-airflow
 

@@ -21,7 +21,6 @@ x-airflow: &airflow
   restart: unless-stopped
   environment: *airflow-environment
   volumes:
-    - ./meshmart.yaml:/opt/project/meshmart.yaml:ro
     - ./dags:/opt/project/dags:ro
     - ./include:/opt/project/include:ro
     - project-state:/opt/project/.meshmart

@@ -9,6 +9,7 @@ import sys
 from datetime import date
 from pathlib import Path
 
+import sqlglot
 import yaml
 
 from meshmart.business_time import Window
@@ -62,6 +63,19 @@ def assert_metro_answers(project_root, warehouse_url):
             assert given == expected, file.stem
 
 
+def update_by_replacing(warehouse, update):
+    """For Spark, whose tables only gain and lose rows."""
+    table, where = update.this.name, update.args["where"].sql("duckdb") if update.args.get("where") else ""
+    changed, names = (
+        {one.this.name: one.expression.sql("duckdb") for one in update.expressions},
+        warehouse.column_names(table),
+    )
+    values = ", ".join(f"{changed.get(name, name)} AS {name}" for name in names)
+    with warehouse.transaction():
+        warehouse.execute(sql(f"DELETE FROM {table} {where}"))
+        warehouse.append(table, sql(f"SELECT {values} FROM {table} {where}"), dict.fromkeys(names))
+
+
 def day(text):
     return date.fromisoformat(text) if isinstance(text, str) else text
 
@@ -86,7 +100,7 @@ class Project:
 
     def as_metro(self):
         shutil.copytree(REPOSITORY / "include", self.root / "include", dirs_exist_ok=True)
-        shutil.copy(REPOSITORY / "meshmart.yaml", self.root)
+        (self.root / "include/meshmart.yaml").rename(self.root / "meshmart.yaml")
         return self
 
     def settings(self, **fields):
@@ -151,7 +165,11 @@ class Project:
     def tamper(self, *statements):
         with engine_for(self.warehouse).writing() as warehouse:
             for statement in statements:
-                warehouse.execute(sql(statement))
+                is_update = statement.startswith("UPDATE") and not statement.startswith("UPDATE meta_")
+                if is_update and warehouse.state is not warehouse:
+                    update_by_replacing(warehouse, sqlglot.parse_one(statement, "duckdb"))
+                else:
+                    warehouse.execute(sql(statement))
 
     @property
     def environment(self):

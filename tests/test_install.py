@@ -17,7 +17,7 @@ from meshmart.scaffold import create_project
 from meshmart.serving.paging import page_of
 from support import REPOSITORY, query
 
-SHIPPED = ("pyproject.toml", "README.md", ".gitignore", "meshmart.yaml", "dags", "examples", "include", "plugins")
+SHIPPED = ("pyproject.toml", "README.md", ".gitignore", "dags", "examples", "include", "plugins")
 
 
 def run(*command, **options):
@@ -27,7 +27,7 @@ def run(*command, **options):
 
 
 def project_files(root):
-    paths = [root / "meshmart.yaml", *(root / "dags").glob("*.py"), *(root / "include").rglob("*.*")]
+    paths = [*root.glob("meshmart.yaml"), *(root / "dags").glob("*.py"), *(root / "include").rglob("*.*")]
     return {path.relative_to(root): path.read_bytes() for path in paths}
 
 
@@ -111,7 +111,7 @@ def test_an_installed_meshmart_runs_the_demo_afresh_and_leaves_real_data_alone(f
     assert query(warehouse, "SELECT COUNT(*) FROM dm_funnel WHERE reached_purchase > 10") == [(6,)]
     assert page_of(Project.load(demo), "ods_stock").total_rows == 2_000
     shipped, original, settings = project_files(demo), project_files(REPOSITORY), Path("meshmart.yaml")
-    assert shipped.pop(settings).startswith(original.pop(settings))
+    assert shipped.pop(settings).startswith(original.pop("include" / settings))
     assert {name: shipped.get(name) for name in original} == original
     assert (list(demo_folder.iterdir()), list(real.iterdir())) == ([demo], [])
 

@@ -38,7 +38,11 @@ def loader_accepts(file, fields):
 
 @pytest.mark.parametrize("file", FILES)
 def test_every_shipped_file_is_valid(file):
-    paths = [path for root in (REPOSITORY, *REPOSITORY.glob("examples/*")) for path in root.glob(FILES[file])]
+    paths = [
+        path
+        for root in (REPOSITORY, REPOSITORY / "include", *REPOSITORY.glob("examples/*"))
+        for path in root.glob(FILES[file])
+    ]
     assert len(paths) > 1
     for path in paths:
         errors = validator(file).iter_errors(yaml.safe_load(path.read_text(encoding="utf-8")))

@@ -58,14 +58,14 @@ def create_project(folder: Path, example: str | None = None) -> None:
 
 
 def example_files(name: str) -> dict[Path, bytes]:
-    """The Python, SQL and YAML files of examples/<name>, by their paths within it."""
+    """The Python, SQL and YAML files of examples/<name>, by their paths in a new project."""
     root = _example_folder(name)
     if not root.is_dir():
         raise MeshmartError(f"This installation of meshmart lacks the example '{name}'. Install it again with pip.")
-    parts = [root / part for part in ("dags", "include", "meshmart.yaml")] if name == "metro" else [root]
+    parts = [root / part for part in ("dags", "include")] if name == "metro" else [root]
     paths = (path for part in parts for path in (part, *part.rglob("*")))
     return {
-        path.relative_to(root): path.read_bytes()
+        Path(path.name) if path.name == "meshmart.yaml" else path.relative_to(root): path.read_bytes()
         for path in paths
         if path.suffix in (".py", ".sql", ".yaml") and path.is_file()
     }

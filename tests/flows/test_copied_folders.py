@@ -28,6 +28,7 @@ import os
 from airflow.cli.cli_parser import get_parser
 from airflow.dag_processing.dagbag import DagBag
 
+os.rename("include/meshmart.yaml", "settings")
 bag = DagBag()
 found["without_settings"] = {"dags": list(bag.dags), "errors": list(bag.import_errors.values())}
 os.rename("settings", "include/meshmart.yaml")
@@ -60,7 +61,7 @@ def ask(python, script, home, **variables):
     return json.loads((home / "found.json").read_text())
 
 
-def test_the_copied_folders_ask_for_their_settings_and_then_run_beside_other_dags_and_plugins(tmp_path):
+def test_the_copied_folders_run_beside_other_dags_and_plugins_but_not_without_their_settings(tmp_path):
     home = tmp_path / "airflow"
     own = {
         "dags/payroll.py": OWN_DAG,
@@ -68,14 +69,12 @@ def test_the_copied_folders_ask_for_their_settings_and_then_run_beside_other_dag
         "plugins/.airflowignore": "draft.py\n",
         "plugins/draft.py": "raise NotImplementedError\n",
         "exports/stock.csv": "store_id,product_id,units_on_hand\ns1,tea,7\n",
-        "settings": (REPOSITORY / "meshmart.yaml").read_text(),
     }
     for name, text in own.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
     for folder in ("dags", "plugins", "include", "examples/demo/include"):
         shutil.copytree(REPOSITORY / folder, home / Path(folder).name, dirs_exist_ok=True)
-    (home / "include/meshmart.yaml").unlink(missing_ok=True)
 
     found = ask(python_without_meshmart(tmp_path / "venv"), PLUGINS + RUN, home, MESHMART_SOURCE="exports")
 
