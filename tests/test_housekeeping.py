@@ -294,7 +294,7 @@ def test_mining_waits_for_its_own_inputs_to_be_built_and_current(embedded, later
         embedded.run(tables=["checkpoint_dw"])
     with pytest.raises(MeshmartError):
         embedded.run(tables=["ods_goods"])
-    assert reasons() == ["ods_goods: its last step failed", "checkpoint_dw: its last step failed"]
+    assert reasons() == ["ods_goods: its last step failed", "dw_sales: it failed checkpoint_dw"]
 
 
 def test_the_command_does_every_chore_although_one_fails(embedded):

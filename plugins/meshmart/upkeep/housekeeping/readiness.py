@@ -2,12 +2,10 @@
 
 from meshmart.declarations.project import checkpoint_of, table_behind
 from meshmart.run import Run
+from meshmart.state.ledger import Ledger
 from meshmart.state.status import table_statuses
-from meshmart.statements import sql
 from meshmart.upkeep.housekeeping import is_set_up
 from meshmart.upkeep.housekeeping.freshness import stale_tables
-
-_LAST_STEP = "SELECT status FROM meta_run_log WHERE table_name = {name:value} ORDER BY started_at DESC LIMIT 1"
 
 
 def unready_inputs(run: Run, flow: str, must_be_fresh: bool) -> list[str]:
@@ -23,9 +21,12 @@ def unready_inputs(run: Run, flow: str, must_be_fresh: bool) -> list[str]:
         for status in table_statuses(project, warehouse):
             if status.table in needed and (status.pending or status.failure):
                 reasons.append(f"{status.table}: {status.pending or 'its last step failed'}")
-        for name in sorted({checkpoint_of(project.steps[table].layer) for table in needed}):
-            if warehouse.value(sql(_LAST_STEP, name=name)) == "failed":
-                reasons.append(f"{name}: its last step failed")
+        # All flows share a checkpoint, which sets a table's batch back to 0 while that table fails it.
+        states = Ledger(warehouse).states()
+        for table in sorted(needed):
+            name = checkpoint_of(project.steps[table].layer)
+            if name in states and states[name].used.get(table) == 0 and states[table].last_batch:
+                reasons.append(f"{table}: it failed {name}")
         if must_be_fresh:
             reasons += [why for table, why in stale_tables(project, warehouse).items() if table in needed]
     return reasons
