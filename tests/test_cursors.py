@@ -1,10 +1,15 @@
 """Incremental loads from MariaDB lose nothing, at a bounded daily cost."""
 
+import pickle
+from itertools import chain
+
 import pytest
 import sqlalchemy as sa
 
 from mariadb_server import execute
+from meshmart.engines import Engine
 from meshmart.errors import BlockedError
+from meshmart.scratch import spool
 from shops import FACTS, REVENUE, SALES, create_shop, declare_shop
 
 SMALL_RANGES = {"range_rows": 10, "daily_rows": 40}
@@ -72,6 +77,42 @@ def test_a_small_table_is_covered_whole_and_only_ranges_that_differ_are_read(sho
     outcome = shop.run(tables=["ods_sales"])["ods_sales"]
     assert (outcome.rows_in, outcome.rows_out) == (19, 2)
     assert shop.lines("SELECT COUNT(*), SUM(quantity) FROM ods_sales_current") == ["99,105"]
+
+
+@pytest.mark.parametrize("key", ["bigint", "varchar(20)"])
+def test_a_large_first_read_leaves_checksums_to_the_next_run_and_misses_no_change_in_between(shop, key):
+    shop.settings(reconcile={"range_rows": 4})
+    add_sales(shop, 120)
+    execute(shop.source, f"ALTER TABLE sales MODIFY sale_id {key}, MODIFY changed_at TIMESTAMP")
+    declare_shop(shop, sales={"cursor": "changed_at", "columns": SALES | {"sale_id": key, "changed_at": "timestamp"}})
+    shop.run(tables=["ods_sales"])
+    assert shop.lines("SELECT COUNT(*), COUNT(checksum) FROM meta_range") == ["31,0"]
+    execute(shop.source, "UPDATE sales SET quantity = 7, changed_at = changed_at WHERE sale_id = '15'")
+    outcomes = [shop.run(tables=["ods_sales"])["ods_sales"] for _ in range(2)]
+    assert [(outcome.rows_in, outcome.rows_out) for outcome in outcomes] == [(120, 1), (0, 0)]
+
+
+def test_a_row_that_changes_while_its_range_is_read_in_pieces_is_read_again(embedded, mariadb, monkeypatch):
+    embedded.source = create_shop(mariadb.new_database())
+    declare_shop(embedded)
+    embedded.settings(reconcile={"range_rows": 10})
+    add_sales(embedded, 30)
+    sizes = []
+
+    def gather_in_pieces(_, path, extraction):
+        execute(embedded.source, "UPDATE sales SET quantity = 7 WHERE sale_id = 15")
+        pieces = [list(pickle.loads(pickle.dumps(piece))()) for piece in extraction.split()]
+        sizes.extend(sum(map(len, piece)) for piece in pieces)
+        return spool(path, extraction.schema, chain(*pieces)), True
+
+    with monkeypatch.context() as patch:
+        patch.setattr("meshmart.sources.mysql.PIECE_ROWS", 12)
+        patch.setattr(Engine, "gather", gather_in_pieces)
+        embedded.run(tables=["ods_sales"])
+    assert (sizes, embedded.lines("SELECT SUM(quantity) FROM ods_sales_current")) == ([11, 12, 7], ["36"])
+    execute(embedded.source, "UPDATE sales SET quantity = 1 WHERE sale_id = 15")
+    assert embedded.run(tables=["ods_sales"])["ods_sales"].rows_in == 10
+    assert embedded.lines("SELECT SUM(quantity) FROM ods_sales_current") == ["30"]
 
 
 @pytest.mark.parametrize("key", ["bigint", "varchar(20)"])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from meshmart.business_time import END, Clock
 from meshmart.column_types import Columns
 from meshmart.declarations.tables import ZipperTable
-from meshmart.statements import Sql, any_of, each, sql
+from meshmart.statements import Sql, any_of, each, matching, sql
 
 # A change whose time is not known took effect at the start of its read's day, or at the previous read if later.
 _READS = """
@@ -48,12 +48,22 @@ _TIMED = """
                 THEN _declared ELSE _assumed END AS _start
     FROM chained WINDOW link AS (PARTITION BY {key}, _chain ORDER BY _n)"""
 
+# Most keys have one row, which needs none of the sorting.
+_SEVERAL = """
+    SELECT c.* FROM ({changes}) AS c {side} JOIN (SELECT {key} FROM ({changes}) GROUP BY {key} HAVING COUNT(*) > 1) AS k
+    ON {on}"""
+_SINGLE = """
+    SELECT {columns}, _op, COALESCE(_changed_at, CASE WHEN {modified} <= _stamp THEN {modified} END, _earliest),
+           CAST(NULL AS TIMESTAMP)
+    FROM ({changes}) JOIN ({reads}) USING (_batch)"""
+
 _VERSIONS = """
     WITH spaced AS (
         SELECT *, make_timestamp(_n + MAX(_start - _n) OVER (PARTITION BY {key} ORDER BY _n)) AS valid_from
         FROM ({timed})
     ), closed AS (
-        SELECT *, lead(valid_from) OVER (PARTITION BY {key} ORDER BY _n) AS _end FROM spaced
+        SELECT {columns}, _op, valid_from, lead(valid_from) OVER (PARTITION BY {key} ORDER BY _n) AS _end FROM spaced
+        UNION ALL {single}
     )
     SELECT {surrogate} AS {surrogate_key}, {columns}, valid_from, COALESCE(_end, {end}) AS valid_to,
            CAST({local_start} AS DATE) AS start_date, COALESCE(CAST({local_end} AS DATE) - 1, {last_day}) AS end_date
@@ -73,21 +83,25 @@ def surrogate(key: Sequence[str], columns: Columns) -> Sql:
 def versions(table: ZipperTable, columns: Columns, surrogate_key: str, changes: Sql, clock: Clock) -> Sql:
     """`changes` has all usable ODS rows of some keys; stage_stamps has the stamps of the accepted reads."""
     tracked = [name for name in table.tracked(columns) if name not in table.omit]
-    events = sql(
-        _EVENTS,
-        differs=any_of(each("{c} IS DISTINCT FROM lag({c}) OVER by_stamp", ["_op", *tracked])),
-        modified=table.modified_at or sql("CAST(NULL AS TIMESTAMP)"),
-        changes=changes,
-        reads=sql(_READS, day_start=clock.instant(sql("date_trunc('day', {local})", local=clock.local(sql("stamp"))))),
-        key=table.key,
-        columns=columns,
+    several, single = (
+        sql(_SEVERAL, changes=changes, side=Sql(side), key=table.key, on=matching(table.key, "c", "k"))
+        for side in ("SEMI", "ANTI")
     )
+    day_start = clock.instant(sql("date_trunc('day', {local})", local=clock.local(sql("stamp"))))
+    common = {
+        "modified": table.modified_at or sql("CAST(NULL AS TIMESTAMP)"),
+        "reads": sql(_READS, day_start=day_start),
+        "columns": columns,
+    }
+    differs = any_of(each("{c} IS DISTINCT FROM lag({c}) OVER by_stamp", ["_op", *tracked]))
+    events = sql(_EVENTS, differs=differs, changes=several, key=table.key, **common)
     timed = _TIMED if table.modified_at else "SELECT *, _assumed AS _start FROM ({events})"
     return sql(
         _VERSIONS,
         timed=sql(timed, events=events, key=table.key, columns=columns),
         key=table.key,
         columns=columns,
+        single=sql(_SINGLE, changes=single, **common),
         surrogate=surrogate(table.key, columns),
         surrogate_key=surrogate_key,
         end=END,
