@@ -74,7 +74,8 @@ def audit_layer(run: Run, layer: str) -> Outcome:
                 if found is not None:
                     audited.used[step.table] = 0 if any(result.blocks for result in found) else state.last_batch
         failed = [result for result in results if result.status != "passed"]
-        note = "; ".join(map(str, failed)) or (f"{len(results)} checks passed" if results else "nothing new to check")
+        passed = f"{len(results)} check{'s' * (len(results) > 1)}"
+        note = "; ".join(map(str, failed)) or (f"{passed} passed" if results else "nothing new to check")
         if run.mode == "compare" or not results:
             return Outcome(name, rows_out=sum(result.blocks for result in results), note=note)
         batch = ledger.new_batch(name, run.run_id)

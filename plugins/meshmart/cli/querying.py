@@ -95,7 +95,7 @@ def status() -> None:
     print(tabulate(rows, ("table", "kind", "fresh as of (UTC)", "lag", "quarantined", "pending")))
     for one in statuses:
         if one.failure:
-            print(f"\nThe last step of {one.table} failed: {one.failure}")
+            print(f"\nThe last step of {one.table} failed: {one.failure.removeprefix(f'{one.table}: ')}")
 
 
 def batches(table: Annotated[str | None, typer.Argument(help="Only this ODS table's.")] = None) -> None:

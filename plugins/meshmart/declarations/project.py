@@ -116,7 +116,7 @@ class Project:
         settings = parse(Settings, read_fields(root, file) if file else {}, file or SETTINGS_FILE)
         steps: dict[str, Step] = {}
         for path in sorted((root / TABLES_FOLDER).glob("[!.]*.y*ml")):
-            for step in _steps_of(root, f"{TABLES_FOLDER}/{path.name}", path.stem.lower()):
+            for step in steps_in(root, f"{TABLES_FOLDER}/{path.name}", path.stem.lower()):
                 _check_name(step, steps)
                 _check_flow(step, settings)
                 steps[step.table] = step
@@ -223,7 +223,7 @@ def table_behind(name: str) -> str:
     return name.removesuffix(CURRENT) if name.startswith("ods_") else name
 
 
-def _steps_of(root: Path, file: str, name: str) -> Iterator[Step]:
+def steps_in(root: Path, file: str, name: str) -> Iterator[Step]:
     fields = read_fields(root, file)
     kind = str(fields.get("kind", ""))
     if kind not in KINDS:

@@ -42,7 +42,7 @@ def _own_flow(name: str) -> str:
 
 
 def _without_password(location: str) -> str:
-    if re.search(r"://[^/]*:.*@|[?&]passw(or)?d=", location):
+    if re.search(r"://[^/]*:.*@|[?&]\w*passw(or)?d=", location):
         raise ValueError("this file is no place for a password. Give this source in a variable or a connection")
     return location
 

@@ -9,7 +9,6 @@ from meshmart.engines.base import Engine, Warehouse
 from meshmart.findings import Finding
 
 SUBJECT = "warehouse"
-_MODULES = {"duckdb": "duckdb_findings", "mysql+pymysql": "mysql_findings"}
 
 
 @dataclass(frozen=True)
@@ -22,9 +21,7 @@ class Examination:
 
 
 def examine(engine: Engine) -> Examination:
-    scheme = engine.url.partition("://")[0]
-    if scheme not in _MODULES:
-        untold = f"A {scheme} warehouse cannot be examined without writing. Try it with: meshmart run"
-        return Examination([Finding("warning", SUBJECT, untold)])
-    examination: Examination = import_module(f"meshmart.engines.{_MODULES[scheme]}").examine(engine)
+    """Each engine's package has a module `findings`, which a load need not import."""
+    package = type(engine).__module__.rpartition(".")[0]
+    examination: Examination = import_module(f"{package}.findings").examine(engine)
     return examination

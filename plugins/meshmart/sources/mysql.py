@@ -118,7 +118,7 @@ class MySqlTable(DatabaseTable):
         by, cuts = self.layout.key[0] if self.layout.key else "", []
         if by in key and isinstance(self.native[by], _CUT_TYPES) and not isinstance(self.native[by], _UNCUT_TYPES):
             cuts = list(self.cuts(by, where, PIECE_ROWS))
-        ranges = [self.within(by, span) for span in pairwise([None, *cuts, None])] if cuts else [sa.true()]
+        ranges = [self.within(by, span) for span in pairwise([None, *cuts, None])] if cuts else []
         location = self.connection.engine.url.render_as_string(hide_password=False)
         return [partial(_read_piece, location, self._query(columns, sa.and_(where, one)), columns) for one in ranges]
 

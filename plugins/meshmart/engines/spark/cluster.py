@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from meshmart import errors
 from meshmart.engines.spark.address import Address
@@ -26,7 +26,6 @@ _MEANING = {
     "spark.sql.decimalOperations.allowPrecisionLoss": "false",
     # Otherwise a ${…} in a user's text would be replaced.
     "spark.sql.variable.substitute": "false",
-    "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
@@ -83,6 +82,7 @@ class Cluster:
             # They would print a failed query, with the values that it quotes, beside our own message.
             for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
                 logging.getLogger(logger).disabled = True
+            logging.getLogger("py4j").setLevel(logging.CRITICAL)
             with ExitStack() as held:
                 self._session = self._connect(held) if self.address.is_connect else self._drive(held)
                 self._held = held.pop_all()
@@ -114,7 +114,7 @@ class Cluster:
         # By default it waits ten minutes for a server that is down. Retries are Airflow's job.
         session.client.set_retry_policies([DefaultPolicy(max_retries=4)])
         held.callback(session.stop)
-        return session  # type: ignore[return-value]
+        return cast("Any", session)
 
     def _drive(self, held: ExitStack) -> "SparkSession":
         from pyspark.sql import SparkSession

@@ -89,7 +89,7 @@ def _rewritten(node: exp.Expr) -> exp.Expr | None:
         case exp.Div() | exp.Mod():
             return _call("try_divide" if isinstance(node, exp.Div) else "try_mod", node.this, node.expression)
         case exp.IntDiv():
-            return _filled("(x DIV NULLIF(y, 0))", node.this, node.expression)
+            return _call("div", node.this, _filled("NULLIF(x, 0)", node.expression))
         case exp.Greatest() | exp.Least() if not node.args.get("ignore_nulls"):
             is_null = exp.or_(*(exp.paren(one).is_(exp.null()) for one in (node.this, *node.expressions)))
             return exp.case().when(is_null, exp.null()).else_(node.copy())
@@ -123,7 +123,7 @@ def _shifted(call: exp.Anonymous) -> exp.Expr:
 
 def mix_truths_and_numbers(tree: exp.Expr, tables: Mapping[str, Mapping[str, str]]) -> None:
     """In MySQL a truth is a number and a cast to a whole number rounds. Spark has to be told. Changes the tree."""
-    nodes = list(tree.walk())
+    nodes = [node for node in tree.walk() if not isinstance(node, exp.DataType)]
     for at, node in enumerate(nodes):
         node.meta["at"] = at
     schema: dict[str, object] = dict(tables)

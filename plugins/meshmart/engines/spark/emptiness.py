@@ -4,6 +4,8 @@ from collections.abc import Set
 
 from sqlglot import exp
 
+_SCALARS = {"epoch_us", "isfinite", "regexp_split_to_array", "strlen", "timezone", "to_json"}
+
 
 def is_empty(node: exp.Expr, empty: Set[str]) -> bool:
     """`empty` names tables without rows. False means that it cannot tell."""
@@ -29,8 +31,15 @@ def _may_sum_up_nothing(select: exp.Select) -> bool:
     if group := select.args.get("group"):
         return not group.expressions or group.find(exp.Rollup, exp.Cube, exp.GroupingSets) is not None
     # A function that SQLGlot does not know may be an aggregate.
-    calls = (call for output in select.selects for call in output.find_all(exp.AggFunc, exp.Anonymous))
-    return "having" in select.args or any(not call.find_ancestor(exp.Window) for call in calls)
+    clauses = (*select.selects, *filter(None, [select.args.get("order")]))
+    calls = (call for clause in clauses for call in clause.find_all(exp.AggFunc, exp.Anonymous))
+    return bool(select.args.get("having")) or not all(map(_is_of_single_rows, calls))
+
+
+def _is_of_single_rows(call: exp.Expr) -> bool:
+    call = call.parent if isinstance(call.parent, exp.Filter) else call
+    is_known = isinstance(call, exp.Anonymous) and call.name.lower() in _SCALARS
+    return is_known or (isinstance(call.parent, exp.Window) and call.arg_key == "this")
 
 
 def _reads_nothing(select: exp.Select, empty: Set[str]) -> bool:

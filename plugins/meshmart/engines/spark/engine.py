@@ -59,7 +59,7 @@ class SparkEngine(Engine):
     def _opened(self, opened: AbstractContextManager[Warehouse], may_set_up: bool) -> Iterator[SparkWarehouse]:
         with self.kept_open(), opened as state:
             if not self._is_paired:
-                self.pair(state, may_set_up)
+                self._pair(state, may_set_up)
             stage = SparkStage(self.cluster, self.files, state.stage.local, self._gathered)
             try:
                 yield SparkWarehouse(state, stage)
@@ -76,7 +76,7 @@ class SparkEngine(Engine):
         """Only asking for the warehouse's lock makes another driver give up the cluster."""
         return self._opened(self.state.reading() if self.address.is_connect else self.state.writing(), may_set_up=False)
 
-    def pair(self, state: Warehouse, may_set_up: bool) -> None:
+    def identity_in(self, state: Warehouse) -> str | None:
         """With another state than its own, a warehouse's files would be taken for a crash's leftovers and deleted."""
         tables, marked, name = state.tables(), self.files.read_text(_MARKER), safe_name(self.state.url)
         if layout.TABLE not in tables and "meta_format" in tables:
@@ -88,9 +88,13 @@ class SparkEngine(Engine):
                 f"The tables in {self.files.folder} do not belong to the state {name}. Set MESHMART_STATE to the "
                 "database that they were loaded with, or give another folder in the warehouse's URL."
             )
-        if not marked:
-            if "meta_format" in tables:
-                raise MeshmartError(f"The state {name} is that of tables which are not in {self.files.folder}.")
+        if not marked and "meta_format" in tables:
+            raise MeshmartError(f"The state {name} is that of tables which are not in {self.files.folder}.")
+        return identity
+
+    def _pair(self, state: Warehouse, may_set_up: bool) -> None:
+        identity = self.identity_in(state)
+        if not self.files.read_text(_MARKER):
             if not may_set_up:
                 raise MeshmartError(f"The warehouse {safe_name(self.url)} is empty. Load it: meshmart run")
             state.create_table(layout.TABLE, layout.SHAPE)

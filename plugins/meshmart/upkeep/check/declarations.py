@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from meshmart.declarations.documents import parse, read_fields
-from meshmart.declarations.project import TABLES_FOLDER, Project, _steps_of, settings_file
+from meshmart.declarations.project import TABLES_FOLDER, Project, settings_file, steps_in
 from meshmart.declarations.reports import load_report
 from meshmart.declarations.settings import Settings
 from meshmart.errors import DeclarationError
@@ -27,7 +27,7 @@ def read_project(root: Path) -> tuple[Project, list[str]]:
     except DeclarationError as error:
         problems.append(str(error))
     readers: list[Callable[[], object]] = [
-        partial(list, _steps_of(root, f"{TABLES_FOLDER}/{path.name}", path.stem.lower()))
+        partial(list, steps_in(root, f"{TABLES_FOLDER}/{path.name}", path.stem.lower()))
         for path in sorted((root / TABLES_FOLDER).glob("[!.]*.y*ml"))
     ]
     readers += [partial(load_report, root, path.stem) for path in sorted(root.glob("include/sql/reports/[!.]*.sql"))]

@@ -61,7 +61,7 @@ class Loading:
         else:
             loaded = sum(self._load(driver, file) for file in files)
         if loaded != expected:
-            raise MeshmartError(f"{self.table} took {loaded:,} of its {expected:,} rows.")
+            raise MeshmartError(f"The warehouse took {loaded:,} of its {expected:,} rows.")
         return loaded
 
     def _load(self, driver: pymysql.Connection, file: Path) -> int:
@@ -74,6 +74,6 @@ class Loading:
             if cursor.warning_count:
                 cursor.execute("SHOW WARNINGS LIMIT 1")
                 warning = cursor.fetchone()
-                raise MeshmartError(f"{self.table} did not take its rows as they are: {warning and warning[2]}")
+                raise MeshmartError(f"The warehouse did not take its rows as they are: {warning and warning[2]}")
         file.unlink()
         return loaded

@@ -1,6 +1,5 @@
-"""A warehouse in MySQL 8+ or MariaDB 10.11+, with a local stage."""
+"""Reads and writes a MySQL database over one connection."""
 
-import hashlib
 import os
 import socket
 import uuid
@@ -9,19 +8,15 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-import duckdb
 import pymysql
-import sqlalchemy as sa
 from pymysql.cursors import SSCursor
 from sqlglot import exp
 
 from meshmart.column_types import Columns, ColumnType
-from meshmart.databases import connect, driver_of, failures_of, parse_url
-from meshmart.engines.base import PATIENCE_SECONDS, Engine, Query, Row, Shape, Warehouse
+from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.dialects import to_mysql
-from meshmart.engines.local_stage import LocalStage, reason_of
-from meshmart.engines.mysql_loading import Connect, Loading, quoted
-from meshmart.errors import MeshmartError
+from meshmart.engines.local_stage import LocalStage
+from meshmart.engines.mysql.loading import Connect, Loading, quoted
 from meshmart.mysql_rows import read_text
 from meshmart.scratch import text_schema
 from meshmart.statements import Sql, sql
@@ -29,7 +24,7 @@ from meshmart.statements import Sql, sql
 _TYPES = {"integer": "BIGINT", "timestamp": "DATETIME(6)"}
 _SHORTEST_VARCHAR = 16
 _ROWS_THAT_CHANGE_PLANS = 5000
-_STRICT = "time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'"
+STRICT = "time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'"
 _SWAP = "meta_swap_"
 
 
@@ -53,13 +48,13 @@ class MySqlWarehouse(Warehouse):
         self._grown: set[str] = set()
         # Only these collations tell 'a' from 'A' and from 'a '.
         self.collation = "utf8mb4_nopad_bin" if "MariaDB" in driver.get_server_info() else "utf8mb4_0900_bin"
-        self._run(
-            f"SET NAMES utf8mb4 COLLATE {self.collation}, {_STRICT}, div_precision_increment = 16, "
+        self.run(
+            f"SET NAMES utf8mb4 COLLATE {self.collation}, {STRICT}, div_precision_increment = 16, "
             "group_concat_max_len = 1073741824, net_write_timeout = 3600, "
             "tmp_table_size = 268435456, max_heap_table_size = 268435456, sort_buffer_size = 16777216"
         )
 
-    def _run(self, statement: str) -> int:
+    def run(self, statement: str) -> int:
         with self.driver.cursor() as cursor:
             return cursor.execute(statement)
 
@@ -86,7 +81,7 @@ class MySqlWarehouse(Warehouse):
         return [column[0] for column in cursor.description or ()], iter(cursor.fetchone, None)
 
     def execute(self, statement: Sql) -> None:
-        self._run(to_mysql(statement))
+        self.run(to_mysql(statement))
 
     def pull(self, name: str, query: Query, columns: Columns) -> int:
         schema = text_schema(columns)
@@ -95,8 +90,8 @@ class MySqlWarehouse(Warehouse):
             return self.stage.create(name, sql("SELECT {typed} FROM ({rows})", typed=typed, rows=rows))
 
     def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
-        self._run(f"DROP TEMPORARY TABLE IF EXISTS {quoted([name])}")
-        self._run(f"CREATE TEMPORARY TABLE {self._definition(name, Shape(columns, list(columns) if is_key else []))}")
+        self.run(f"DROP TEMPORARY TABLE IF EXISTS {quoted([name])}")
+        self.run(f"CREATE TEMPORARY TABLE {self._definition(name, Shape(columns, list(columns) if is_key else []))}")
         self.append(name, sql("FROM {name}", name=name), columns, list(columns) if is_key else ())
 
     @cached_property
@@ -113,7 +108,7 @@ class MySqlWarehouse(Warehouse):
 
     def remove(self, table: str, name: str, key: Columns) -> None:
         self.share(name, key)
-        self._run(f"DELETE t FROM {quoted([name])} AS k JOIN {quoted([table])} AS t USING ({quoted(key)})")
+        self.run(f"DELETE t FROM {quoted([name])} AS k JOIN {quoted([table])} AS t USING ({quoted(key)})")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -127,7 +122,7 @@ class MySqlWarehouse(Warehouse):
         self.driver.commit()
         # InnoDB updates its statistics seconds later, and the next step would plan its joins for an empty table.
         while self._grown:
-            self._run(f"ANALYZE TABLE {quoted([self._grown.pop()])}")
+            self.run(f"ANALYZE TABLE {quoted([self._grown.pop()])}")
 
     def _definition(self, table: str, shape: Shape) -> str:
         parts = [f"{quoted([name])} {_type(column)}" for name, column in shape.columns.items()]
@@ -136,94 +131,21 @@ class MySqlWarehouse(Warehouse):
         return f"{quoted([table])} ({', '.join(parts)}) ENGINE = InnoDB CHARSET utf8mb4 COLLATE {self.collation}"
 
     def create_table(self, table: str, shape: Shape) -> None:
-        self._run(f"CREATE TABLE IF NOT EXISTS {self._definition(table, shape)}")
+        self.run(f"CREATE TABLE IF NOT EXISTS {self._definition(table, shape)}")
 
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         """The draft's name is new each time, so that a loader which has lost the lock cannot write into the next."""
         existing, draft, old = self.tables(), f"{_SWAP}{uuid.uuid4().hex}", f"{_SWAP}old"
         for left_over in (name for name in existing if name.startswith(_SWAP)):
-            self._run(f"DROP TABLE {quoted([left_over])}")
+            self.run(f"DROP TABLE {quoted([left_over])}")
         # An index is built faster from all its rows than row by row.
         self.create_table(draft, Shape(shape.columns, shape.key))
         loading = Loading(self.stage, draft, rows, shape.columns, shape.key)
         written = loading.by_files(self.driver, self._connect) if self._takes_files else loading.by_inserts(self.driver)
         if indexes := _indexes(shape):
-            self._run(f"ALTER TABLE {draft} ADD {', ADD '.join(indexes)}")
+            self.run(f"ALTER TABLE {draft} ADD {', ADD '.join(indexes)}")
         if written >= _ROWS_THAT_CHANGE_PLANS:
-            self._run(f"ANALYZE TABLE {draft}")
+            self.run(f"ANALYZE TABLE {draft}")
         retire = f"{quoted([table])} TO {old}, " if table in existing else ""
-        self._run(f"RENAME TABLE {retire}{draft} TO {quoted([table])}")
-        self._run(f"DROP TABLE IF EXISTS {old}")
-
-
-class MySqlEngine(Engine):
-    def __init__(self, url: str, stage_memory: int) -> None:
-        super().__init__(url, stage_memory)
-        self._idle: list[sa.Connection] = []
-
-    def _close_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().invalidate()
-
-    @contextmanager
-    def _connected(self, lock: str | None) -> Iterator[pymysql.Connection]:
-        """A connection is used again only after a session that ended well. Closing it frees its lock."""
-        url = parse_url(self.url)
-        name = "meshmart-" + hashlib.sha1(f"{url.database}/{lock}".encode()).hexdigest()
-        with failures_of("warehouse", self.url), self.kept_open():
-            assert self._kept is not None
-            if self._idle:
-                connection = self._idle.pop()
-            else:
-                connection = connect(url, local_infile=True, autocommit=True)
-                self._kept.callback(self._close_idle)
-            try:
-                with (driver := driver_of(connection)).cursor() as cursor:
-                    # The lock belongs to this connection, which may be idle while the stage or a source works.
-                    cursor.execute("SET wait_timeout = 86400")
-                    wait = "SELECT GET_LOCK(%s, %s)", [name, PATIENCE_SECONDS]
-                    while lock and cursor.execute(*wait) and cursor.fetchone() != (1,):
-                        self.before_long_wait()
-                    yield driver
-                    cursor.execute("DO RELEASE_ALL_LOCKS()" if lock else "ROLLBACK")
-            except BaseException:
-                connection.invalidate()
-                self._close_idle()
-                raise
-            self._idle.append(connection)
-
-    @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        with self._connected(name):
-            yield
-
-    @contextmanager
-    def _further_connection(self) -> Iterator[pymysql.Connection]:
-        with connect(parse_url(self.url), local_infile=True, autocommit=True) as connection:
-            connection.exec_driver_sql(f"SET {_STRICT}")
-            yield driver_of(connection)
-
-    @contextmanager
-    def _opened(self, lock: str | None) -> Iterator[MySqlWarehouse]:
-        try:
-            with self._connected(lock) as driver, self._stage() as stage:
-                yield MySqlWarehouse(driver, stage, self._further_connection)
-        except duckdb.Error as error:
-            raise MeshmartError(f"The stage answered: {reason_of(error)}") from None
-
-    @contextmanager
-    def writing(self) -> Iterator[Warehouse]:
-        with self._opened("warehouse") as warehouse:
-            yield warehouse
-
-    def scrub(self, tables: Sequence[str]) -> None:
-        with self._opened("warehouse") as warehouse:
-            for table in warehouse.tables().intersection(tables):
-                warehouse._run(f"ALTER TABLE {quoted([table])} FORCE")
-
-    @contextmanager
-    def reading(self) -> Iterator[Warehouse]:
-        with self._opened(None) as warehouse:
-            warehouse._run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            warehouse._run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
-            yield warehouse
+        self.run(f"RENAME TABLE {retire}{draft} TO {quoted([table])}")
+        self.run(f"DROP TABLE IF EXISTS {old}")
