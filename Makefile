@@ -1,24 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+SPARK := .venv/.spark
 
-.PHONY: help install demo test bench lint requirements
+.PHONY: help install spark demo test test-spark bench lint requirements
 
 help:
 	@echo "make demo          load a generated shop through the DAGs and print the results"
 	@echo "make test          run the tests; pass pytest options as ARGS=..."
+	@echo "make test-spark    run all the tests that hold for every engine on Spark, which takes long"
 	@echo "make bench         measure meshmart beside its peers; ARGS=--help names the parts"
 	@echo "make lint          check style, formatting and types"
 	@echo "make install       install into .venv, as those above do when needed"
+	@echo "make spark         also install PySpark, which needs Java 17"
 	@echo "make requirements  pin requirements.txt again after a change to pyproject.toml (needs uv)"
 
 install: $(INSTALLED)
+
+spark: $(SPARK)
 
 demo: $(INSTALLED)
 	@$(BIN)/meshmart demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-spark: $(SPARK)
+	$(BIN)/pytest --spark $(ARGS)
 
 bench: $(INSTALLED)
 	@$(BIN)/python benchmarks/bench.py $(ARGS)
@@ -31,6 +39,10 @@ lint: $(INSTALLED)
 requirements:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
 		--custom-compile-command "make requirements" --output-file requirements.txt pyproject.toml
+
+$(SPARK): $(INSTALLED)
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt --editable '.[spark]'
+	@touch $@
 
 # pip's own script is the target, because a failed `venv` leaves a python behind that has no pip.
 $(BIN)/pip:

@@ -21,6 +21,7 @@ from parts.dag import dag
 from parts.growth import more_keys, more_sales
 from parts.journey import landing, year
 from parts.marts import reports
+from parts.spark import spark
 from parts.zipper import zipper
 
 
@@ -38,6 +39,7 @@ PARTS: dict[str, tuple[Callable[[Workbench], None], str]] = {
     "keys": (more_keys, "a zipper of 10M keys against 1M"),
     "sales": (more_sales, "15M sales against 1.5M: the first load, and one new day"),
     "reports": (reports, "marts against facts on MariaDB; shares the load of 15M sales with `sales`"),
+    "spark": (spark, "the driver's memory on Spark, 15M sales against 1.5M; needs `make spark`"),
 }
 
 

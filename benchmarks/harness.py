@@ -13,8 +13,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import crashes
 import shops
+import spark_servers
 from mariadb_server import Server, execute, own_server
-from support import METRO_DATA, Project
+from support import METRO_DATA, Project, query
 
 __all__ = [
     "BINLOG",
@@ -28,8 +29,10 @@ __all__ = [
     "measure",
     "measure_command",
     "own_server",
+    "query",
     "server",
     "shops",
+    "spark_servers",
 ]
 
 _MEASURED = """

@@ -1,10 +1,13 @@
 import os
+from contextlib import nullcontext
 from datetime import datetime
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from mariadb_server import Server, own_server, program
+from spark_servers import connect_server, new_warehouse_on
 from support import METRO_DATA, Project
 
 settings.register_profile(
@@ -20,7 +23,7 @@ def missing(what):
 
 @pytest.fixture(autouse=True)
 def no_connections_from_outside(monkeypatch):
-    for variable in ("MESHMART_SOURCE", "MESHMART_WAREHOUSE", "MESHMART_PROJECT"):
+    for variable in ("MESHMART_SOURCE", "MESHMART_WAREHOUSE", "MESHMART_STATE", "MESHMART_PROJECT"):
         monkeypatch.delenv(variable, raising=False)
 
 
@@ -60,8 +63,45 @@ def metro_data():
     return METRO_DATA
 
 
-@pytest.fixture(params=["duckdb", "mariadb"])
+@pytest.fixture(scope="session")
+def pyspark():
+    if not (find_spec("pyspark") and program("java")):
+        missing("PySpark or Java is not installed (make spark)")
+
+
+@pytest.fixture(scope="session")
+def spark(pyspark):
+    """The URL of the Spark Connect server named in MESHMART_TEST_SPARK, or of one of our own."""
+    with nullcontext(url) if (url := os.environ.get("MESHMART_TEST_SPARK")) else connect_server() as server:
+        yield server
+
+
+def pytest_addoption(parser):
+    parser.addoption("--spark", action="store_true", help="run the tests that hold for every engine, on Spark alone")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes a warehouse is part of the contract that every engine keeps. test_spark.py runs a few."""
+    if "new_warehouse" in metafunc.fixturenames:
+        on_spark = metafunc.config.getoption("--spark") or metafunc.module.__name__ == "test_spark"
+        metafunc.parametrize("new_warehouse", ["spark"] if on_spark else ["duckdb", "mariadb"], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_chosen(item):
+        if item.get_closest_marker("long_on_spark"):
+            return config.getoption("--spark")
+        is_contract = "new_warehouse" in item.fixturenames and item.module.__name__ != "test_spark"
+        return is_contract or not config.getoption("--spark")
+
+    items[:] = filter(is_chosen, items)
+
+
+@pytest.fixture
 def new_warehouse(request, tmp_path_factory):
+    if request.param == "spark":
+        server = request.getfixturevalue("spark")
+        return lambda: new_warehouse_on(server, tmp_path_factory.mktemp("warehouse"))
     if request.param == "mariadb":
         return request.getfixturevalue("mariadb").new_database
     return lambda: f"duckdb:///{tmp_path_factory.mktemp('warehouse') / 'warehouse.duckdb'}"

@@ -1,6 +1,7 @@
 """Spark servers of our own, on free loopback ports: a Spark Connect server, and a master with two workers."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -91,7 +92,7 @@ def connect_server():
 
 @contextmanager
 def cluster(memory="1g"):
-    """Gives the master's `url` and the `workers`' processes, each with one core."""
+    """A master, whose `url` it gives, and two workers with one core each."""
     url = f"spark://127.0.0.1:{free_port()}"
     daemon = {
         "SPARK_DAEMON_JAVA_OPTS": f"{QUICK_JAVA} -Dspark.master.rest.enabled=false",
@@ -109,4 +110,16 @@ def cluster(memory="1g"):
         workers = [start("worker", n, *size, "--work-dir", f"{name}/work{n}", url) for n in range(2)]
         for worker in workers:
             _wait_for(worker, "Successfully registered with master")
-        yield SimpleNamespace(url=url, workers=[worker.process for worker in workers])
+
+        def busiest_worker():
+            """The one whose executor has begun a task last."""
+
+            def last_task(number):
+                logs = Path(name, f"work{number}").glob("*/*/stderr")
+                return max(
+                    (int(n) for log in logs for n in re.findall(r"assigned task (\d+)", log.read_text())), default=-1
+                )
+
+            return workers[max(range(len(workers)), key=last_task)].process
+
+        yield SimpleNamespace(url=url, workers=[worker.process for worker in workers], busiest_worker=busiest_worker)

@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from mariadb_server import execute
-from meshmart.engines.mysql_findings import setting_findings
+from meshmart.engines.mysql.findings import setting_findings
 from meshmart.mysql_server import server_at
 from meshmart.upkeep.check import check
 from shops import GOODS_HEADER, REVENUE, SALES_HEADER, create_shop, declare_goods, declare_shop

@@ -1,11 +1,11 @@
-"""Whether tools have left the same rows, in DuckDB or in MariaDB."""
+"""Whether tools have left the same rows, on any engine."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import duckdb
 
-from harness import execute
+from harness import execute, query
 
 NO_DATABASE = "duckdb:///:memory:"
 
@@ -33,6 +33,8 @@ def fingerprint(url: str, columns: list[str], rows: str) -> Fingerprint:
         with duckdb.connect(url.removeprefix("duckdb:///"), read_only=url != NO_DATABASE) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             found = connection.sql(f"SELECT COUNT(*), SUM(CAST('0x' || {digits} AS UBIGINT)) FROM {rows}").fetchall()
+    elif url.startswith("spark://"):
+        found = query(url, f"SELECT COUNT(*), SUM(CAST(CONV({digits}, 16, 10) AS DECIMAL(20,0))) FROM {rows}")
     else:
         found = execute(url, f"SELECT COUNT(*), SUM(CAST(CONV({digits}, 16, 10) AS UNSIGNED)) FROM {rows}")
     ((count, total),) = found

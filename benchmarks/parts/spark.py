@@ -1,0 +1,86 @@
+"""The driver's memory, and what a sale costs, on a Spark master with two workers."""
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from comparison.results import Target, mebibytes, print_table, seconds, times
+from comparison.workbench import Workbench, say
+from harness import Project, spark_servers
+from parts.growth import GROWTH
+from parts.sales_history import sales_history
+
+
+@dataclass
+class Load:
+    seconds: float = 0
+    python_mib: float = 0
+    java_mib: float = 0
+    executor_seconds: float = 0
+    stored_mib: float = 0
+
+
+def _cpu_seconds(workers: list[psutil.Process]) -> float:
+    """A process that has ended counts towards its parent's children."""
+    total = 0.0
+    for process in (one for worker in workers for one in (worker, *worker.children(recursive=True))):
+        with suppress(psutil.Error):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def _watched_run(project: Project, workers: list[psutil.Process]) -> Load:
+    load, started, before = Load(), time.perf_counter(), _cpu_seconds(workers)
+    with subprocess.Popen([sys.executable, "-m", "meshmart", "run"], cwd=project.root, env=project.environment) as run:
+        driver = psutil.Process(run.pid)
+        while run.poll() is None:
+            with suppress(psutil.Error):
+                load.python_mib = max(load.python_mib, driver.memory_info().rss / 2**20)
+                load.java_mib = max([load.java_mib, *(one.memory_info().rss / 2**20 for one in driver.children())])
+                load.executor_seconds = max(load.executor_seconds, _cpu_seconds(workers) - before)
+            time.sleep(0.25)
+    if run.returncode:
+        sys.exit("The load on Spark failed.")
+    load.seconds = time.perf_counter() - started
+    tables = (file for file in Path(project.root).glob("*/*/_write=*/**/*.parquet"))
+    load.stored_mib = sum(file.stat().st_size for file in tables) / 2**20
+    return load
+
+
+def spark(bench: Workbench) -> None:
+    histories, loads = [sales_history(bench, years) for years in (1, GROWTH)], []
+    with spark_servers.cluster("3g") as master:
+        for history in histories:
+            say(f"Loading {history.sales:,} sales into Spark")
+            folder = bench.new_folder("spark")
+            warehouse = spark_servers.new_warehouse_on(master.url, folder) + "&spark.executor.memory=3g"
+            project = Project(folder, warehouse, history.url).as_metro()
+            loads.append(_watched_run(project, [psutil.Process(worker.pid) for worker in master.workers]))
+            say(f"  {loads[-1]}")
+            history.check(project)
+    small, large = loads
+
+    def row(name: str, field: str, target: Target | None = None) -> list[str]:
+        values, show = (getattr(small, field), getattr(large, field)), mebibytes if field.endswith("mib") else seconds
+        ratio = values[1] / values[0]
+        return [name, *map(show, values), *(target.judge(ratio) if target else [times(ratio)])]
+
+    flat = Target("at most", 1.25)
+    print_table(
+        "Ten times the sales, MariaDB to Spark",
+        ["First load", *(f"{history.sales:,} sales" for history in histories), "Ratio", "Target"],
+        [
+            row("The driver's Python process, peak", "python_mib", flat),
+            row("The driver's JVM, peak", "java_mib", flat),
+            row("Time", "seconds"),
+            row("The executors' CPU time", "executor_seconds"),
+            row("Files of all tables", "stored_mib"),
+        ],
+        "Each ran once, on two workers with one core and 3 GiB each. Memory is resident, sampled four times a second. "
+        "The facts' count and the monthly mart are those that the input gives.",
+    )

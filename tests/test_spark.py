@@ -1,0 +1,183 @@
+"""What is particular to a Spark warehouse, and a short part of the contract. `make test-spark` runs the rest."""
+
+from datetime import date, timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+import sqlglot
+
+from meshmart.business_time import Clock
+from meshmart.checkpoint.quarantine import key_text, row_text
+from meshmart.column_types import DATE, INTEGER, TEXT, ColumnType
+from meshmart.engines import Shape, engine_for
+from meshmart.engines.spark import rewrite
+from meshmart.engines.spark.emptiness import is_empty
+from meshmart.engines.spark.metastore import Metastore
+from meshmart.errors import MeshmartError
+from meshmart.statements import sql
+from meshmart.steps.landing.values import parsed
+from meshmart.steps.versions import surrogate
+from test_dialects import test_expressions_give_mysqls_results  # noqa: F401
+from test_facts import test_a_late_price_change_corrects_only_the_sales_after_its_modification_time  # noqa: F401
+from test_history import test_a_duplicated_key_is_quarantined_and_its_history_untouched_in_any_order  # noqa: F401
+
+SPELLINGS = [
+    *(None, "", " ", "x", "7", "007", " 7 ", "+7", "-0", "7.0", "7.50", "7.505", ".5", "1e3", "1.5E-1", "1d", "NaN"),
+    *("inf", "9223372036854775807", "9223372036854775808", "123456.78", "true", "F", "yes", "0", "2"),
+    *("2017-09", "2017-9-7", "2017-02-30", "0000-00-00", "0001-01-01", "9999-12-31 23:59:59", "2017-09-07 00:00:00"),
+    *("2017-09-07T13:05:00.25", "2017-09-07 13:05:00+00:00", "2017-09-07 13:05:00+05:45", "2017-09-07T13:05:00Z"),
+    # In Auckland the first of these happened twice, and the second never.
+    *("2017-04-02 02:30:00", "2017-09-24 02:30:00", "2017-04-02 01:30:00", "2017-09-24 01:30:00"),
+    *("é\U0001f375", 'a"b\\c\t\n', "${user.name}", "'); DROP"),
+]
+SHAPE = Shape({"n": INTEGER, "day": DATE}, ["n"], date_column="day")
+
+
+def test_the_steps_own_sql_gives_the_same_values_on_spark_as_in_duckdb(new_warehouse):
+    clock, text = Clock("Pacific/Auckland"), sql("given")
+    types = map(ColumnType.parse, ("integer", "decimal(6,2)", "double", "boolean", "date", "timestamp"))
+    typed = {f"v{at}": type for at, type in enumerate(types)}
+    values = [sql("{value} AS {c}", value=parsed(text, type, clock), c=c) for c, type in typed.items()]
+    query = sql(
+        "SELECT *, {local}, {key}, {row}, {surrogate} FROM ("
+        "SELECT n, given, {values}, TIMESTAMP '2017-01-01 00:00:00.5' AS valid_from FROM stage_given) ORDER BY n",
+        local=clock.local(sql("CASE WHEN year(v5) = 2017 THEN v5 END")),
+        key=key_text(["n", "given"]),
+        row=row_text(["given", "v0", "v1", "v3", "v4", "v5"]),
+        surrogate=surrogate(["given", "v0", "v5"], {"given": TEXT} | typed),
+        values=values,
+    )
+    given = pa.table({"n": range(len(SPELLINGS)), "given": SPELLINGS})
+    with engine_for(new_warehouse()).writing() as warehouse:
+        stages = warehouse.stage, warehouse.stage.local
+        with stages[1].spooled(given.schema, given.to_batches()) as rows:
+            for stage in stages:
+                stage.take("stage_given", rows)
+        on_spark, in_duckdb = (stage.rows(query) for stage in stages)
+    assert on_spark == in_duckdb
+
+
+def rows_of(*pairs):
+    rows = [sql("({n}, {day})", n=n, day=date(2024, 3, day)) for n, day in pairs]
+    return sql("SELECT * FROM (VALUES {rows}) AS given (n, day)", rows=rows)
+
+
+def seen_by_others(engine, table):
+    """Through the metastore, as another Spark or Hive client reads it."""
+    with engine.kept_open():
+        spark, name = engine.cluster.spark, f"{engine.address.database}.{table}"
+        spark.catalog.refreshTable(name)
+        return sorted((row.n, row.day.day) for row in spark.table(name).collect())
+
+
+def files_of(engine, table):
+    return {file.relative_to(engine.files.root) for file in Path(engine.files.root, table).rglob("*.parquet")}
+
+
+def test_only_touched_partitions_are_written_and_the_metastore_catches_up_after_a_crash(new_warehouse, monkeypatch):
+    engine = engine_for(new_warehouse())
+    with engine.writing() as warehouse:
+        warehouse.replace_table("dw_t", SHAPE, rows_of((1, 1), (2, 2), (3, 3), (4, 3)))
+    first = files_of(engine, "dw_t")
+
+    def change():
+        with engine.writing() as warehouse, warehouse.transaction():
+            warehouse.stage.create("stage_gone", sql("SELECT 2 AS n UNION ALL SELECT 3"))
+            warehouse.remove("dw_t", "stage_gone", {"n": INTEGER})
+            warehouse.append("dw_t", rows_of((5, 3), (6, 4)), SHAPE.columns)
+
+    for place in ("meshmart.engines.spark.layout.Layouts.save", "meshmart.engines.spark.metastore.Metastore.register"):
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(place, lambda *_: 1 / 0)
+            change()
+        assert seen_by_others(engine, "dw_t") == [(1, 1), (2, 2), (3, 3), (4, 3)]
+
+    with engine.writing() as warehouse:
+        assert sorted(warehouse.rows(sql("SELECT n FROM dw_t"))) == [(1,), (4,), (5,), (6,)]
+        assert seen_by_others(engine, "dw_t") == [(1, 1), (4, 3), (5, 3), (6, 4)]
+        assert sorted(file.parent.name for file in files_of(engine, "dw_t") - first) == [
+            "day=2024-03-03",
+            "day=2024-03-04",
+        ]
+        warehouse.settle("dw_t", timedelta())
+    assert [file.parent.name for file in files_of(engine, "dw_t") & first] == ["day=2024-03-01"]
+
+
+def test_a_logs_small_batches_share_a_file_until_it_is_large(new_warehouse, monkeypatch):
+    monkeypatch.setattr(rewrite, "SEGMENT_ROWS", 3)
+    engine = engine_for(new_warehouse())
+    with engine.writing() as warehouse:
+        warehouse.create_table("ods_t", Shape(SHAPE.columns, is_log=True))
+        for n in range(4):
+            warehouse.append("ods_t", rows_of((n, 1)), SHAPE.columns)
+        warehouse.settle("ods_t", timedelta())
+    assert sorted(file.parent.name for file in files_of(engine, "ods_t")) == ["_segment=0", "_segment=1"]
+    assert seen_by_others(engine, "ods_t") == [(n, 1) for n in range(4)]
+
+
+def test_a_table_of_someone_else_is_left_alone(new_warehouse):
+    engine = engine_for(new_warehouse())
+    with engine.writing() as warehouse:
+        assert not Metastore(engine.cluster, engine.files).has("dw_t")
+        engine.cluster.spark.sql(
+            f"CREATE TABLE {engine.address.database}.dw_t USING parquet AS SELECT 9 AS n, DATE '2024-03-09' AS day"
+        )
+        with pytest.raises(MeshmartError, match="that this warehouse did not make"):
+            warehouse.replace_table("dw_t", SHAPE, rows_of((1, 1)))
+    assert seen_by_others(engine, "dw_t") == [(9, 9)]
+
+
+def test_a_folder_is_used_only_with_the_state_that_it_was_loaded_with(embedded, mariadb, tmp_path):
+    embedded.declare("ods_goods", kind="full", columns={"id": "text"})
+    with embedded.context().writing():
+        own_warehouse = embedded.warehouse
+    url, state = f"spark://local/shop?folder={tmp_path / 'tables'}", mariadb.new_database()
+    assert "is empty" in embedded.command("status", MESHMART_WAREHOUSE=url, MESHMART_STATE=state).stderr
+    with engine_for(url, state=state).writing() as warehouse:
+        warehouse.create_table("meta_format", Shape({"version": INTEGER}))
+    for other_url, other_state, message in (
+        (url, None, "do not belong to the state"),
+        (f"{url}-moved", state, "tables which are not in"),
+        (f"{url}-new", own_warehouse, "a warehouse of its own"),
+    ):
+        with pytest.raises(MeshmartError, match=message), engine_for(other_url, state=other_state).writing():
+            pass
+    assert "do not belong to the state" in embedded.command("check", MESHMART_WAREHOUSE=url).stdout
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("spark://", "is not a Spark URL"),
+        ("spark://ann:hunter2@master/shop", "is not a Spark URL"),
+        ("spark://master/shop?token=hunter2", "has no option token"),
+        ("sc://server/shop?folder=/data/[a]", "because of the"),
+    ],
+)
+def test_a_mistake_in_the_url_is_named(url, message):
+    with pytest.raises(MeshmartError, match=message) as caught:
+        engine_for(url)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SELECT a FROM rows JOIN (SELECT a FROM none GROUP BY a) USING (a)", True),
+        ("WITH step AS (SELECT a FROM rows WHERE FALSE) SELECT COUNT(*) OVER () FROM step UNION FROM none", True),
+        ("SELECT a FROM none LEFT JOIN rows USING (a) EXCEPT FROM rows", True),
+        ("SELECT COUNT(*) FROM none", False),
+        ("SELECT 1 FROM none ORDER BY COUNT(*)", False),
+        ("SELECT a FROM none GROUP BY ROLLUP (a)", False),
+        ("SELECT a FROM rows ANTI JOIN none USING (a)", False),
+        ("SELECT a FROM rows LEFT JOIN none USING (a)", False),
+        ("SELECT a FROM none FULL JOIN rows USING (a)", False),
+        ("SELECT a FROM none RIGHT JOIN rows USING (a)", False),
+        ("SELECT SUM(COUNT(*)) OVER () FROM none", False),
+        ("WITH none AS (SELECT 1) FROM none", False),
+        ("FROM none UNION ALL SELECT 1", False),
+    ],
+)
+def test_a_query_is_spared_only_where_it_can_have_no_rows(query, expected):
+    assert is_empty(sqlglot.parse_one(query, "duckdb"), {"none"}) == expected
