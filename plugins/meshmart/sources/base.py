@@ -48,4 +48,4 @@ class Extraction:
     schema: pa.Schema
     read: Piece
     split: Callable[[], Sequence[Piece]] = tuple
-    """Where they are many and it is possible: the same rows by ranges of their key, as pieces that other processes can read."""
+    """Many rows by ranges of their key, as pieces that other processes can read. Empty where that cannot be."""

@@ -1,0 +1,71 @@
+"""Whom to forget in one table, and whether that can be done."""
+
+from collections.abc import Sequence
+
+from meshmart.declarations.documents import suggestion
+from meshmart.declarations.privacy import personal_columns
+from meshmart.erasure import PSEUDONYM_LENGTH, erased
+from meshmart.errors import MeshmartError
+from meshmart.run import Session
+from meshmart.state.ledger import TableState
+from meshmart.statements import Sql, all_of, literal, sql
+from meshmart.steps.landing.forgotten import marked_columns
+from meshmart.steps.landing.inspection import source_clock
+from meshmart.steps.landing.values import parsed
+from meshmart.steps.ods import ods_shape
+
+
+class Person:
+    def __init__(self, session: Session, state: TableState, by: Sequence[str], values: Sequence[str]) -> None:
+        self.session, self.state, self.by, self.given = session, state, by, values
+        self.stage, self.warehouse, self.table = session.stage, session.warehouse, session.table
+        self.marked, self.ids = marked_columns(session.step), {*state.key, *by}
+        self._refuse_the_impossible()
+        self.shape = ods_shape(session.step, state.columns)
+        self.values = [self.typed(literal(value), name) for name, value in zip(by, values, strict=True)]
+
+    def typed(self, text: Sql, name: str) -> Sql:
+        return parsed(text, self.state.columns[name], source_clock(self.session))
+
+    def _refuse_the_impossible(self) -> None:
+        step, columns, project = self.session.step, self.state.columns, self.session.run.project
+        if not self.marked:
+            raise step.mistake("no column is marked `personal: true`, so there is nothing to erase.")
+        if not set(self.marked) <= columns.keys():
+            raise MeshmartError(f"{self.table} has not been loaded with its personal columns. First: meshmart run")
+        if not self.by:
+            raise MeshmartError(f"{self.table} has no key. Name the columns that identify the person with --by.")
+        for name in set(self.by) - columns.keys():
+            raise MeshmartError(f"{self.table} has no column {name}. {suggestion(name, columns)}")
+        if len(self.given) != len(self.by):
+            raise MeshmartError(f"Give one value for each of: {', '.join(self.by)}.")
+        for name in self.ids.intersection(self.marked):
+            if name not in self.by:
+                raise MeshmartError(f"{name} is personal and part of the key, so it has to be among --by.")
+            if columns[name].kind != "text" or (columns[name].size or PSEUDONYM_LENGTH) < PSEUDONYM_LENGTH:
+                raise step.mistake(
+                    f"columns.{name}: a personal id is replaced by a pseudonym. Declare it as text of at least "
+                    f"{PSEUDONYM_LENGTH} characters, or not as personal. Nothing was erased."
+                )
+        personal, states = personal_columns(project), self.session.ledger.states()
+        for table in states.keys() & {self.table, *project.below(self.table)}:
+            for name in personal[table] & project.steps[table].never_null & states[table].columns.keys():
+                if states[table].columns[name].kind != "text":
+                    raise project.steps[table].mistake(
+                        f"{name} would be erased to NULL, which this table does not allow. Allow it, for example "
+                        "with `else: warn`. Nothing was erased."
+                    )
+
+    def is_in(self, columns: Sequence[Sql]) -> Sql:
+        """Also under the pseudonym of an earlier time, as more columns may have been marked since."""
+        conditions = []
+        for name, column, value in zip(self.by, columns, self.values, strict=True):
+            forms = [value, self.erased(name, value)] if name in self.marked else [value]
+            (known,) = self.stage.local.rows(sql("SELECT {forms}", forms=forms))
+            if known[0] is None:
+                raise MeshmartError(f"The value for {name} is not a valid {self.state.columns[name]}.")
+            conditions.append(sql("{column} IN ({known:value})", column=column, known=known))
+        return all_of(conditions)
+
+    def erased(self, name: str, value: Sql) -> Sql:
+        return erased(value, self.state.columns[name], name in self.ids)
