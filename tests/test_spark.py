@@ -1,6 +1,6 @@
 """What is particular to a Spark warehouse, and a short part of the contract. `make test-spark` runs the rest."""
 
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,11 +11,18 @@ from meshmart.business_time import Clock
 from meshmart.checkpoint.quarantine import key_text, row_text
 from meshmart.column_types import DATE, INTEGER, TEXT, ColumnType
 from meshmart.engines import Shape, engine_for
+from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.spark import rewrite
 from meshmart.engines.spark.emptiness import is_empty
 from meshmart.engines.spark.metastore import Metastore
 from meshmart.errors import MeshmartError
+from meshmart.reports import bound
+from meshmart.scaffold import example_files
+from meshmart.state.ledger import TableState
 from meshmart.statements import sql
+from meshmart.steps.catalog import Catalog
+from meshmart.steps.landing.drift import plan_columns
+from meshmart.steps.landing.reads import declared_layout
 from meshmart.steps.landing.values import parsed
 from meshmart.steps.versions import surrogate
 from test_dialects import test_expressions_give_mysqls_results  # noqa: F401
@@ -56,6 +63,31 @@ def test_the_steps_own_sql_gives_the_same_values_on_spark_as_in_duckdb(new_wareh
                 stage.take("stage_given", rows)
         on_spark, in_duckdb = (stage.rows(query) for stage in stages)
     assert on_spark == in_duckdb
+
+
+@pytest.mark.parametrize("example", ["metro", "complete-journey"])
+def test_spark_takes_every_shipped_select(project, example):
+    for name, content in (example_files(example) | (example_files("demo") if example == "metro" else {})).items():
+        project.write(name, content.decode())
+    declared = project.context().project
+    with engine_for(project.warehouse).writing() as warehouse:
+        stage, catalog = warehouse.stage, Catalog(declared, warehouse.stage.local, {})
+        for table, step in declared.steps.items():
+            if step.layer == "ods":
+                layout = declared_layout(step.declaration)
+                catalog.known[table] = plan_columns(step, TableState(), layout, datetime.min).columns
+            else:
+                catalog.known[table] = catalog.columns_of(step)
+        queries = [(step.select, {}) for step in declared.steps.values() if step.select]
+        queries += [(select, {}) for step in declared.steps.values() for _, select in step.audits]
+        for report in declared.reports.values():
+            samples = {name: parameter.sample for name, parameter in report.fields.parameters.items()}
+            queries += [(select, samples) for select in (report.select, *report.defaults.values())]
+        for select, samples in queries:
+            stage.tables |= {name: stage.nothing(columns) for name, columns in catalog.visible_to(select).items()}
+            query = bound(select.tree, samples)
+            expected = catalog.describe(select.file, to_duckdb(bound(catalog.over_no_rows(select), samples)))
+            assert len(stage.planned(query).frame.columns) == len(expected), select.file
 
 
 def rows_of(*pairs):

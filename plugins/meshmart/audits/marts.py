@@ -3,9 +3,15 @@
 from collections.abc import Iterator
 
 from meshmart.checkpoint.gate import Result
-from meshmart.column_types import INTEGER
+from meshmart.column_types import BOOLEAN, INTEGER, Columns
 from meshmart.statements import TRUE, Sql, among, sql
 from meshmart.steps.selected import SelectedBuild
+
+
+def _sum_of(column: str | None, columns: Columns) -> Sql:
+    if not column:
+        return sql("COUNT(*)")
+    return sql("SUM(CAST({c} AS BIGINT))" if columns[column] == BOOLEAN else "SUM({c})", c=column)
 
 
 def audit_totals(build: SelectedBuild, since: int) -> Iterator[Result]:
@@ -30,7 +36,7 @@ def audit_totals(build: SelectedBuild, since: int) -> Iterator[Result]:
         query = "SELECT {sums} FROM {table} WHERE {rows}"
         sums = [sql("SUM({c})", c=name) for name in of_table]
         (summed,) = build.warehouse.rows(sql(query, sums=sums, table=build.step.table, rows=our_rows))
-        sums = [sql("SUM({c})" if total.column else "COUNT(*)", c=total.column) for total in of_table.values()]
+        sums = [_sum_of(total.column, known[table]) for total in of_table.values()]
         (expected,) = build.warehouse.rows(sql(query, sums=sums, table=table, rows=their_rows))
         for (name, total), found, wanted in zip(of_table.items(), summed, expected, strict=True):
             what = f"{table}.{total.column}" if total.column else f"the rows of {table}"

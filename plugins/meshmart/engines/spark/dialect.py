@@ -76,6 +76,14 @@ def _rewritten(node: exp.Expr) -> exp.Expr | None:
             return exp.DataType.build("timestamptz")
         case exp.DataType() if node.is_type("ubigint"):
             return exp.DataType.build("decimal(20,0)")
+        case exp.AggFunc() if (order := node.find_ancestor(exp.Order)) and isinstance(order.parent, exp.Select):
+            # In `SUM(x) AS x … ORDER BY SUM(x)`, Spark would take the second x for the sum.
+            same = (
+                one.args["alias"] for one in order.parent.selects if isinstance(one, exp.Alias) and one.this == node
+            )
+            return (
+                next((exp.column(name.copy()) for name in same), None) if node.parent_select is order.parent else None
+            )
         case exp.TryCast() if node.to.is_type("bigint"):
             return _filled(
                 "COALESCE(TRY_CAST(x AS BIGINT), TRY_CAST(TRY_CAST(x AS DECIMAL(38,0)) AS BIGINT))", node.this
