@@ -9,7 +9,9 @@ import pytest
 import crashes
 from mariadb_server import execute, own_server
 from meshmart.engines.mysql import MySqlWarehouse
-from meshmart.errors import UnreachableError
+from meshmart.errors import MeshmartError, UnreachableError
+from meshmart.steps.landing.admission import Admission
+from meshmart.upkeep.backup import back_up
 from shops import GOODS_HEADER, SALES_HEADER, declare_shop
 from support import Project
 
@@ -24,6 +26,20 @@ def test_a_loader_killed_again_and_again_ends_with_the_rows_of_an_undisturbed_on
         assert crashes.killed_load(project, 23).returncode == -signal.SIGKILL
         crashes.load(project)
         assert crashes.stored(project) == undisturbed
+
+
+def test_first_rows_that_were_swapped_in_without_their_state_are_not_built_on(project, monkeypatch, tmp_path):
+    declare_shop(project)
+    project.export("goods", GOODS_HEADER, "g,tea,1", "h,jam,2")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Admission, "commit", lambda *_: 1 / 0)
+        project.run(tables=["ods_goods"])
+    with pytest.raises(MeshmartError, match="ods_goods, which has not been built"):
+        project.run(tables=["dw_goods"])
+    assert "ods_goods" not in back_up(project.context(), tmp_path / "backup").tables
+    project.export("goods", GOODS_HEADER, "g,tea,3")
+    project.run(tables=["ods_goods", "dw_goods"])
+    assert project.lines("SELECT id, price FROM ods_goods") == ["g,3.00"]
 
 
 @pytest.mark.parametrize("table", ["ods_goods", "dw_sales"])

@@ -120,7 +120,7 @@ def test_a_cleared_task_shows_as_published_and_keeps_its_earlier_failure(goods):
 
 def test_a_crashed_check_says_that_it_crashed(goods, monkeypatch):
     crash = Result("prices are sane", "warn", "crashed", 1, detail="division by zero")
-    monkeypatch.setattr(Gate, "lengths", lambda gate, severity: gate.results.append(crash))
+    monkeypatch.setattr(Gate, "conditions", lambda gate, *_: gate.results.append(crash))
     with pytest.raises(BlockedError):
         load(goods)
 
