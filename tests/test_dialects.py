@@ -26,6 +26,7 @@ EXPRESSIONS = {
     f"DAYOFMONTH({SATURDAY} - INTERVAL (4 + 4) DAY)": "1",
     f"CHAR_LENGTH(DAYNAME({SATURDAY}))": "8",
     "CHAR_LENGTH('${user.name}\\\\')": "13",
+    "CONCAT_WS('0', 1, NULL, 2)": "102",
     "CHAR_LENGTH('é')": "1",
     "IF(CONCAT('a', NULL) IS NULL, 1, 0)": "1",
     "IF(GREATEST(1, NULL) IS NULL, 1, 0)": "1",

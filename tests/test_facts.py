@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from meshmart.engines import Warehouse
 from meshmart.errors import BlockedError
 from meshmart.steps import fact
 from shops import FACTS, GOODS, GOODS_HEADER, REVENUE, SALES_HEADER, declare_shop
@@ -180,6 +181,15 @@ def test_a_changed_select_or_declaration_rebuilds_its_table_and_those_below(proj
     project.edit("include/sql/dw/dw_sales.sql", "ods_sales_current", "ods_sales_current WHERE quantity > 1")
     project.run()
     assert project.lines(REVENUE) == ["2024-03-02,6.75000"]
+
+
+def test_a_mart_by_day_that_is_computed_in_spans_of_days_has_each_day_once(embedded, monkeypatch):
+    monkeypatch.setattr(Warehouse, "slices_for", lambda *_: 3)
+    declare_shop(embedded)
+    embedded.export("goods", GOODS_HEADER, "g,tea,2")
+    embedded.export("sales", SALES_HEADER, *(f"{n},g,2024-03-0{n % 7 + 1},1" for n in range(14)))
+    embedded.run()
+    assert embedded.lines(REVENUE) == [f"2024-03-0{day},4.00" for day in range(1, 8)]
 
 
 def test_a_mart_that_looks_across_dates_is_computed_whole(project):

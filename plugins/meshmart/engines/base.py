@@ -91,6 +91,10 @@ class Warehouse(ABC):
     def folder(self) -> Path | None:
         """Where the tables are stored, if that is on this machine."""
 
+    def slices_for(self, table: str) -> int:
+        """Into how many pieces a grouping of all of a table's rows is best cut, where it yields many groups."""
+        return 1
+
     def rows(self, query: Query) -> list[Row]:
         return list(self.query(query)[1])
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from itertools import pairwise
 
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
@@ -53,13 +54,31 @@ class SelectedBuild(Build):
         changed = self.changed_upstream()
         dates = None if is_whole else self.changed_dates(self.used(changed[0]))
         if not dates or changed != [dates.table]:
-            self.warehouse.pull("stage_selected", self.select.tree, self.columns)
+            self._select_all()
             return None
-        names, chosen = self.catalog.visible(dates.table), among(dates.column, dates.theirs)
-        rows = sql("SELECT {names} FROM {table} WHERE {chosen}", names=names, table=dates.table, chosen=chosen)
-        self.warehouse.pull("stage_selected", self.select.reading({dates.table: rows}), self.columns)
+        self._select("stage_selected", dates.table, among(dates.column, dates.theirs))
         self.covered = among("scope", map(str, dates.ours))
         return sql("{table} AS t WHERE {days}", table=self.step.table, days=among(str(self.date_column), dates.ours))
+
+    def _select(self, name: str, table: str, chosen: Sql) -> None:
+        names = self.catalog.visible(table)
+        rows = sql("SELECT {names} FROM {table} WHERE {chosen}", names=names, table=table, chosen=chosen)
+        self.warehouse.pull(name, self.select.reading({table: rows}), self.columns)
+
+    def _select_all(self) -> None:
+        """A table by day has ever more groups, and is computed a span of days at a time if the engine wants that."""
+        dates = self.changed_dates(0)
+        slices = self.warehouse.slices_for(dates.table) if dates and dates.ours == sorted(dates.theirs) else 1
+        if not dates or (slices := min(slices, len(dates.ours))) < 2:
+            self.warehouse.pull("stage_selected", self.select.tree, self.columns)
+            return
+        cuts = [dates.ours[len(dates.ours) * number // slices] for number in range(1, slices)]
+        for first, end in pairwise([date.min, *cuts, None]):
+            span = "{c} >= {first}" + " AND {c} < {end}" * bool(end)
+            name = "stage_selected" if first == date.min else "stage_slice"
+            self._select(name, dates.table, sql(span, c=dates.column, first=first, end=end))
+            if name == "stage_slice":
+                self.stage.insert("stage_selected", sql("FROM stage_slice"))
 
     def changed_dates(self, since: int) -> Dates | None:
         """The dates that the input's batches past a number touch, where the SELECT provably keeps dates apart."""

@@ -25,6 +25,7 @@ _TYPES = {"integer": "BIGINT", "timestamp": "DATETIME(6)"}
 _SHORTEST_VARCHAR = 16
 _ROWS_THAT_CHANGE_PLANS = 5000
 STRICT = "time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'"
+_BYTES_A_SLICE = 128 << 20
 _SWAP = "meta_swap_"
 
 
@@ -68,6 +69,10 @@ class MySqlWarehouse(Warehouse):
                 "WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'"
             )
             return {table: int(size or 0) for table, size in cursor.fetchall()}
+
+    def slices_for(self, table: str) -> int:
+        """Groups that outgrow the memory for a temporary table go to disk, where each takes many times as long."""
+        return 1 + self.sizes().get(table, 0) // _BYTES_A_SLICE
 
     def folder(self) -> Path | None:
         with self.driver.cursor() as cursor:

@@ -101,7 +101,7 @@ def _rewritten(node: exp.Expr) -> exp.Expr | None:
         case exp.Greatest() | exp.Least() if not node.args.get("ignore_nulls"):
             is_null = exp.or_(*(exp.paren(one).is_(exp.null()) for one in (node.this, *node.expressions)))
             return exp.case().when(is_null, exp.null()).else_(node.copy())
-        case exp.Concat() if node.args.get("coalesce"):
+        case exp.Concat() if node.args.get("coalesce") and not isinstance(node, exp.ConcatWs):
             return _call("concat_ws", exp.Literal.string(""), *(exp.cast(one, "text") for one in node.expressions))
         case exp.Length() if node.args.get("binary"):
             return _call("octet_length", node.this)
