@@ -139,8 +139,9 @@ def reconcile(
     stamp: datetime,
     void_days: int,
 ) -> Coverage:
-    """For the daily flow. A large table that is read anyway gets its checksums later, as each range has its turn."""
-    if not stored and table.has_more_than(_LARGE_TABLE_RANGES * limits.range_rows):
+    """For the daily flow. A first read leaves checksums to the next run where they are dear and that run covers all."""
+    is_large = not stored and table.has_more_than(_LARGE_TABLE_RANGES * limits.range_rows)
+    if is_large and not table.has_more_than(limits.daily_rows):
         return Coverage([Range(None, checked_at=stamp)], due={0}, changed={0}, is_uncut=True)
     turn = _due(stored or [Range(None)], limits, stamp - timedelta(days=void_days + 1))
     return _compare(table, column, compared, stored, turn, stamp, limits.range_rows)
