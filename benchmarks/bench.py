@@ -21,7 +21,7 @@ from parts.dag import dag
 from parts.growth import more_keys, more_sales
 from parts.journey import landing, year
 from parts.marts import reports
-from parts.spark import spark
+from parts.spark import spark, spark_year
 from parts.zipper import zipper
 
 
@@ -39,16 +39,17 @@ PARTS: dict[str, tuple[Callable[[Workbench], None], str]] = {
     "keys": (more_keys, "a zipper of 10M keys against 1M"),
     "sales": (more_sales, "15M sales against 1.5M: the first load, and one new day"),
     "reports": (reports, "marts against facts on MariaDB; shares the load of 15M sales with `sales`"),
+    "spark-year": (spark_year, "the Complete Journey's year on two Spark workers; needs `make spark`"),
     "spark": (spark, "the driver's memory on Spark, 15M sales against 1.5M; needs `make spark`"),
 }
 
 
 def parse_options() -> argparse.Namespace:
-    parts = "\n".join(f"  {name:10}{summary}" for name, (_, summary) in PARTS.items())
+    parts = "\n".join(f"  {name:12}{summary}" for name, (_, summary) in PARTS.items())
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=f"parts:\n{parts}", formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", metavar="PART", help="by default all")
+    parser.add_argument("parts", nargs="*", metavar="PART", help="by default all but those on Spark")
     parser.add_argument("--scale", type=float, default=1, help="shrinks the data for a trial, as 0.01 does")
     parser.add_argument("--repeats", type=int, default=3, help="of the short runs; 3")
     parser.add_argument("--warehouse", choices=[DUCKDB.lower(), MARIADB.lower()], help="by default both")
@@ -100,7 +101,8 @@ def main() -> None:
             keeps=bool(options.keep),
             cleanup=cleanup,
         )
-        failed = [name for name in PARTS if name in (options.parts or PARTS) and not run_part(name, bench)]
+        chosen = options.parts or [name for name in PARTS if not name.startswith("spark")]
+        failed = [name for name in PARTS if name in chosen and not run_part(name, bench)]
     if failed:
         sys.exit(f"Failed: {', '.join(failed)}")
 

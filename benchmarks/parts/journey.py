@@ -42,7 +42,7 @@ def _packaged(table: str) -> str:
 
 
 @cache
-def _journey(bench: Workbench) -> Journey:
+def journey_in_mariadb(bench: Workbench) -> Journey:
     url, folder = bench.mariadb.new_database(), bench.new_folder("journey")
     in_cents = ", ".join(f"CAST({name} AS DECIMAL(8,2)) AS {name}" for name in AMOUNTS)
     select = f"""SELECT * REPLACE ({in_cents}) FROM {_packaged("transactions")}
@@ -54,7 +54,7 @@ def _journey(bench: Workbench) -> Journey:
 
 
 def _land(bench: Workbench, kind: str) -> Measurement:
-    journey = _journey(bench)
+    journey = journey_in_mariadb(bench)
     project = bench.new_project("landing", kind, journey.url)
     create_project(project.root)
     measure(project, "-m", "meshmart", "add", "transactions", "--load", "incremental")
@@ -64,7 +64,7 @@ def _land(bench: Workbench, kind: str) -> Measurement:
 
 
 def _copy_with_dlt(bench: Workbench, kind: str, read: str) -> Measurement:
-    journey, folder = _journey(bench), bench.new_folder(f"dlt-{kind}")
+    journey, folder = journey_in_mariadb(bench), bench.new_folder(f"dlt-{kind}")
     target = bench.new_warehouse(kind, folder)
     run = DLT.measure(folder, "python", PEER_FILES / "dlt_copy.py", journey.url, target, DLT_READS[read])
     require_same(journey.expected, {"dlt": fingerprint(target, LINE, "transactions")})
@@ -91,7 +91,7 @@ def _print(title: str, ours: Measurement, theirs: dict[str, Measurement], target
 
 
 def landing(bench: Workbench) -> None:
-    title = f"Landing {_journey(bench).expected.rows:,} Complete Journey lines, MariaDB to"
+    title = f"Landing {journey_in_mariadb(bench).expected.rows:,} Complete Journey lines, MariaDB to"
     if DUCKDB in bench.warehouses:
         turns = [
             [_land(bench, DUCKDB), *(_copy_with_dlt(bench, DUCKDB, read) for read in DLT_READS)]
@@ -107,7 +107,7 @@ def landing(bench: Workbench) -> None:
         _print(f"{title} {MARIADB}", ours, {"dlt": _dlt_to_mariadb(bench)}, Target("at least", 5), note)
 
 
-def _check_year(journey: Journey, project: Project) -> None:
+def check_year(journey: Journey, project: Project) -> None:
     facts = fingerprint(project.warehouse, SALE, "dw_fact_sales")
     require_same(fingerprint(NO_DATABASE, SALE, journey.lines), {"dw_fact_sales": facts})
     local_time = (
@@ -122,11 +122,11 @@ def _check_year(journey: Journey, project: Project) -> None:
 
 
 def year(bench: Workbench) -> None:
-    journey = _journey(bench)
+    journey = journey_in_mariadb(bench)
     project = bench.new_project("year", MARIADB, journey.url)
     create_project(project.root, "complete-journey")
     ours = measure(project)
-    _check_year(journey, project)
+    check_year(journey, project)
     _print(
         f"{journey.expected.rows:,} Complete Journey lines from source to marts, MariaDB",
         ours,

@@ -12,7 +12,9 @@ import psutil
 from comparison.results import Target, mebibytes, print_table, seconds, times
 from comparison.workbench import Workbench, say
 from harness import Project, spark_servers
+from meshmart.scaffold import create_project
 from parts.growth import GROWTH
+from parts.journey import check_year, journey_in_mariadb
 from parts.sales_history import sales_history
 
 
@@ -52,14 +54,38 @@ def _watched_run(project: Project, workers: list[psutil.Process]) -> Load:
     return load
 
 
+def _project(bench: Workbench, master_url: str, source: str) -> Project:
+    warehouse = spark_servers.new_warehouse_on(master_url, folder := bench.new_folder("spark"))
+    return Project(folder, f"{warehouse}&spark.executor.memory=3g", source)
+
+
+def spark_year(bench: Workbench) -> None:
+    journey = journey_in_mariadb(bench)
+    with spark_servers.cluster("3g") as master:
+        project = _project(bench, master.url, journey.url)
+        create_project(project.root, "complete-journey")
+        load = _watched_run(project, [psutil.Process(worker.pid) for worker in master.workers])
+        say(f"  {load}")
+        check_year(journey, project)
+    print_table(
+        f"{journey.expected.rows:,} Complete Journey lines from MariaDB to the marts on Spark",
+        ["Time", "The executors' CPU time", "The driver's Python process", "The driver's JVM", "Files"],
+        [
+            [
+                *map(seconds, (load.seconds, load.executor_seconds)),
+                *map(mebibytes, (load.python_mib, load.java_mib, load.stored_mib)),
+            ]
+        ],
+        "One run, on two workers with one core and 3 GiB each. The facts and the daily mart are those of the input.",
+    )
+
+
 def spark(bench: Workbench) -> None:
     histories, loads = [sales_history(bench, years) for years in (1, GROWTH)], []
     with spark_servers.cluster("3g") as master:
         for history in histories:
             say(f"Loading {history.sales:,} sales into Spark")
-            folder = bench.new_folder("spark")
-            warehouse = spark_servers.new_warehouse_on(master.url, folder) + "&spark.executor.memory=3g"
-            project = Project(folder, warehouse, history.url).as_metro()
+            project = _project(bench, master.url, history.url).as_metro()
             loads.append(_watched_run(project, [psutil.Process(worker.pid) for worker in master.workers]))
             say(f"  {loads[-1]}")
             history.check(project)
