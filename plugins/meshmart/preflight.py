@@ -81,14 +81,10 @@ def _failure_of(work: Callable[P, object], *arguments: P.args, **options: P.kwar
         yield error
 
 
-def prove(run: Run, layout_of: LayoutOf = source_layout) -> None:
-    with closing(mistakes(run, layout_of)) as found:
-        for mistake in found:
-            raise mistake
-
-
 def preflight(run: Run) -> None:
     """Ends by opening the warehouse, so that a wrong one is reported once and not by every step."""
-    prove(run)
+    with closing(mistakes(run, source_layout)) as found:
+        for mistake in found:
+            raise mistake
     with run.writing():
         pass

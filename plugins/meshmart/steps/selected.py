@@ -10,7 +10,7 @@ from meshmart.declarations.tables import SelectTable
 from meshmart.engines import Shape
 from meshmart.engines.dialects import to_duckdb
 from meshmart.run import Session
-from meshmart.statements import Sql, among, sql
+from meshmart.statements import Sql, among, no_rows, sql
 from meshmart.steps.derived import Build
 from meshmart.steps.increments import apply_delta
 from meshmart.steps.replacement import Replacement
@@ -73,12 +73,11 @@ class SelectedBuild(Build):
             self.warehouse.pull("stage_selected", self.select.tree, self.columns)
             return
         cuts = [dates.ours[len(dates.ours) * number // slices] for number in range(1, slices)]
+        self.stage.create("stage_selected", no_rows(self.columns))
         for first, end in pairwise([date.min, *cuts, None]):
-            span = "{c} >= {first}" + " AND {c} < {end}" * bool(end)
-            name = "stage_selected" if first == date.min else "stage_slice"
-            self._select(name, dates.table, sql(span, c=dates.column, first=first, end=end))
-            if name == "stage_slice":
-                self.stage.insert("stage_selected", sql("FROM stage_slice"))
+            span = "{c} >= {first} AND {c} < {end}" if end else "{c} >= {first}"
+            self._select("stage_slice", dates.table, sql(span, c=dates.column, first=first, end=end))
+            self.stage.insert("stage_selected", sql("FROM stage_slice"))
 
     def changed_dates(self, since: int) -> Dates | None:
         """The dates that the input's batches past a number touch, where the SELECT provably keeps dates apart."""

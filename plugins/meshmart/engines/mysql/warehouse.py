@@ -105,9 +105,11 @@ class MySqlWarehouse(Warehouse):
             cursor.execute("SELECT @@local_infile")
             return cursor.fetchone() == (1,)
 
+    def _write(self, loading: Loading, connect: Connect | None = None) -> int:
+        return loading.by_files(self.driver, connect) if self._takes_files else loading.by_inserts(self.driver)
+
     def append(self, table: str, rows: Sql, columns: Columns, order: Sequence[str] = ()) -> None:
-        loading = Loading(self.stage, table, rows, columns, order)
-        written = loading.by_files(self.driver) if self._takes_files else loading.by_inserts(self.driver)
+        written = self._write(Loading(self.stage, table, rows, columns, order))
         if written >= _ROWS_THAT_CHANGE_PLANS and not table.startswith("stage_"):
             self._grown.add(table)
 
@@ -145,8 +147,7 @@ class MySqlWarehouse(Warehouse):
             self.run(f"DROP TABLE {quoted([left_over])}")
         # An index is built faster from all its rows than row by row.
         self.create_table(draft, Shape(shape.columns, shape.key))
-        loading = Loading(self.stage, draft, rows, shape.columns, shape.key)
-        written = loading.by_files(self.driver, self._connect) if self._takes_files else loading.by_inserts(self.driver)
+        written = self._write(Loading(self.stage, draft, rows, shape.columns, shape.key), self._connect)
         if indexes := _indexes(shape):
             self.run(f"ALTER TABLE {draft} ADD {', ADD '.join(indexes)}")
         if written >= _ROWS_THAT_CHANGE_PLANS:

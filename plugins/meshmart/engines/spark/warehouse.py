@@ -107,7 +107,7 @@ class SparkWarehouse(Warehouse):
 
     def execute(self, statement: Sql) -> None:
         tree = tree_of(statement)
-        if self._asks_state(statement):
+        if self._asks_state(tree):
             self._state.execute(statement)
         elif isinstance(tree, exp.Create) and tree.kind == "VIEW":
             self._define(tree.this.name, Layout(view=tree.expression.sql("duckdb")))

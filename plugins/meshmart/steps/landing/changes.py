@@ -51,7 +51,7 @@ class Splice:
             self._keep_state("stage_following", until)
         self._keep_state_before(self.stamp)
 
-    def _keep_state_before(self, stamp: datetime | None) -> None:
+    def _keep_state_before(self, stamp: datetime) -> None:
         rows = (
             """FROM (FROM stage_history WHERE NOT {is_rewritten} UNION ALL FROM ({spliced})) WHERE _stamp < {stamp}"""
         )
