@@ -14,8 +14,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
-# Short runs are over before Java's optimising compiler pays.
-QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+from meshmart.engines.spark.cluster import QUICK_COMPILER
+
+QUICK_JAVA = f"{QUICK_COMPILER} -XX:+UseSerialGC"
 
 
 def free_port():

@@ -40,6 +40,8 @@ _TUNING = {
     "spark.sql.sources.ignoreDataLocality": "true",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "5000",
 }
+QUICK_COMPILER = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
+"""For short runs, which end before Java's optimising compiler pays. Without it Java leaves too little room for code."""
 _PASSING = (
     r"ExecutorLostFailure|FetchFailed|SparkContext.*(shut down|stopped)|Master removed|UNAVAILABLE|RETRIES_EXCEEDED"
 )
@@ -125,7 +127,7 @@ class Cluster:
         address, is_local = self.address, self.address.target.startswith("local")
         (metastore := address.home.with_name(f"{address.home.name}.metastore")).mkdir(parents=True, exist_ok=True)
         # A driver that only plans runs most of its code too seldom for the optimising compiler to pay.
-        java = f'-Dderby.system.home="{metastore}"' + ("" if is_local else " -XX:TieredStopAtLevel=1")
+        java = f'-Dderby.system.home="{metastore}"' + ("" if is_local else f" {QUICK_COMPILER}")
         settings = {
             "spark.app.name": f"meshmart {address.database}",
             "spark.driver.defaultJavaOptions": java,
