@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from meshmart.declarations.current import declared_in
 from meshmart.declarations.project import Project
 from meshmart.declarations.settings import DAILY_FLOW
 from meshmart.errors import MeshmartError, UnreachableError
@@ -61,20 +62,19 @@ class LiveLoop:
 
     def _work_while_unchanged(self, deadline: float, outage: _Pace) -> None:
         """An edited project is read again: old declarations would undo what a daily run builds from the new."""
-        files = self._files()
-        run = replace(
-            self.run, project=Project.load(self.run.project.root), flow=DAILY_FLOW, warmth=(warmth := Warmth())
-        )
+        files = declared_in(root := self.run.project.root)
+        run = replace(self.run, project=Project.load(root), flow=DAILY_FLOW, warmth=(warmth := Warmth()))
         preflight(run)
         thorough_at = surveyed_at = 0.0
         for pace in self._paces.values():
             pace.not_before = 0
         with run.engine.kept_open():
-            while not self.stop.is_set() and (started := time.monotonic()) < deadline and files == self._files():
+            while not self.stop.is_set() and (started := time.monotonic()) < deadline and files == declared_in(root):
                 warmth.is_thorough, warmth.log_round = started >= thorough_at, None
-                if warmth.is_thorough:
-                    thorough_at = started + THOROUGH_SECONDS
                 rows = self._round(run)
+                if warmth.is_thorough:
+                    # From its end, or on a slow engine no round would be brief.
+                    thorough_at = time.monotonic() + THOROUGH_SECONDS
                 outage.failure, outage.wait = None, 0
                 if started >= surveyed_at + _SURVEY_SECONDS:
                     surveyed_at = started
@@ -82,11 +82,6 @@ class LiveLoop:
                         publish_freshness(run, warehouse)
                 self.on_round(rows, time.monotonic() - started)
                 self.stop.wait(started + run.project.settings.live.poll_seconds - time.monotonic())
-
-    def _files(self) -> list[tuple[str, int]]:
-        root = self.run.project.root
-        paths = (*root.glob("meshmart.yaml"), *(root / "include").rglob("*.y*ml"), *(root / "include").rglob("*.sql"))
-        return [(str(path), path.stat().st_mtime_ns) for path in paths if path.is_file()]
 
     def _round(self, run: Run) -> int:
         """Returns how many rows landed."""

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import probes
 import pytest
 
-from meshmart.airflow.projects import project_at
+from meshmart.declarations.current import project_at
 from meshmart.declarations.project import Project
 from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.scaffold import create_project

@@ -9,7 +9,7 @@ from airflow.sdk import BaseNotifier, Context
 from airflow.sdk.exceptions import AirflowSensorTimeout
 
 from meshmart.airflow.failures import ExplainedFailure
-from meshmart.airflow.projects import project_at
+from meshmart.declarations.current import project_at
 from meshmart.errors import BlockedError, DamageError, StaleError
 
 _HEADLINES = {BlockedError: "Blocked batch", StaleError: "Stale data", DamageError: "Damaged warehouse"}

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from meshmart.airflow.projects import project_at
+from meshmart.declarations.current import project_at
 from meshmart.errors import DeclarationError
 
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from airflow.sdk import Asset, BaseOperator, Context
 
 from meshmart.airflow.failures import failure_for
-from meshmart.airflow.projects import project_at
 from meshmart.airflow.ui.links import QualityReportLink
 from meshmart.airflow.window import resolve_dates
+from meshmart.declarations.current import project_at
 from meshmart.declarations.documents import suggestion
 from meshmart.declarations.project import checkpoint_of
 from meshmart.errors import DeclarationError, MeshmartError

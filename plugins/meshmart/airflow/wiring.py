@@ -10,8 +10,8 @@ from airflow.sdk import BaseNotifier, BaseOperator, TaskGroup
 
 from meshmart.airflow import operators
 from meshmart.airflow.alerts import AlertCallback, mail_notifier
-from meshmart.airflow.projects import project_at
 from meshmart.airflow.report_mail import MailReportsOperator
+from meshmart.declarations.current import project_at
 from meshmart.declarations.project import LAYERS, TABLES_FOLDER, Project, checkpoint_of, missing_settings, settings_file
 from meshmart.declarations.reports import Report
 from meshmart.declarations.settings import DAILY_FLOW

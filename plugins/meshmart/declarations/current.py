@@ -1,4 +1,4 @@
-"""Reads a project once for as long as its files stay the same. Importing this does not import Airflow.
+"""Reads a project once for as long as its files stay the same.
 
 A task needs the project to parse its DAG and again to run, and parsing the SELECTs takes longer than most tasks' work.
 """
@@ -8,16 +8,12 @@ from pathlib import Path
 
 from meshmart.declarations.project import SETTINGS_FILE, Project
 
-_loaded: dict[Path, tuple[dict[Path, bytes], Project]] = {}
+_loaded: dict[Path, tuple[dict[Path, bytes | None], Project]] = {}
 
 
 def project_at(root: Path) -> Project:
     root = root.resolve()
-    try:
-        files = _contents(root)
-    except OSError:
-        # Loading says which file is at fault, if it is one that matters.
-        return Project.load(root)
+    files = declared_in(root)
     if root in _loaded and _loaded[root][0] == files:
         return _loaded[root][1]
     project = Project.load(root)
@@ -26,7 +22,15 @@ def project_at(root: Path) -> Project:
     return project
 
 
-def _contents(root: Path) -> dict[Path, bytes]:
+def declared_in(root: Path) -> dict[Path, bytes | None]:
     paths = [Path(folder, name) for folder, _, names in os.walk(root / "include", followlinks=True) for name in names]
     declarations = (path for path in paths if path.suffix in (".sql", ".yaml", ".yml"))
-    return {path: path.read_bytes() for path in (*root.glob(SETTINGS_FILE), *declarations)}
+    return {path: _content(path) for path in (*root.glob(SETTINGS_FILE), *declarations)}
+
+
+def _content(path: Path) -> bytes | None:
+    """Loading says why a file cannot be read, if it is one that matters."""
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
