@@ -13,6 +13,7 @@ from meshmart.business_time import DAY, now
 from meshmart.connections import STATE_FOLDER, Connections
 from meshmart.declarations.project import Project
 from meshmart.generator import Shop
+from meshmart.reports.manifest import reports_folder
 from meshmart.run import Run
 from meshmart.runner import run_step
 from meshmart.scaffold import create_project, example_files
@@ -34,7 +35,7 @@ def run_demo(root: Path, progress: Progress) -> dict[str, Path]:
         connections = Connections(f"sqlite:///{root / 'shop.db'}", f"duckdb:///{warehouse_file(root)}", logs)
         _generate(project, connections, progress)
         _run_dags(project, connections, home, progress)
-    return {flow: max((root / STATE_FOLDER / "reports").glob(f"*-{flow}")) for flow in REPORT_FLOWS}
+    return {flow: max(reports_folder(root).glob(f"*-{flow}")) for flow in REPORT_FLOWS}
 
 
 def create_demo_project(root: Path) -> None:

@@ -1,6 +1,5 @@
 """Mails a run's reports to people who have no Airflow login."""
 
-import json
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
@@ -14,11 +13,11 @@ from pydantic import TypeAdapter, ValidationError
 from meshmart.airflow.forms import MAIL_TO
 from meshmart.airflow.operators import ProjectOperator
 from meshmart.business_time import now
-from meshmart.connections import STATE_FOLDER
 from meshmart.declarations.notifications import Recipients
 from meshmart.errors import MeshmartError, UnreachableError
 
 if TYPE_CHECKING:
+    from meshmart.reports.manifest import Manifest
     from meshmart.run import Run
 
 # Base64 turns 57 bytes into a line of 78.
@@ -43,11 +42,10 @@ class MailReportsOperator(ProjectOperator):
         if not recipients:
             raise AirflowSkipException("No recipients: neither the form nor report_mail in meshmart.yaml names any.")
         folder, manifest = _written_by(run, self.flow)
-        every = [file for report in manifest["reports"] for file in _files_of(folder, report["name"])]
+        every = [file for report in manifest.reports for file in _files_of(folder, report.name)]
         attached = _within(settings.size_limit, every)
         items = "".join(
-            f"<li><b>{escape(report['title'])}</b> {escape(report['description'])}</li>"
-            for report in manifest["reports"]
+            f"<li><b>{escape(report.title)}</b> {escape(report.description)}</li>" for report in manifest.reports
         )
         body = f"<p>Open a report's HTML file in a browser, or its XLSX file in a spreadsheet.</p><ul>{items}</ul>"
         if left_out := [file.name for file in every if file not in attached]:
@@ -63,12 +61,13 @@ class MailReportsOperator(ProjectOperator):
         return [file.name for file in attached]
 
 
-def _written_by(run: "Run", flow: str) -> tuple[Path, dict[str, Any]]:
+def _written_by(run: "Run", flow: str) -> tuple[Path, "Manifest"]:
     """The newest, since a cleared task writes a second folder."""
-    manifests = (run.project.root / STATE_FOLDER / "reports").glob(f"[0-9]*-{flow}/manifest.json")
-    for path in sorted(manifests, reverse=True):
-        if (manifest := json.loads(path.read_bytes()))["run_id"] == run.run_id:
-            return path.parent, manifest
+    from meshmart.reports.manifest import Manifest, folders_newest_first
+
+    for folder in folders_newest_first(run.project.root):
+        if (manifest := Manifest.of(folder)) and (manifest.flow, manifest.run_id) == (flow, run.run_id):
+            return folder, manifest
     raise MeshmartError("This run's reports are not in the project's folder. Clear the task write_reports too.")
 
 

@@ -2,15 +2,12 @@
 
 import csv
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
-
-from meshmart.connections import STATE_FOLDER
 from meshmart.declarations.privacy import MASK, personal_columns, personal_outputs
 from meshmart.declarations.project import Project
 from meshmart.quality.viewer import NotFoundError
+from meshmart.reports.manifest import Manifest, folders_newest_first
 
 FORMATS = {
     "html": "text/html; charset=utf-8",
@@ -19,36 +16,18 @@ FORMATS = {
 }
 
 
-class Entry(BaseModel):
-    name: str
-    title: str
-    description: str = ""
-
-
-class Manifest(BaseModel):
-    flow: str
-    run_id: str
-    written_at: datetime
-    fresh_as_of: datetime | None = None
-    reports: list[Entry]
-
-
 class Editions:
     """A name from a URL is only ever looked up among the names that exist. It never becomes a path by itself."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        folders = (project.root / STATE_FOLDER / "reports").glob("[!.]*")
-        self._folders = {folder.name: folder for folder in sorted(folders, reverse=True)}
+        self._folders = {folder.name: folder for folder in folders_newest_first(project.root)}
 
     def newest_first(self) -> Iterator[tuple[str, Manifest]]:
         return ((name, manifest) for name in self._folders if (manifest := self._manifest(name)))
 
     def _manifest(self, edition: str) -> Manifest | None:
-        try:
-            return Manifest.model_validate_json((self._folders[edition] / "manifest.json").read_bytes())
-        except (KeyError, OSError, ValidationError):
-            return None
+        return Manifest.of(self._folders[edition]) if edition in self._folders else None
 
     def manifest(self, edition: str) -> Manifest:
         if manifest := self._manifest(edition):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from meshmart.checkpoint.quarantine import BROKEN_LINE
 from meshmart.declarations.project import Project, table_behind
-from meshmart.quality.editions import Editions, Manifest
+from meshmart.quality.editions import Editions
 from meshmart.quality.lineage import lay_out
 from meshmart.quality.masking import Masker
 from meshmart.quality.overview import Overview, TableRow
@@ -20,6 +20,7 @@ from meshmart.quality.run_report import Problem, RunReport
 from meshmart.quality.store import Store
 from meshmart.quality.viewer import MAIN_DAG, NotFoundError, RefusedError, Viewer, guarding
 from meshmart.reports.csv_text import write_csv
+from meshmart.reports.manifest import Manifest
 
 PAGE_ROWS = 100
 _RUNS_OF_A_DAG = 7

@@ -1,16 +1,15 @@
 """Writes the reports of a flow into a dated folder."""
 
-import json
 import shutil
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from meshmart.business_time import now
-from meshmart.connections import STATE_FOLDER
 from meshmart.reports.answers import answer
 from meshmart.reports.csv_text import write_csv
 from meshmart.reports.edition import Edition, counts_its_sales, shop_time
+from meshmart.reports.manifest import Entry, Manifest, reports_folder
 from meshmart.reports.masking import masked
 from meshmart.reports.provenance import Origins
 from meshmart.run import Run
@@ -19,7 +18,7 @@ from meshmart.run import Run
 def write_reports(run: Run, parameters: Mapping[str, str] | None = None, flow: str = "olap_reports") -> Path:
     """Each report takes those of the parameters that it declares. The folder appears only when it is complete."""
     editions, moment = _editions(run, parameters or {}, flow), now()
-    folder = run.project.root / STATE_FOLDER / "reports" / f"{moment:%Y-%m-%dT%H%M%S.%f}Z-{flow}"
+    folder = reports_folder(run.project.root) / f"{moment:%Y-%m-%dT%H%M%S.%f}Z-{flow}"
     draft = folder.with_name(f".{folder.name}")
     draft.mkdir(parents=True)
     try:
@@ -65,11 +64,10 @@ def _write_contents(folder: Path, editions: Sequence[Edition], run: Run, flow: s
     facts = [("Currency", settings.currency)] if settings.currency else []
     facts += [("Data as of", shop_time(fresh_as_of, settings)), ("Written", shop_time(moment, settings))]
     (folder / "index.html").write_text(index_page(editions, facts), encoding="utf-8")
-    manifest = {
-        "flow": flow,
-        "run_id": run.run_id,
-        "written_at": moment.replace(tzinfo=UTC).isoformat(),
-        "fresh_as_of": fresh_as_of.replace(tzinfo=UTC).isoformat() if fresh_as_of else None,
-        "reports": [{"name": r.name, "title": r.title, "description": r.fields.description} for r in reports],
-    }
-    (folder / "manifest.json").write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+    Manifest(
+        flow=flow,
+        run_id=run.run_id,
+        written_at=moment.replace(tzinfo=UTC),
+        fresh_as_of=fresh_as_of and fresh_as_of.replace(tzinfo=UTC),
+        reports=[Entry(name=one.name, title=one.title, description=one.fields.description) for one in reports],
+    ).write(folder)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from meshmart.business_time import now
-from meshmart.connections import STATE_FOLDER
 from meshmart.errors import MeshmartError
 from meshmart.quality import prune
+from meshmart.reports.manifest import reports_folder
 from meshmart.run import Run
 
 # A folder that someone renamed or added is theirs. One that starts with a dot was left by a killed process.
@@ -18,7 +18,7 @@ _FOLDER = re.compile(r"(?P<unfinished>\.)?(?P<day>\d{4}-\d\d-\d\d)T\d{6}\.\d{6}Z
 def prune_reports(run: Run) -> Iterator[str]:
     days = run.project.settings.housekeeping.keep_report_days
     first_kept = f"{now() - timedelta(days=days):%Y-%m-%d}"
-    paths = sorted((run.project.root / STATE_FOLDER / "reports").glob("*"))
+    paths = sorted(reports_folder(run.project.root).glob("*"))
     folders = {
         path: name
         for path in paths
