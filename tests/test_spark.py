@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 import sqlglot
 
+from mariadb_server import execute
 from meshmart.business_time import Clock
 from meshmart.checkpoint.quarantine import key_text, row_text
 from meshmart.column_types import DATE, INTEGER, TEXT, ColumnType
@@ -14,8 +15,9 @@ from meshmart.engines import Shape, engine_for
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.spark import rewrite
 from meshmart.engines.spark.emptiness import is_empty
+from meshmart.engines.spark.files import Files
 from meshmart.engines.spark.metastore import Metastore
-from meshmart.errors import MeshmartError
+from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.reports import bound
 from meshmart.scaffold import example_files
 from meshmart.state.ledger import TableState
@@ -25,6 +27,8 @@ from meshmart.steps.landing.drift import plan_columns
 from meshmart.steps.landing.reads import declared_layout
 from meshmart.steps.landing.values import parsed
 from meshmart.steps.versions import surrogate
+from shops import create_shop
+from spark_servers import free_port, new_warehouse_on
 from test_dialects import test_expressions_give_mysqls_results  # noqa: F401
 from test_facts import test_a_late_price_change_corrects_only_the_sales_after_its_modification_time  # noqa: F401
 from test_history import test_a_duplicated_key_is_quarantined_and_its_history_untouched_in_any_order  # noqa: F401
@@ -108,6 +112,7 @@ def files_of(engine, table):
 
 
 def test_only_touched_partitions_are_written_and_the_metastore_catches_up_after_a_crash(new_warehouse, monkeypatch):
+    monkeypatch.setattr(rewrite, "TASK_ROWS", 3)
     engine = engine_for(new_warehouse())
     with engine.writing() as warehouse:
         warehouse.replace_table("dw_t", SHAPE, rows_of((1, 1), (2, 2), (3, 3), (4, 3)))
@@ -146,6 +151,42 @@ def test_a_logs_small_batches_share_a_file_until_it_is_large(new_warehouse, monk
         warehouse.settle("ods_t", timedelta())
     assert sorted(file.parent.name for file in files_of(engine, "ods_t")) == ["_segment=0", "_segment=1"]
     assert seen_by_others(engine, "ods_t") == [(n, 1) for n in range(4)]
+
+
+def test_a_read_by_the_executors_that_loses_a_file_lands_nothing(project, mariadb, monkeypatch):
+    project.source = create_shop(mariadb.new_database())
+    unique = {"expect": "column_values_to_be_unique", "column": "sale_id"}
+    project.declare("ods_sales", kind="full", columns={"sale_id": "integer"}, checks=[unique])
+    execute(project.source, "INSERT INTO sales (quantity) SELECT 1 FROM seq_1_to_5")
+    monkeypatch.setattr("meshmart.sources.mysql.PIECE_ROWS", 4)
+    count = Files.rows_by_folder
+
+    def count_all_but_one(files, path):
+        Path(max(files.parquet_files(path), key=lambda file: file.path).path).unlink()
+        return count(files, path)
+
+    with monkeypatch.context() as patch, pytest.raises(UnreachableError, match=r"read 5 rows, and .* has 3 of them"):
+        patch.setattr(Files, "rows_by_folder", count_all_but_one)
+        project.run(tables=["ods_sales"])
+    project.run(tables=["ods_sales"])
+    assert project.lines("SELECT SUM(sale_id) FROM ods_sales") == ["15"]
+    with project.context().reading() as warehouse:
+        assert next(warehouse.query(sqlglot.parse_one("DESCRIBE ods_sales", "mysql"))[1]) == ("sale_id", "bigint")
+        with pytest.raises(MeshmartError, match="answers SHOW TABLES, and DESCRIBE"):
+            warehouse.query(sqlglot.parse_one("SHOW DATABASES", "mysql"))
+
+
+def test_an_executor_that_lacks_a_package_says_so(new_warehouse):
+    schema = pa.schema({"n": pa.int64()})
+    engine = engine_for(new_warehouse())
+    with pytest.raises(MeshmartError, match=r"executor, .*No module named 'absent'"), engine.writing() as warehouse:
+        warehouse.stage.transform("stage_t", sql("SELECT 1 AS n"), lambda _: __import__("absent"), schema)
+
+
+def test_a_server_that_is_down_is_named_and_worth_a_retry(pyspark, tmp_path):
+    engine = engine_for(new_warehouse_on(f"sc://127.0.0.1:{free_port()}", tmp_path))
+    with pytest.raises(UnreachableError, match="Connection refused"), engine.writing() as warehouse:
+        warehouse.replace_table("dw_t", SHAPE, rows_of((1, 1)))
 
 
 def test_a_table_of_someone_else_is_left_alone(new_warehouse):

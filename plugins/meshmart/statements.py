@@ -10,6 +10,7 @@ from functools import lru_cache
 from string import Formatter
 
 from sqlglot import exp, parse_one
+from sqlglot.optimizer.scope import traverse_scope
 
 from meshmart.column_types import Columns, ColumnType
 
@@ -106,6 +107,12 @@ def padded(columns: Columns, given: Iterable[str], **constants: object) -> list[
 
 def no_rows(columns: Columns) -> Sql:
     return sql("SELECT {values} LIMIT 0", values=padded(columns, ()))
+
+
+def tables_in(query: exp.Expr) -> list[exp.Table]:
+    """Each mention of a stored table. A named step may have the name of the table that it reads."""
+    scopes = traverse_scope(query)
+    return [table for scope in scopes for table in scope.tables if table.db or table.name not in scope.cte_sources]
 
 
 def over(query: Sql, **tables: exp.Query) -> exp.Expr:

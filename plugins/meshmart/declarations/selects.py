@@ -6,12 +6,13 @@ from functools import cached_property, lru_cache
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.optimizer.scope import Scope, build_scope, traverse_scope
+from sqlglot.optimizer.scope import Scope, build_scope
 
 from meshmart.column_types import Columns
 from meshmart.declarations.increments import Merge, may_be_padded, merges_of
 from meshmart.declarations.totals import Total, total_of
 from meshmart.errors import DeclarationError
+from meshmart.statements import tables_in
 
 _UNREPEATABLE = (
     exp.CurrentDate,
@@ -88,12 +89,12 @@ class Select:
     @cached_property
     def inputs(self) -> list[str]:
         """Table and view names, once for each mention."""
-        return [table.name for table in _tables(self.tree)]
+        return [table.name for table in tables_in(self.tree)]
 
     def reading(self, substitutes: Mapping[str, str]) -> exp.Query:
         """The same query over other rows: each substitute is a statement of meshmart's own."""
         tree = self.tree.copy()
-        for table in _tables(tree):
+        for table in tables_in(tree):
             if table.name in substitutes:
                 rows = sqlglot.parse_one(substitutes[table.name], "duckdb")
                 assert isinstance(rows, exp.Query)
@@ -127,11 +128,6 @@ def _qualify(tree: exp.Query, inputs: tuple[tuple[str, tuple[str, ...]], ...]) -
         return None, []
     assert root is not None and isinstance(root.expression, exp.Query)
     return root, root.expression.named_selects
-
-
-def _tables(tree: exp.Expr) -> list[exp.Table]:
-    scopes = traverse_scope(tree)
-    return [table for scope in scopes for table in scope.tables if table.db or table.name not in scope.cte_sources]
 
 
 def _trace(scope: Scope, name: str, root: Scope) -> Origin | None:

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 from meshmart import errors
@@ -59,10 +60,19 @@ def failures_of_spark(name: str) -> Iterator[None]:
         if ours := re.findall(r"^\s*meshmart\.errors\.(\w+): (.*)", text, re.MULTILINE):
             raise getattr(errors, ours[-1][0])(ours[-1][1]) from None
         is_passing = bool(re.search(_PASSING, text)) or type(error).__name__ in ("Py4JError", "Py4JNetworkError")
-        lines = [line for line in map(str.strip, text.partition("JVM stacktrace")[0].splitlines()) if line]
-        # A Python worker's cause is its traceback's last line, and Java's follows Py4J's own first one.
-        cause = lines[-1] if type(error).__name__ == "PythonException" else lines[library == "py4j" and len(lines) > 1]
-        raise (UnreachableError if is_passing else MeshmartError)(f"The warehouse {name} answered: {cause}") from None
+        kind = UnreachableError if is_passing else MeshmartError
+        raise kind(f"The warehouse {name} answered: {_cause(text, library)}") from None
+
+
+def _cause(text: str, library: str) -> str:
+    """A Python worker's ends its traceback, gRPC's is among its details, and Java's follows Py4J's own first line."""
+    text = text.partition("JVM stacktrace")[0]
+    if "Traceback (most recent call last)" in text and (raised := re.findall(r"^\s*([\w.]+Error: .*)", text, re.M)):
+        return f"on an executor, {raised[-1]}"
+    if details := re.search(r'^\s*details = "(.*)"', text, re.M):
+        return details[1]
+    lines = [line for line in map(str.strip, text.splitlines()) if line] or [library]
+    return lines[library == "py4j" and len(lines) > 1]
 
 
 class Cluster:
@@ -80,7 +90,7 @@ class Cluster:
                 import pyspark  # noqa: F401
             except ImportError:
                 raise MeshmartError("A Spark warehouse needs PySpark: pip install '/path/to/meshmart[spark]'") from None
-            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+            warnings.filterwarnings("ignore", r"PySpark does not yet fully support pandas|\[RETRIES_EXCEEDED")
             # They would print a failed query, with the values that it quotes, beside our own message.
             for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
                 logging.getLogger(logger).disabled = True
@@ -97,6 +107,10 @@ class Cluster:
     @property
     def is_running(self) -> bool:
         return self._session is not None
+
+    def api(self, module: str) -> Any:
+        """Of pyspark.sql. Left to itself, PySpark goes by a variable of the process, and not by the session."""
+        return import_module(f"pyspark.sql{'.connect' * self.address.is_connect}.{module}")
 
     def set(self, settings: dict[str, str]) -> None:
         spark = self.spark

@@ -16,14 +16,15 @@ from meshmart.engines.spark import layout
 from meshmart.engines.spark.address import Address
 from meshmart.engines.spark.cluster import Cluster, failures_of_spark
 from meshmart.engines.spark.files import Files
-from meshmart.engines.spark.stage import SCRATCH, Rows, SparkStage, spark_schema
+from meshmart.engines.spark.rows import Rows, spark_schema
+from meshmart.engines.spark.stage import SCRATCH, SparkStage
 from meshmart.engines.spark.warehouse import SparkWarehouse
-from meshmart.errors import MeshmartError
+from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.sources.base import Extraction, Piece
 from meshmart.statements import sql
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    pass
 
 _MARKER = "_meshmart"
 
@@ -109,17 +110,24 @@ class SparkEngine(Engine):
         self._gathered.pop(path, None)
         if not (pieces := extraction.split()):
             return super().gather(path, extraction)
-
-        def define() -> "DataFrame":
-            numbers = self.cluster.spark.range(len(pieces), numPartitions=len(pieces))
-            rows = numbers.mapInArrow(partial(_read, pieces), spark_schema(extraction.schema))
-            return rows.selectExpr("monotonically_increasing_id() AS _row", "*")
-
+        # The cluster is asked for under the lock, and the source is read without it.
         with self.writing() as warehouse:
-            # The cluster is asked for under the lock, and the source is read without it.
-            stage, planned = warehouse.stage, Rows(len(pieces), define, is_counted=False)
-            stage.sized_for(planned)
+            stage, spark = warehouse.stage, self.cluster.spark
+        read = self.cluster.api("observation").Observation()
+        frame = (
+            spark.range(len(pieces), numPartitions=len(pieces))
+            .mapInArrow(partial(_read, pieces), spark_schema(extraction.schema))
+            .selectExpr("monotonically_increasing_id() AS _row", "*")
+            .observe(read, self.cluster.api("functions").expr("COUNT(*) AS n"))
+        )
+        planned = Rows(len(pieces), lambda: frame, is_counted=False)
         self._gathered[path] = rows = stage.written(planned, f"{SCRATCH}/{uuid.uuid4().hex}")
+        # Spark does not miss a file that is deleted before its job ends, and the rows would pass for deleted ones.
+        if rows.size != read.get["n"]:
+            raise UnreachableError(
+                f"The executors read {read.get['n']:,} rows, and {self.files.uri(SCRATCH)} has {rows.size:,} of them. "
+                "Nothing was landed. Run again, and check that every executor sees that folder."
+            )
         return rows.size, True
 
     def scrub(self, tables: Sequence[str]) -> None:

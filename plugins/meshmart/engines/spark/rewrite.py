@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from meshmart.business_time import now
 from meshmart.engines.spark.dialect import quoted, schema_of
 from meshmart.engines.spark.layout import SEGMENT, WHOLE, Layout, Part
-from meshmart.engines.spark.stage import TASK_ROWS, Rows, SparkStage, typed
+from meshmart.engines.spark.rows import TASK_ROWS, Rows, typed
+from meshmart.engines.spark.stage import SparkStage
 from meshmart.errors import MeshmartError
 from meshmart.statements import TRUE, Sql, matching, padded, sql
 
@@ -106,9 +107,7 @@ def _write(stage: SparkStage, table: str, layout: Layout, query: Sql, expected: 
     if expected.total() <= TASK_ROWS:
         frame = frame.coalesce(1)
     else:
-        from pyspark.sql.functions import col
-
-        frame = frame.hint("rebalance", *([col(quoted(by))] if by else []))
+        frame = frame.hint("rebalance", *([stage.cluster.api("functions").col(quoted(by))] if by else []))
     writer = frame.write.partitionBy(by) if by else frame.write
     writer.option("compression", "zstd").parquet(stage.files.uri(folder))
     found = stage.files.rows_by_folder(folder)

@@ -1,9 +1,8 @@
 """The stage as Parquet files beside the warehouse's, which executors write and read, and which outlive any of them."""
 
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,18 +15,18 @@ from meshmart.column_types import Columns, ColumnType
 from meshmart.engines.base import Query
 from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.spark.cluster import Cluster
-from meshmart.engines.spark.dialect import mix_truths_and_numbers, quoted, schema_of, to_spark, type_of
+from meshmart.engines.spark.dialect import mix_truths_and_numbers, quoted, schema_of, to_spark
 from meshmart.engines.spark.emptiness import is_empty
 from meshmart.engines.spark.files import Files
+from meshmart.engines.spark.rows import TASK_ROWS, Rows, naive, spark_schema, typed, with_naive_times
 from meshmart.engines.stage import AT, Lookup, Stage, Transform
 from meshmart.sources.base import BATCH_ROWS
-from meshmart.statements import Sql, all_of, sql
+from meshmart.statements import Sql, all_of, sql, tables_in
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 SCRATCH = "_stage"
-TASK_ROWS = 250_000
 
 _LOOK_UP = """
     SELECT s.*, {taken}, v.valid_from IS NOT NULL AS {matched}, COALESCE({at:s} < v.valid_from, false) AS {assumed}
@@ -37,44 +36,8 @@ _LOOK_UP = """
     ) AS v ON {on} AND (v._is_first OR {at:s} >= v.valid_from) AND (v._next IS NULL OR {at:s} < v._next)"""
 
 
-@dataclass(eq=False)
-class Rows:
-    """A table that never changes. Spark hears of it only when a query that has to run reads it."""
-
-    size: int
-    define: Callable[[], "DataFrame"]
-    path: str | None = None
-    is_counted: bool = True
-    """Otherwise `size` is that of its largest input."""
-    view: str = field(default_factory=lambda: f"rows_{uuid.uuid4().hex}")
-
-    @cached_property
-    def frame(self) -> "DataFrame":
-        # Rows that are known to be in one partition are joined and grouped without any exchange.
-        return self.define().coalesce(1) if self.is_counted and 0 < self.size <= TASK_ROWS else self.define()
-
-
 def tree_of(query: Query) -> exp.Expr:
     return sqlglot.parse_one(query, "duckdb") if isinstance(query, str) else query.copy()
-
-
-def tables_in(tree: exp.Expr) -> list[exp.Table]:
-    steps = {step.alias for step in tree.find_all(exp.CTE)}
-    return [table for table in tree.find_all(exp.Table) if table.name not in steps or not _is_step(table)]
-
-
-def _is_step(table: exp.Table) -> bool:
-    """A step may have the name of the table that it reads."""
-    node: exp.Expr = table
-    while node.parent:
-        if isinstance(node, exp.CTE):
-            steps = node.parent.expressions[: (node.index or 0) + bool(node.parent.args.get("recursive"))]
-        else:
-            steps = node.parent.ctes if isinstance(node.parent, exp.Query) and node.arg_key != "with_" else []
-        if any(step.alias == table.name for step in steps):
-            return True
-        node = node.parent
-    return False
 
 
 class SparkStage(Stage):
@@ -93,8 +56,8 @@ class SparkStage(Stage):
 
     def planned(self, query: Query) -> Rows:
         """A query over its tables as they are now."""
-        tree = tree_of(query)
-        found = {table.name: self.tables.get(table.name) or self.stored(table.name) for table in tables_in(tree)}
+        mentions = tables_in(tree := tree_of(query))
+        found = {table.name: self.tables.get(table.name) or self.stored(table.name) for table in mentions}
         inputs = {name: rows for name, rows in found.items() if rows}
         size = max((rows.size for rows in inputs.values()), default=1)
 
@@ -106,7 +69,7 @@ class SparkStage(Stage):
                     if rows.view not in self._views:
                         rows.frame.createOrReplaceTempView(rows.view)
                         self._views.add(rows.view)
-                    if not (table.alias or table.args.get("pivots") or isinstance(table.parent, exp.Describe)):
+                    if not (table.alias or table.args.get("pivots")):
                         table.set("alias", exp.TableAlias(this=table.this))
                     table.set("this", exp.to_identifier(rows.view))
             return self.cluster.spark.sql(to_spark(tree))
@@ -212,11 +175,10 @@ class SparkStage(Stage):
         rows = self.planned(query)
 
         def define() -> "DataFrame":
-            from pyspark.sql.functions import col
-
+            col = self.cluster.api("functions").col
             columns = [col(quoted(name)).asc_nulls_last() for name in order]
             frame = rows.frame.repartition(1).sortWithinPartitions(*columns) if order else rows.frame
-            return frame.mapInArrow(partial(_with_naive_times, change), spark_schema(schema))
+            return frame.mapInArrow(partial(with_naive_times, change), spark_schema(schema))
 
         return self.keep(name, Rows(rows.size, define, is_counted=False))
 
@@ -241,40 +203,3 @@ class SparkStage(Stage):
                 on=all_of(sql("{a:s} = {b:v}", a=a, b=b) for a, b in zip(lookup.by, lookup.key, strict=True)),
             )
         return rows
-
-
-def typed(rows: Rows, columns: Columns, first: int = 0) -> Rows:
-    """Gives the columns from a position on these names and types."""
-
-    def define() -> "DataFrame":
-        given = rows.frame.dtypes
-        values = [f"c{at} AS {quoted(name)}" for at, (name, _) in enumerate(given)]
-        for at, (name, column) in zip(range(len(given))[first:], columns.items(), strict=True):
-            is_rounded = column.kind == "integer" and given[at][1].startswith(("decimal", "double", "float"))
-            values[at] = f"CAST({'round' * is_rounded}(c{at}) AS {type_of(column)}) AS {quoted(name)}"
-        return rows.frame.toDF(*(f"c{at}" for at in range(len(given)))).selectExpr(*values)
-
-    return Rows(rows.size, define, is_counted=rows.is_counted)
-
-
-def naive(frame: "DataFrame") -> "DataFrame":
-    """PySpark would give instants in this machine's time zone."""
-    types = [type for _, type in frame.dtypes]
-    if "timestamp" not in types:
-        return frame
-    values = (f"CAST(c{at} AS TIMESTAMP_NTZ)" if type == "timestamp" else f"c{at}" for at, type in enumerate(types))
-    return frame.toDF(*(f"c{at}" for at in range(len(types)))).selectExpr(*values)
-
-
-def spark_schema(schema: pa.Schema) -> Any:
-    from pyspark.sql.pandas.types import from_arrow_schema
-
-    return from_arrow_schema(schema, prefer_timestamp_ntz=False)
-
-
-def _with_naive_times(change: Transform, chunks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    def without_zones(chunk: pa.RecordBatch) -> pa.RecordBatch:
-        fields = (one.with_type(pa.timestamp("us")) if pa.types.is_timestamp(one.type) else one for one in chunk.schema)
-        return chunk.cast(pa.schema(fields))
-
-    return change(map(without_zones, chunks))

@@ -15,9 +15,10 @@ from meshmart.engines.spark.dialect import quoted
 from meshmart.engines.spark.layout import GRACE, SEGMENT, Layout, Layouts
 from meshmart.engines.spark.metastore import Metastore
 from meshmart.engines.spark.rewrite import WRITE, Changes, rewrite, stored_rows
-from meshmart.engines.spark.stage import SCRATCH, Rows, SparkStage, naive, tables_in, tree_of, typed
+from meshmart.engines.spark.rows import Rows, naive, typed
+from meshmart.engines.spark.stage import SCRATCH, SparkStage, tree_of
 from meshmart.errors import MeshmartError
-from meshmart.statements import TRUE, Sql, no_rows, sql
+from meshmart.statements import TRUE, Sql, no_rows, sql, tables_in
 
 _ABANDONED = timedelta(days=1)
 
@@ -70,12 +71,21 @@ class SparkWarehouse(Warehouse):
         return Path(self._files.root) if self._files.folder.startswith("file://") else None
 
     def query(self, query: Query) -> tuple[list[str], Iterator[Row]]:
-        if isinstance(query, exp.Show) and query.name.upper() == "TABLES":
-            return ["name"], ((table,) for table in sorted(self.tables()))
+        if isinstance(query, exp.Show | exp.Describe):
+            return self._about(query)
         if self._asks_state(query):
             return self._state.query(query)
         frame = self.stage.sized_for(self.stage.planned(query))
         return frame.columns, map(tuple, naive(frame).toLocalIterator())
+
+    def _about(self, question: exp.Show | exp.Describe) -> tuple[list[str], Iterator[Row]]:
+        if isinstance(question, exp.Show) and question.name.upper() == "TABLES":
+            return ["name"], ((table,) for table in sorted(self.tables()))
+        if not isinstance(question.this, exp.Table):
+            raise MeshmartError("Beside a SELECT, a Spark warehouse answers SHOW TABLES, and DESCRIBE with a table.")
+        return ["column_name", "column_type"], iter(
+            self.stage.planned(exp.select("*").from_(question.this)).frame.dtypes
+        )
 
     def rows(self, query: Query) -> list[Row]:
         return self._state.rows(query) if self._asks_state(query) else self.stage.rows(query)
@@ -107,7 +117,7 @@ class SparkWarehouse(Warehouse):
 
     def execute(self, statement: Sql) -> None:
         tree = tree_of(statement)
-        if self._asks_state(tree):
+        if (changed := tree.find(exp.Table)) and _is_state(changed.name):
             self._state.execute(statement)
         elif isinstance(tree, exp.Create) and tree.kind == "VIEW":
             self._define(tree.this.name, Layout(view=tree.expression.sql("duckdb")))
