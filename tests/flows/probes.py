@@ -72,6 +72,13 @@ def connections(root, environment):
     return resolved.source, resolved.warehouse
 
 
+def as_logged(root, environment, text):
+    from airflow.sdk._shared.secrets_masker import redact
+
+    connections(root, environment)
+    return redact(text)
+
+
 def connections_while_api_server_fails(root):
     from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
     from airflow.sdk.execution_time import task_runner

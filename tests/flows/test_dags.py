@@ -249,6 +249,13 @@ def test_an_unusable_connection_is_an_error_and_not_a_fall_back(airflow_process,
     assert "hunter2" not in str(failure.value)
 
 
+def test_the_secrets_in_a_spark_url_are_masked_in_task_logs(airflow_process, tmp_path):
+    environment = {
+        "MESHMART_WAREHOUSE": "sc://db.invalid/shop?token=opensesame&spark.hadoop.fs.s3a.secret.key=swordfish"
+    }
+    assert airflow_process(probes.as_logged, tmp_path, environment, "opensesame swordfish") == "*** ***"
+
+
 def test_a_failed_look_up_is_not_taken_for_a_missing_connection(airflow_process, tmp_path):
     with pytest.raises(UnreachableError, match="meshmart_source"):
         airflow_process(probes.connections_while_api_server_fails, tmp_path)

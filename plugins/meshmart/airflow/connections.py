@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,12 @@ from airflow.sdk.log import mask_secret
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from meshmart.airflow.projects import project_at
 from meshmart.connections import STATE_FOLDER, Connections
+from meshmart.declarations.current import project_at
 from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.tls import empty_options
 
+_SECRET = re.compile("passw|secret|token", re.IGNORECASE)
 _MYSQL_TYPES = {"mysql", "mariadb", "mysql+pymysql", "mariadb+pymysql"}
 
 
@@ -155,7 +157,7 @@ def _mask_password(url: str) -> None:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
         return
-    in_options = (value for name, values in parsed.normalized_query.items() if "passw" in name for value in values)
+    in_options = (value for name, values in parsed.normalized_query.items() if _SECRET.search(name) for value in values)
     for password in filter(None, [parsed.password, *in_options]):
         for spelling in {password, quote(password, safe=" +"), quote_plus(password)}:
             mask_secret(spelling)
