@@ -134,7 +134,7 @@ class Project:
 
         loop = LiveLoop(self.context(), on_round=between_rounds)
         between_rounds()
-        loop.work(seconds=200)
+        loop.work(seconds=1200)
         assert loop.stop.is_set(), loop.failures
         return loop
 

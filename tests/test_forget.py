@@ -1,5 +1,6 @@
 """Personal data: `meshmart forget`, and columns that are left out at the source."""
 
+import pyarrow.parquet as pq
 import pytest
 
 from meshmart.errors import MeshmartError
@@ -18,10 +19,13 @@ SPENT = "SELECT name, spent FROM dm_spent ORDER BY spent"
 
 
 def traces(project, *words):
-    """The tables and the project's own files in which any of the words stands."""
+    """The tables, Spark's files and the project's own in which any of the words stands."""
     rows = project.rows(layers=("ods_", "dw_", "dm_", *META))
     found = [table for table in rows if any(word in str(rows[table]) for word in words)]
     files = (path for path in project.root.parent.rglob("*") if path.is_file() and "exports" not in path.parts)
+    with project.context().reading() as warehouse:
+        stored = [] if warehouse.state is warehouse else list(warehouse.folder().rglob("*.parquet"))
+    found += [path for path in stored if any(word in str(pq.read_table(path).to_pylist()) for word in words)]
     return found + [path.name for path in files if any(word.encode() in path.read_bytes() for word in words)]
 
 

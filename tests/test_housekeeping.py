@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import duckdb
 import pytest
+from pydantic import ByteSize, TypeAdapter
 
 from meshmart.business_time import now
 from meshmart.engines.duckdb import DuckDbWarehouse
@@ -166,7 +167,7 @@ def test_storage_lists_the_largest_table_first_and_fails_on_a_full_disk(project)
 
     report = chore(project, "check_storage")
     assert report.split()[:3] == ["ods_goods", "30,000", "rows"]
-    assert "MiB" in report.splitlines()[0]
+    assert TypeAdapter(ByteSize).validate_python("".join(report.split()[3:5])) > 500_000
 
     project.settings(housekeeping={"min_free_disk": "900PB"})
     with pytest.raises(MeshmartError, match=r"(?s)min_free_disk.*stage's disk") as failure:

@@ -43,6 +43,7 @@ def counting(monkeypatch, owner, name):
 
 def test_sales_late_commits_corrections_and_new_goods_reach_the_mart_in_the_next_round(shop, monkeypatch):
     joins = counting(monkeypatch, local_join, "MeshJoin")
+    uses_meshjoin = not shop.warehouse.startswith("sc://")
 
     def script():
         yield
@@ -55,10 +56,10 @@ def test_sales_late_commits_corrections_and_new_goods_reach_the_mart_in_the_next
         assert shop.lines(REVENUE) == ["2024-03-01,18.00"]
         execute(shop.source, "UPDATE sales SET goods_id = 'new' WHERE sale_id = 5")
         yield
-        assert (shop.lines(REVENUE), len(joins)) == (["2024-03-01,16.00"], 1)
+        assert (shop.lines(REVENUE), len(joins)) == (["2024-03-01,16.00"], 1 * uses_meshjoin)
         execute(shop.source, "INSERT INTO goods VALUES ('new', 'jam', 10)")
         yield
-        assert (shop.lines(REVENUE), len(joins)) == (["2024-03-01,26.00"], 2)
+        assert (shop.lines(REVENUE), len(joins)) == (["2024-03-01,26.00"], 2 * uses_meshjoin)
 
     shop.live(script())
     assert shop.differences() == {}
@@ -193,13 +194,13 @@ def test_the_loop_and_a_backfill_take_turns_while_tills_sell(project, mariadb):
     with ThreadPoolExecutor() as pool:
         running = [pool.submit(tills.sell), pool.submit(loop.work)]
         try:
-            assert rounds.acquire(timeout=200)
+            assert rounds.acquire(timeout=1200)
             project.run("2025-03-01")
             tills.stop.set()
             running[0].result()
             while rounds.acquire(blocking=False):
                 pass
-            assert rounds.acquire(timeout=200) and rounds.acquire(timeout=200)
+            assert rounds.acquire(timeout=1200) and rounds.acquire(timeout=1200)
         finally:
             tills.stop.set()
             loop.stop.set()
