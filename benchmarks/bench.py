@@ -21,7 +21,7 @@ from parts.dag import dag
 from parts.growth import more_keys, more_sales
 from parts.journey import landing, year
 from parts.marts import reports
-from parts.spark import spark, spark_year
+from parts.spark import spark, spark_live, spark_year
 from parts.zipper import zipper
 
 
@@ -41,6 +41,7 @@ PARTS: dict[str, tuple[Callable[[Workbench], None], str]] = {
     "reports": (reports, "marts against facts on MariaDB; shares the load of 15M sales with `sales`"),
     "spark-year": (spark_year, "the Complete Journey's year on two Spark workers; needs `make spark`"),
     "spark": (spark, "the driver's memory on Spark, 15M sales against 1.5M; needs `make spark`"),
+    "spark-live": (spark_live, "how long a round of the live loop takes on Spark; needs `make spark`"),
 }
 
 

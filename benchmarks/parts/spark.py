@@ -1,8 +1,9 @@
-"""The driver's memory, and what a sale costs, on a Spark master with two workers."""
+"""The driver's memory, what a sale costs, and the live loop's pace, on a Spark master with two workers."""
 
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,15 @@ import psutil
 from comparison.results import Target, mebibytes, print_table, seconds, times
 from comparison.workbench import Workbench, say
 from harness import Project, spark_servers
+from meshmart.generator import Shop
+from meshmart.generator.tills import Tills
+from meshmart.live import LiveLoop
 from meshmart.scaffold import create_project
 from parts.growth import GROWTH
 from parts.journey import check_year, journey_in_mariadb
 from parts.sales_history import sales_history
+
+ROUNDS, RATE = 4, 100
 
 
 @dataclass
@@ -81,32 +87,67 @@ def spark_year(bench: Workbench) -> None:
 
 
 def spark(bench: Workbench) -> None:
-    histories, loads = [sales_history(bench, years) for years in (1, GROWTH)], []
+    histories = [sales_history(bench, years) for years in (1, GROWTH)]
+    sizes, first_loads, new_days = [f"{history.sales:,} sales" for history in histories], [], []
     with spark_servers.cluster("3g") as master:
+        workers = [psutil.Process(worker.pid) for worker in master.workers]
         for history in histories:
             say(f"Loading {history.sales:,} sales into Spark")
             project = _project(bench, master.url, history.url).as_metro()
-            loads.append(_watched_run(project, [psutil.Process(worker.pid) for worker in master.workers]))
-            say(f"  {loads[-1]}")
+            first_loads.append(_watched_run(project, workers))
+            say(f"  {first_loads[-1]}\nAdding {history.add_day():,} sales of a new day")
+            new_days.append(_watched_run(project, workers))
+            say(f"  {new_days[-1]}")
             history.check(project)
-    small, large = loads
 
-    def row(name: str, field: str, target: Target | None = None) -> list[str]:
-        values, show = (getattr(small, field), getattr(large, field)), mebibytes if field.endswith("mib") else seconds
+    def row(name: str, loads: list[Load], field: str, target: Target | None = None) -> list[str]:
+        values, show = [getattr(load, field) for load in loads], mebibytes if field.endswith("mib") else seconds
         ratio = values[1] / values[0]
-        return [name, *map(show, values), *(target.judge(ratio) if target else [times(ratio)])]
+        return [name, *map(show, values), *(target.judge(ratio) if target else [times(ratio), ""])]
 
     flat = Target("at most", 1.25)
     print_table(
         "Ten times the sales, MariaDB to Spark",
-        ["First load", *(f"{history.sales:,} sales" for history in histories), "Ratio", "Target"],
+        ["", *sizes, "Ratio", "Target"],
         [
-            row("The driver's Python process, peak", "python_mib", flat),
-            row("The driver's JVM, peak", "java_mib", flat),
-            row("Time", "seconds"),
-            row("The executors' CPU time", "executor_seconds"),
-            row("Files of all tables", "stored_mib"),
-        ],
-        "Each ran once, on two workers with one core and 3 GiB each. Memory is resident, sampled four times a second. "
-        "The facts' count and the monthly mart are those that the input gives.",
+            row(f"{what}: {name}", loads, field, target)
+            for what, loads in (("First load", first_loads), ("A new day", new_days))
+            for name, field, target in (
+                ("the driver's Python process", "python_mib", flat),
+                ("the driver's JVM", "java_mib", flat),
+                ("time", "seconds", None),
+                ("the executors' CPU time", "executor_seconds", None),
+            )
+        ]
+        + [row("Files of all tables", first_loads, "stored_mib")],
+        "Each ran once, on two workers with one core and 3 GiB each. Memory is the resident peak, sampled four times "
+        "a second. The facts' count and the monthly mart are those that the input gives.",
+    )
+
+
+def spark_live(bench: Workbench) -> None:
+    rounds: list[tuple[int, float]] = []
+
+    def note(rows: int, took: float) -> None:
+        say(f"  {rows:,} rows in {took:.0f} s")
+        rounds.append((rows, took))
+        if len(rounds) > ROUNDS:
+            loop.stop.set()
+
+    Shop(sales=bench.scaled(200_000)).write(source := bench.mariadb.new_database())
+    with spark_servers.cluster("3g") as master, ThreadPoolExecutor() as pool:
+        loop = LiveLoop(_project(bench, master.url, source).as_metro().context(), on_round=note)
+        tills = pool.submit(Tills(url=source, rate=RATE, timezone="Pacific/Auckland", stop=loop.stop).sell)
+        try:
+            loop.work()
+        finally:
+            loop.stop.set()
+        tills.result()
+    if loop.failures:
+        sys.exit(str(loop.failures))
+    print_table(
+        f"The live loop on Spark, at {RATE} sales a second",
+        ["Round", "Rows landed", "Time"],
+        [[str(number), f"{rows:,}", seconds(took)] for number, (rows, took) in enumerate(rounds[1:], 1)],
+        "METRO by cursor, after a round that loaded the history, on two workers with one core and 3 GiB each.",
     )
