@@ -41,10 +41,12 @@ class SparkEngine(Engine):
 
     @contextmanager
     def kept_open(self) -> Iterator[None]:
-        is_outermost = not self._kept
-        with failures_of_spark(safe_name(self.url)), super().kept_open(), self.state.kept_open():
+        is_outermost, name = not self._kept, safe_name(self.url)
+        with failures_of_spark(name), super().kept_open(), self.state.kept_open():
             try:
-                yield
+                # A failure's text is in the JVM, and has to be fetched before that ends.
+                with failures_of_spark(name):
+                    yield
             finally:
                 if is_outermost:
                     while self._gathered:
