@@ -141,6 +141,18 @@ def test_only_touched_partitions_are_written_and_the_metastore_catches_up_after_
     assert [file.parent.name for file in files_of(engine, "dw_t") & first] == ["day=2024-03-01"]
 
 
+def test_a_join_to_shared_keys_reads_only_their_span_of_a_table(new_warehouse, monkeypatch, capsys):
+    monkeypatch.setattr("meshmart.engines.spark.rows.TASK_ROWS", 2)
+    query = sql("SELECT t.n FROM stage_keys AS k JOIN dw_t AS t ON t.n = k.n ORDER BY t.n")
+    with engine_for(new_warehouse()).writing() as warehouse:
+        warehouse.replace_table("dw_t", SHAPE, rows_of(*((n, 1) for n in range(9))))
+        warehouse.stage.create("stage_keys", sql("SELECT CAST(n AS BIGINT) AS n FROM (VALUES (4), (6)) AS given (n)"))
+        warehouse.share("stage_keys", {"n": INTEGER})
+        assert warehouse.rows(query) == [(4,), (6,)]
+        warehouse.stage.planned(query).frame.explain("formatted")
+    assert capsys.readouterr().out.count("GreaterThanOrEqual(n,4), LessThanOrEqual(n,6)") == 2
+
+
 def test_a_logs_small_batches_share_a_file_until_it_is_large(new_warehouse, monkeypatch):
     monkeypatch.setattr(rewrite, "SEGMENT_ROWS", 3)
     engine = engine_for(new_warehouse())
@@ -187,6 +199,15 @@ def test_a_server_that_is_down_is_named_and_worth_a_retry(pyspark, tmp_path):
     engine = engine_for(new_warehouse_on(f"sc://127.0.0.1:{free_port()}", tmp_path))
     with pytest.raises(UnreachableError, match="Connection refused"), engine.writing() as warehouse:
         warehouse.replace_table("dw_t", SHAPE, rows_of((1, 1)))
+
+
+def test_a_mistake_in_a_query_is_named_also_where_meshmart_is_the_driver(pyspark, embedded, tmp_path):
+    embedded.declare("ods_goods", kind="full", columns={"id": "text"})
+    embedded.warehouse = f"spark://local/shop?folder={tmp_path / 'tables'}"
+    with embedded.context().writing():
+        pass
+    message = embedded.command("sql", "SELECT nothing").stderr.splitlines()[-1]
+    assert message.startswith("Error: The warehouse spark://local/shop answered: [UNRESOLVED_COLUMN")
 
 
 def test_a_table_of_someone_else_is_left_alone(new_warehouse):

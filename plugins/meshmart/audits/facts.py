@@ -36,7 +36,7 @@ def _accounted_for(build: FactBuild, driver: str, since: int) -> Result:
         "SELECT {needed:s} FROM stream AS s LEFT JOIN {fact} AS f ON {on} WHERE f._batch IS NULL OR {differs}",
         needed=needed,
         fact=build.step.table,
-        on=matching(table.key, "s", "f"),
+        on=all_of([matching(table.key, "s", "f"), _span_of_new_keys(build, driver, since)]),
         differs=any_of(each("{c:s} IS DISTINCT FROM {c:f}", numbers)),
     )
     warehouse.pull("stage_unpublished", over(differing, stream=build.stream_over({driver + CURRENT: landed})), needed)
@@ -52,6 +52,16 @@ def _accounted_for(build: FactBuild, driver: str, since: int) -> Result:
     )
     name = f"each row of {driver} is published with its amounts, quarantined or pending"
     return Result.of(name, build.stage.count(unexplained))
+
+
+def _span_of_new_keys(build: FactBuild, driver: str, since: int) -> Sql:
+    """Follows from the join, and lets an engine without indexes pass over the older facts."""
+    ours, theirs = build.table.key[0], build.states[driver].key[0]
+    if not since or build.columns[ours] != INTEGER:
+        return TRUE
+    ends = sql("SELECT MIN({c}), MAX({c}) FROM {ods} WHERE _batch > {since}", c=theirs, ods=driver, since=since)
+    ((low, high),) = build.warehouse.rows(ends)
+    return sql("{c:f} BETWEEN {low} AND {high}", c=ours, low=low, high=high)
 
 
 def _on_right_versions(build: FactBuild, at: int, changed: Sql) -> Result:

@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlglot import exp
 
 from meshmart.business_time import now, utc
-from meshmart.column_types import Columns
+from meshmart.column_types import INTEGER, Columns
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.spark.dialect import quoted
 from meshmart.engines.spark.layout import GRACE, SEGMENT, Layout, Layouts
@@ -113,7 +113,18 @@ class SparkWarehouse(Warehouse):
         return local.create("stage_state", sql("SELECT {names} FROM ({rows})", names=columns, rows=local.file(path)))
 
     def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
-        """Spark reads stage tables as they are."""
+        """Spark reads stage tables as they are, but has no index to find keys by."""
+        if is_key:
+            self.stage.tables[name] = self._with_their_span(name, columns)
+
+    def _with_their_span(self, name: str, key: Columns) -> Rows:
+        """Spark carries a filter on the keys over to the table that they join, and then skips the files outside it."""
+        keys, (first, type) = self.stage.tables[name], next(iter(key.items()))
+        if type != INTEGER or not keys.size:
+            return keys
+        ((low, high),) = self.stage.rows(sql("SELECT MIN({c}), MAX({c}) FROM {name}", c=first, name=name))
+        span = f"{quoted(first)} BETWEEN {low} AND {high}"
+        return Rows(keys.size, lambda: keys.frame.where(span), keys.path)
 
     def execute(self, statement: Sql) -> None:
         tree = tree_of(statement)
@@ -138,7 +149,7 @@ class SparkWarehouse(Warehouse):
     def remove(self, table: str, name: str, key: Columns) -> None:
         if not _is_state(table):
             with self._changing(table) as changes:
-                changes.keys_removed.append((self.stage.named(self.stage.tables[name]), list(key)))
+                changes.keys_removed.append((self.stage.named(self._with_their_span(name, key)), list(key)))
         elif self._to_state(sql("FROM {name}", name=name), key):
             self._state.remove(table, "stage_state", key)
 
