@@ -42,7 +42,7 @@ _TUNING = {
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "5000",
 }
 QUICK_COMPILER = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
-"""For short runs, which end before Java's optimising compiler pays. Without it Java leaves too little room for code."""
+"""For runs too short for the optimising compiler. With that off, the code cache would default to a cramped 48 MB."""
 _PASSING = (
     r"ExecutorLostFailure|FetchFailed|SparkContext.*(shut down|stopped)|Master removed|UNAVAILABLE|RETRIES_EXCEEDED"
 )
@@ -65,7 +65,7 @@ def failures_of_spark(name: str) -> Iterator[None]:
 
 
 def _cause(text: str, library: str) -> str:
-    """A Python worker's ends its traceback, gRPC's is among its details, and Java's follows Py4J's own first line."""
+    """It ends a Python worker's traceback, is among gRPC's details, or follows Py4J's own first line."""
     text = text.partition("JVM stacktrace")[0]
     if "Traceback (most recent call last)" in text and (raised := re.findall(r"^\s*([\w.]+Error: .*)", text, re.M)):
         return f"on an executor, {raised[-1]}"

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -22,9 +21,6 @@ from meshmart.engines.spark.warehouse import SparkWarehouse
 from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.sources.base import Extraction, Piece
 from meshmart.statements import sql
-
-if TYPE_CHECKING:
-    pass
 
 _MARKER = "_meshmart"
 
