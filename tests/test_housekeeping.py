@@ -168,6 +168,7 @@ def test_storage_lists_the_largest_table_first_and_fails_on_a_full_disk(project)
     report = chore(project, "check_storage")
     assert report.split()[:3] == ["ods_goods", "30,000", "rows"]
     assert TypeAdapter(ByteSize).validate_python("".join(report.split()[3:5])) > 500_000
+    assert "MiB" in report.splitlines()[0] or project.warehouse.startswith("sc://")
 
     project.settings(housekeeping={"min_free_disk": "900PB"})
     with pytest.raises(MeshmartError, match=r"(?s)min_free_disk.*stage's disk") as failure:

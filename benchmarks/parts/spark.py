@@ -95,7 +95,8 @@ def spark(bench: Workbench) -> None:
             say(f"Loading {history.sales:,} sales into Spark")
             project = _project(bench, master.url, history.url).as_metro()
             first_loads.append(_watched_run(project, workers))
-            say(f"  {first_loads[-1]}\nAdding {history.add_day():,} sales of a new day")
+            added = history.add_day()
+            say(f"  {first_loads[-1]}\nAdding {added:,} sales of a new day")
             new_days.append(_watched_run(project, workers))
             say(f"  {new_days[-1]}")
             history.check(project)
@@ -103,7 +104,7 @@ def spark(bench: Workbench) -> None:
     def row(name: str, loads: list[Load], field: str, target: Target | None = None) -> list[str]:
         values, show = [getattr(load, field) for load in loads], mebibytes if field.endswith("mib") else seconds
         ratio = values[1] / values[0]
-        return [name, *map(show, values), *(target.judge(ratio) if target else [times(ratio), ""])]
+        return [name, *map(show, values), *(target.judge(ratio) if target else [times(ratio)])]
 
     flat = Target("at most", 1.25)
     print_table(

@@ -120,7 +120,7 @@ class SparkEngine(Engine):
         )
         planned = Rows(len(pieces), lambda: frame, is_counted=False)
         self._gathered[path] = rows = stage.written(planned, f"{SCRATCH}/{uuid.uuid4().hex}")
-        # Spark does not miss a file that is deleted before its job ends, and the rows would pass for deleted ones.
+        # Spark does not notice if a file is deleted before its job ends, and its rows would pass for deleted ones.
         if rows.size != read.get["n"]:
             raise UnreachableError(
                 f"The executors read {read.get['n']:,} rows, and {self.files.uri(SCRATCH)} has {rows.size:,} of them. "

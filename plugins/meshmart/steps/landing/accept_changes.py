@@ -22,7 +22,7 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
         return admission.outcome(0, "the source is empty")
     splice = Splice(session, state.columns, read.stamp)
     is_everything = read.is_everything
-    covered = TRUE if is_everything else ranged.covered() if ranged else FALSE
+    covered = TRUE if is_everything else ranged.covered if ranged else FALSE
     stage.create(
         "stage_unknown", sql("SELECT DISTINCT {key} FROM ({rows})", key=key, rows=admission.inspection.unknown_rows)
     )

@@ -1,5 +1,7 @@
 """What the landing of a read by ranges needs: the ODS rows that it covers, and the ranges to keep for the next."""
 
+from functools import cached_property
+
 from meshmart.business_time import Clock
 from meshmart.run import Session
 from meshmart.scratch import text_schema
@@ -21,6 +23,7 @@ class RangedLanding:
         clock = Clock("UTC") if self.ranged.is_instant else source_clock(self.session)
         return parsed(text, self.state.columns[self.column], clock)
 
+    @cached_property
     def covered(self) -> Sql:
         """The ranges that were read, as a condition on ODS rows."""
 
@@ -80,5 +83,5 @@ class RangedLanding:
         hit = """SELECT DISTINCT e.position FROM (FROM ({landed}) WHERE NOT COALESCE({is_covered}, false)) AS s
                  JOIN stage_ends AS e ON (e.low IS NULL OR {c:s} >= e.low)
                                          AND (e.high IS NULL OR {c:s} < e.high OR {c:s} IS NULL)"""
-        found = self.stage.rows(sql(hit, landed=landed, is_covered=self.covered(), c=self.column))
+        found = self.stage.rows(sql(hit, landed=landed, is_covered=self.covered, c=self.column))
         return {position for (position,) in found}
