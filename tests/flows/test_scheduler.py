@@ -6,7 +6,9 @@ Airflow takes long to start, so the tests share one. The fixture `metro` is the 
 import csv
 import json
 import shutil
+import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -367,6 +369,17 @@ def test_sales_live_brings_a_sale_to_the_marts_and_hands_over_to_its_next_run(ai
     finally:
         airflow.call("PATCH", LIVE, is_paused=True)
     assert sold[-1] > 200
+
+
+def test_changes_sent_at_the_same_moment_all_succeed_beside_a_client_that_stalls(airflow):
+    keys = [f"sent_together_{number}" for number in range(16)]
+    server = httpx.URL(airflow.url)
+
+    with socket.create_connection((server.host, server.port)) as stalled, ThreadPoolExecutor(len(keys)) as clients:
+        stalled.sendall(b"POST /api/v2/variables HTTP/1.1\r\nHost: airflow\r\nContent-Length: 100\r\n\r\n{")
+        list(clients.map(lambda key: airflow.call("POST", "/variables", key=key, value="x"), keys))
+
+    assert {variable["key"] for variable in airflow.call("GET", "/variables")["variables"]} == set(keys)
 
 
 def test_airflow_listens_on_loopback_only_and_asks_for_a_login(airflow):

@@ -1,4 +1,4 @@
-"""Registers the pages and the tasks' links. Every Airflow process imports this, so it imports little."""
+"""What meshmart adds to Airflow's API server. Every Airflow process imports this, so it imports little."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from meshmart.airflow.operators import ProjectOperator
 from meshmart.airflow.ui.links import RUN_TAB, QualityReportLink, airflow_path
 
 if TYPE_CHECKING:
-    from starlette.types import Receive, Scope, Send
+    from starlette.types import ASGIApp, Receive, Scope, Send
 
 URL_PREFIX = "/meshmart"
 
@@ -21,6 +21,15 @@ class _Pages:
         from meshmart.airflow.ui.routes import app
 
         await app(scope, receive, send)
+
+
+def _guarded_on_sqlite(app: "ASGIApp") -> "ASGIApp":
+    from airflow.configuration import conf
+
+    from meshmart.airflow.sqlite_writers import OneWriterAtATime
+
+    on_sqlite = conf.get_mandatory_value("database", "sql_alchemy_conn").startswith("sqlite")
+    return OneWriterAtATime(app) if on_sqlite else app
 
 
 def _family(operator: type[ProjectOperator]) -> Iterator[type[ProjectOperator]]:
@@ -38,6 +47,7 @@ class _LinkOfUnfinishedTasks(QualityReportLink):
 class MeshmartPlugin(AirflowPlugin):
     name = "meshmart"
     fastapi_apps = [{"name": "meshmart", "app": _Pages(), "url_prefix": URL_PREFIX}]
+    fastapi_root_middlewares = [{"name": "meshmart: one writer at a time on SQLite", "middleware": _guarded_on_sqlite}]
     operator_extra_links = [_LinkOfUnfinishedTasks()]
     external_views = [
         {"name": "Warehouse", "destination": "nav", "url_route": "warehouse", "href": f"{airflow_path()}{URL_PREFIX}/"},
