@@ -8,11 +8,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 
 from mariadb_server import execute
+from meshmart import live
 from meshmart.engines import local_join
 from meshmart.errors import BlockedError
 from meshmart.generator import Shop
@@ -95,6 +97,26 @@ def test_idle_rounds_keep_the_warehouse_fresh_and_add_no_records(shop):
         assert shop.query("SELECT MAX(stamp) FROM meta_batch") > freshness
 
     shop.live(script())
+
+
+def test_a_thorough_round_of_over_a_minute_is_followed_by_brief_ones_for_a_minute(embedded, mariadb, monkeypatch):
+    embedded.source = create_shop(mariadb.new_database())
+    embedded.settings(live={"poll_seconds": 0})
+    declare_shop(embedded)
+    clock, run_step, were_brief = SimpleNamespace(seconds=0.0), live.run_step, []
+
+    def slow_step(run, name):
+        if name == "ods_sales":
+            were_brief.append(run.is_brief)
+            clock.seconds += 40 if run.is_brief else 90
+            execute(embedded.source, SELL)
+        return run_step(run, name)
+
+    monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    monkeypatch.setattr(live, "run_step", slow_step)
+    embedded.live(iter(range(5)))
+
+    assert were_brief == [False, True, True, False, True]
 
 
 def test_a_master_with_a_cursor_is_polled_by_it(shop):
