@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 import crashes
 import shops
 import spark_servers
-from mariadb_server import Server, execute, own_server
+from mariadb_server import BINLOG, Server, execute, own_server
 from support import METRO_DATA, Project, query
 
 __all__ = [
@@ -42,9 +42,6 @@ _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pi
 print(time.perf_counter() - started, usage.ru_maxrss)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
-
-
-BINLOG = ("--log-bin=binlog", "--server-id=1", "--binlog-format=ROW", "--binlog-row-metadata=FULL")
 
 
 def server(*options: str):

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 
-from mariadb_server import execute, own_server
+from mariadb_server import BINLOG, execute, own_server
 from meshmart.errors import SourceError, UnreachableError
 from meshmart.sources import mysql
 from meshmart.sources.binlog import CHANGED_AT, OP, Binlog, BinlogGap, Position, charsets, reader, stream
@@ -494,8 +494,7 @@ def test_a_position_that_the_log_does_not_have_is_a_gap(shop):
 
 
 def test_a_server_that_dies_is_unreachable_and_is_read_on_after_its_restart(shop, monkeypatch):
-    log = ("--log-bin=binlog", "--binlog-format=ROW", "--binlog-row-metadata=FULL", "--binlog-ignore-db=mysql")
-    with own_server(*log, "--debug-no-sync") as server:
+    with own_server(*BINLOG, "--binlog-ignore-db=mysql", "--debug-no-sync") as server:
         own = Shop(server.new_database())
         assert own.position.server != shop.position.server
         with pytest.raises(SourceError, match="binlog_ignore_db is mysql"):

@@ -15,7 +15,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from meshmart.meshjoin import Master, MeshJoin, master_copy, probe
@@ -92,7 +92,7 @@ def sql_join(database: duckdb.DuckDBPyConnection, stream: pa.Table, master: Mast
     """).to_arrow_table()
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=120, suppress_health_check=list(HealthCheck))
+@settings(max_examples=120)
 @given(
     shapes=st.lists(
         st.tuples(

@@ -13,7 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from mariadb_server import execute, own_server
+from mariadb_server import BINLOG, QUICK, execute, own_server
 from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.mysql_server import server_at
 from meshmart.sources.binlog.reader import Binlog
@@ -53,9 +53,7 @@ def certificates(tmp_path_factory):
 def server(mariadbd, certificates):
     files = {"ca": "ca.pem", "cert": "server.pem", "key": "server.key"}
     secure = [f"--ssl-{option}={certificates / file}" for option, file in files.items()]
-    log = ("--log-bin=binlog", "--binlog-format=ROW", "--binlog-row-metadata=FULL")
-    quick = ("--innodb-flush-log-at-trx-commit=0", "--innodb-file-per-table=0", "--debug-no-sync")
-    with own_server(*secure, "--require-secure-transport=ON", *log, *quick) as server:
+    with own_server(*secure, "--require-secure-transport=ON", *BINLOG, *QUICK) as server:
         yield server
 
 

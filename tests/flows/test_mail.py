@@ -50,8 +50,6 @@ with DAG("own", default_args=task_defaults(project, FileNotifier())):
     surprise()
 """
 
-pytestmark = pytest.mark.xdist_group("mail")
-
 
 @pytest.fixture(scope="module")
 def server():

@@ -41,8 +41,6 @@ HOUSEKEEPING, STOCK = "/dags/housekeeping", "/meshmart/api/tables/ods_stock"
 TEAM, MANAGERS, BUYERS = "data-team@example.com", "managers@example.com", "buyers@example.com"
 BUDGET = 2_000
 
-pytestmark = pytest.mark.xdist_group("scheduler")
-
 
 @pytest.fixture(scope="module")
 def mailbox():

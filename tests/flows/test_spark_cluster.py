@@ -73,7 +73,7 @@ def test_metro_from_mariadb_gives_the_nine_answers_under_airflow(master, mariadb
     assert_metro_answers(project.root, project.warehouse)
 
 
-def test_the_complete_journey_gives_its_totals_under_airflow(master, tmp_path):
+def test_the_complete_journey_gives_its_totals_under_airflow(journey_data, master, tmp_path):
     project = as_journey(Project(tmp_path, warehouse_on(master, tmp_path)))
     # With no default source, the DAGs start paused until the warehouse has been set.
     project.edit("meshmart.yaml", "sources: {main: exports}", "")

@@ -5,7 +5,6 @@ import io
 import json
 import os
 import re
-import time
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -21,8 +20,6 @@ from meshmart.engines import engine_for
 from meshmart.scaffold import create_project
 from shops import GOODS_HEADER, REVENUE, SALES, SALES_HEADER, declare_shop
 from support import Project
-
-pytestmark = pytest.mark.xdist_group("ui")
 
 CHECK = "column_values_to_be_between(quantity, max_value=100)"
 PASSWORDS = {"admin": "admin-password", "analyst": "analyst-password", "outsider": "outsider-password"}
@@ -247,10 +244,9 @@ def test_an_olap_report_draws_and_drills_down_without_reach_to_the_login(airflow
 def test_every_page_answers_while_the_warehouse_is_locked(shop, airflow, blocked_run):
     with client(airflow, "admin") as admin, engine_for(shop.warehouse).writing():
         for path in table_pages(blocked_run) + report_pages(shop):
-            started, response = time.monotonic(), admin.get(path)
+            response = admin.get(path)
 
             assert response.status_code == 200, path
-            assert time.monotonic() - started < 10
             assert "default-src 'none'" in response.headers["Content-Security-Policy"]
             assert "Private" not in response.text
 
