@@ -63,6 +63,19 @@ def parse(dags_folder, environment=()):
     return SimpleNamespace(errors=bag.import_errors, dags=dags, modules=set(sys.modules))
 
 
+def grid(dags_folder, dag_id):
+    """The groups and tasks as Airflow's grid nests and orders them."""
+    from airflow.api_fastapi.core_api.services.ui.task_group import task_group_to_dict_grid
+    from airflow.dag_processing.dagbag import DagBag
+    from airflow.serialization.serialized_objects import DagSerialization
+
+    def nested(node):
+        return {child["id"]: nested(child) for child in node["children"] or ()}
+
+    stored = DagSerialization.from_dict(DagSerialization.to_dict(DagBag(dags_folder).dags[dag_id]))
+    return nested(task_group_to_dict_grid(stored.task_group))
+
+
 def connections(root, environment):
     from meshmart.airflow.connections import resolve_connections
 

@@ -68,6 +68,26 @@ def test_a_checkpoint_follows_its_layer_whatever_fails_and_comes_before_all_of_t
         assert all(name in above(table) for table, step in steps.items() if step.layer == following)
 
 
+def test_airflow_can_draw_dimensions_and_facts_that_are_built_from_each_other(airflow_process, own_project):
+    chain = {"dw_sales": "dw_zipper", "dw_stores": "dw_sales", "dw_regions": "dw_stores", "dw_visits": "dw_regions"}
+    for table, above in (chain | {"dw_guests": "dw_visits"}).items():
+        is_fact = table in ("dw_sales", "dw_visits")
+        kind = f"kind: fact\nkey: id\nevent_time: id\nstream: dw/{table}.sql" if is_fact else "kind: dimension"
+        (own_project / f"include/tables/{table}.yaml").write_text(kind)
+        (own_project / f"include/sql/dw/{table}.sql").write_text(f"SELECT id FROM {above}")
+
+    grid = airflow_process(probes.grid, own_project / "dags", "warehouse_daily")
+
+    assert [(name, list(tasks)) for name, tasks in grid["dw"].items()] == [
+        ("dimensions", ["dw_zipper"]),
+        ("facts", ["dw_sales"]),
+        ("dimensions_2", ["dw_stores", "dw_regions"]),
+        ("facts_2", ["dw_visits"]),
+        ("dimensions_3", ["dw_guests"]),
+        ("checkpoint_dw", []),
+    ]
+
+
 def test_each_flow_has_the_form_of_its_own_reports_and_no_dag_without_any(airflow_process, own_project):
     (own_project / "include/sql/reports/odd.sql").write_text("SELECT id FROM ods_full WHERE id > :least")
     (own_project / "include/reports/odd.yaml").write_text(

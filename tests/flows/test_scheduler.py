@@ -369,6 +369,14 @@ def test_sales_live_brings_a_sale_to_the_marts_and_hands_over_to_its_next_run(ai
     assert sold[-1] > 200
 
 
+def test_airflow_draws_the_grid_and_the_graph_of_every_dag(airflow):
+    dags = [dag["dag_id"] for dag in airflow.call("GET", "/dags")["dags"]]
+    views = [view + dag for dag in dags for view in ("/ui/grid/structure/", "/ui/structure/structure_data?dag_id=")]
+
+    assert "warehouse_daily" in dags
+    assert {view: airflow.get(view).status_code for view in views} == dict.fromkeys(views, 200)
+
+
 def test_changes_sent_at_the_same_moment_all_succeed_beside_a_client_that_stalls(airflow):
     keys = [f"sent_together_{number}" for number in range(16)]
     server = httpx.URL(airflow.url)

@@ -12,7 +12,15 @@ from meshmart.airflow import operators
 from meshmart.airflow.alerts import AlertCallback, mail_notifier
 from meshmart.airflow.report_mail import MailReportsOperator
 from meshmart.declarations.current import project_at
-from meshmart.declarations.project import LAYERS, TABLES_FOLDER, Project, checkpoint_of, missing_settings, settings_file
+from meshmart.declarations.project import (
+    LAYERS,
+    TABLES_FOLDER,
+    Project,
+    Step,
+    checkpoint_of,
+    missing_settings,
+    settings_file,
+)
 from meshmart.declarations.reports import Report
 from meshmart.declarations.settings import DAILY_FLOW
 
@@ -21,7 +29,6 @@ RETRIES = {"retries": 3, "retry_delay": timedelta(minutes=1), "retry_exponential
 
 _OPERATORS = {kind: operator for operator in operators.StepOperator.__subclasses__() for kind in operator.kinds}
 _LAYER_TIPS = {"ods": "The source's rows, as landed", "dw": "The star schema", "dm": "The marts that reports read"}
-_SUBGROUPS = {"history": "dimensions", "dimension": "dimensions", "calendar": "dimensions", "fact": "facts"}
 
 
 def project_of(dag_file: str) -> Project:
@@ -52,6 +59,19 @@ def report_tasks(project: Project, flow: str) -> BaseOperator:
     return write
 
 
+def _subgroups(steps: list[Step]) -> dict[str, str]:
+    """By table. Airflow cannot draw groups that wait for each other, so a dimension of a fact opens a later group."""
+    names = {step.table: step.kind for step in steps if step.layer == "ods"}
+    # The facts' places are odd: dimensions, facts, dimensions_2, facts_2.
+    places: dict[str, int] = {}
+    for step in (step for step in steps if step.layer == "dw"):
+        earliest = max((places.get(table, 0) for table in step.upstream), default=0)
+        places[step.table] = earliest + (earliest % 2 != (step.kind == "fact"))
+        turn, is_fact = divmod(places[step.table], 2)
+        names[step.table] = ("facts" if is_fact else "dimensions") + (f"_{turn + 1}" if turn else "")
+    return names
+
+
 def step_tasks(project: Project, flow: str = DAILY_FLOW) -> dict[str, BaseOperator]:
     """Adds a task for each of a flow's tables to the current DAG, in groups by layer and kind, and the checkpoints.
 
@@ -65,9 +85,10 @@ def step_tasks(project: Project, flow: str = DAILY_FLOW) -> dict[str, BaseOperat
     }
     subgroups: dict[str, TaskGroup] = {}
     tasks: dict[str, BaseOperator] = {}
+    subgroup_of = _subgroups(steps)
     for step in steps:
         group = layers[step.layer]
-        if name := step.kind if step.layer == "ods" else _SUBGROUPS.get(step.kind):
+        if name := subgroup_of.get(step.table):
             if name not in subgroups:
                 subgroups[name] = TaskGroup(name, parent_group=group, prefix_group_id=False)
             group = subgroups[name]
