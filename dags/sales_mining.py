@@ -5,7 +5,7 @@ Starts at 05:00 in the shop's time zone, and waits for up to six hours until the
 built and current. The log of `wait_for_inputs` says what is missing. It then writes the reports that declare
 `flow: sales_mining` to a new folder under `.meshmart/reports/`, and mails them if there are recipients.
 
-No other DAG waits for this one.
+No other DAG waits for this one, and a run started by hand does not wait for the timer's.
 """
 
 from datetime import timedelta
@@ -26,7 +26,6 @@ if reports := reports_of(project, FLOW):
         doc_md=__doc__,
         schedule=CronTriggerTimetable("0 5 * * *", timezone=project.settings.timezone),
         catchup=False,
-        max_active_runs=1,
         default_args=task_defaults(project),
         params=report_form(reports),
         tags={"meshmart"},

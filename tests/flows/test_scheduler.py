@@ -15,7 +15,6 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
-from zoneinfo import ZoneInfo
 
 import httpx
 import psutil
@@ -58,8 +57,8 @@ def airflow(tmp_path_factory, mailbox):
     settings = yaml.safe_load((root / "meshmart.yaml").read_text())
     settings |= {"meshjoin_budget": BUDGET, "alerts": {"to": [TEAM]}, "report_mail": {"to": [MANAGERS]}}
     settings["live"]["shift_minutes"] = 0.05
-    if datetime.now(ZoneInfo(settings["timezone"])).hour == 23:
-        settings["timezone"] = "America/Lima"  # A midnight during the tests would add a scheduled run.
+    # Where it is 13 o'clock, no timer has just fired or is about to, and so adds a run. These names invert the sign.
+    settings["timezone"] = f"Etc/GMT{datetime.now(UTC).hour - 13:+d}"
     (root / "meshmart.yaml").write_text(yaml.safe_dump(settings))
     with meshmart_up(root) as airflow:
         airflow.connect("smtp_default", **mailbox.connection | {"extra": json.dumps(mailbox.connection["extra"])})
@@ -70,7 +69,7 @@ def airflow(tmp_path_factory, mailbox):
 def metro(metro_data, mariadb, airflow):
     """The first night fails for want of an export. Then come 2017 as one run, the clearing, and a backfill.
 
-    sales_mining starts before any of it, and has to wait.
+    sales_mining starts twice before any of it. Both runs have to wait, but not for each other.
     """
     warehouse = mariadb.new_database()
     url = sa.make_url(warehouse)
@@ -80,7 +79,7 @@ def metro(metro_data, mariadb, airflow):
     login = {"login": url.username, "password": url.password}
     airflow.connect("meshmart_warehouse", conn_type="mysql", host=url.host, port=url.port, schema=url.database, **login)
 
-    mining_id = airflow.trigger(MINING)
+    _, mining_id = airflow.trigger(MINING), airflow.trigger(MINING)
     for dag in (MINING, DAILY):
         airflow.call("PATCH", dag, is_paused=False)
     (night,) = airflow.finished(1).values()
@@ -107,7 +106,7 @@ def metro(metro_data, mariadb, airflow):
     airflow.clear(night_id, only_failed=True)
     airflow.backfill(date(2017, 9, 6), date(2017, 9, 6))
     runs = airflow.finished(3)
-    airflow.finished(1, MINING)
+    airflow.finished(2, MINING)
     airflow.call("PATCH", MINING, is_paused=True)
     return SimpleNamespace(
         mining_id=mining_id,
