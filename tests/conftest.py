@@ -128,5 +128,6 @@ def set_time(monkeypatch):
 
     def set_to(text):
         monkeypatch.setattr("meshmart.steps.landing.reads.now", lambda: datetime.fromisoformat(text))
+        monkeypatch.setattr("meshmart.steps.landing.stamps.now", lambda: datetime.fromisoformat(text))
 
     return set_to

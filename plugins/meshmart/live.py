@@ -3,8 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from meshmart.declarations.current import declared_in
 from meshmart.declarations.project import Project
@@ -45,6 +46,7 @@ class LiveLoop:
     """Hears of a step that has begun to fail. The loop goes on with the tables that are not below it."""
     on_round: Callable[[int, float], None] = lambda rows, seconds: None
     _paces: dict[str, _Pace] = field(default_factory=dict)
+    _rounds: Iterator[int] = field(default_factory=count)
 
     @property
     def failures(self) -> list[MeshmartError]:
@@ -71,6 +73,7 @@ class LiveLoop:
         with run.engine.kept_open():
             while not self.stop.is_set() and (started := time.monotonic()) < deadline and files == declared_in(root):
                 warmth.is_thorough, warmth.log_round = started >= thorough_at, None
+                warmth.round = next(self._rounds)
                 rows = self._round(run)
                 if warmth.is_thorough:
                     # From its end, or on a slow engine no round would be brief.

@@ -70,6 +70,10 @@ class Run:
         """Whether to keep only what is notable, as most rounds of a live loop do, so that its records stay small."""
         return self.warmth is not None and not self.warmth.is_thorough
 
+    @property
+    def load_id(self) -> str:
+        return f"{self.run_id}/{self.warmth.round}" if self.warmth else self.run_id
+
     @cached_property
     def engine(self) -> Engine:
         return engine_for(
@@ -131,7 +135,7 @@ class Session:
         self.warehouse.replace_table(self.table, shape, rows)
 
     def new_batch(self) -> Batch:
-        return self.ledger.new_batch(self.table, self.run.run_id)
+        return self.ledger.new_batch(self.table, self.run.run_id, self.run.load_id)
 
 
 @dataclass(frozen=True)

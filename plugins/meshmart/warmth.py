@@ -34,6 +34,7 @@ class LogRound:
 
 @dataclass
 class Warmth:
+    round: int = 0
     is_thorough: bool = True
     """Whether this round is one of the few that log every step, profile its batches and poll the dear way."""
     joins: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -78,7 +78,7 @@ def audit_layer(run: Run, layer: str) -> Outcome:
         note = "; ".join(map(str, failed)) or (f"{passed} passed" if results else "nothing new to check")
         if run.mode == "compare" or not results:
             return Outcome(name, rows_out=sum(result.blocks for result in results), note=note)
-        batch = ledger.new_batch(name, run.run_id)
+        batch = ledger.new_batch(name, run.run_id, run.load_id)
         if any(result.blocks for result in results):
             batch.status, batch.note = "blocked", note
         with warehouse.transaction():

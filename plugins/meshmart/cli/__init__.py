@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from meshmart.cli import checking, live, loading, local, querying, upkeep
+from meshmart.cli import checking, live, loading, local, querying, status, upkeep
 from meshmart.errors import MeshmartError
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Start": (local.demo, local.init, upkeep.add, checking.check, checking.schema, local.up),
     "Load": (loading.run, live.live, loading.verify, loading.rebuild, loading.discard),
-    "Read": (querying.sql, querying.report, querying.status, querying.batches),
+    "Read": (querying.sql, querying.report, status.status, querying.batches),
     "Keep": (upkeep.backup, upkeep.restore, upkeep.forget),
 }
 for panel, commands in _PANELS.items():

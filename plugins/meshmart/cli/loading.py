@@ -109,4 +109,5 @@ def discard(batch: Annotated[int, typer.Argument(help="A read's number, from `me
     current.require_warehouse()
     table = discarding.discard(current, batch)
     say(f"Discarded batch {batch} of {table}.")
-    run_steps(current, current.project.below(table))
+    # The facts that the read brought are meant to go.
+    run_steps(replace(current, accept=frozenset([table])), current.project.below(table))

@@ -1,12 +1,10 @@
 """The commands that only read the warehouse."""
 
 import sys
-from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from meshmart.business_time import now
 from meshmart.cli.context import run_here, say
 from meshmart.errors import MeshmartError
 
@@ -62,40 +60,6 @@ def report(
         say(note)
     for extra in result.extras:
         say(f"\n{extra.title}\n{tabulate(extra.rows, extra.columns, disable_numparse=True)}")
-
-
-def _lag(fresh_as_of: datetime | None) -> str:
-    if not fresh_as_of:
-        return ""
-    seconds = max(0, (now() - fresh_as_of).total_seconds())
-    units = ((172_800, 86_400, "days"), (7200, 3600, "h"), (120, 60, "min"))
-    return next((f"{seconds / size:.0f} {unit}" for least, size, unit in units if seconds >= least), f"{seconds:.1f} s")
-
-
-def status() -> None:
-    """Show how fresh each table is, and what work is pending."""
-    from tabulate import tabulate
-
-    from meshmart.state.status import table_statuses
-
-    run = run_here()
-    with run.reading() as warehouse:
-        statuses = table_statuses(run.project, warehouse)
-    rows = [
-        (
-            one.table,
-            one.kind,
-            f"{one.fresh_as_of:%Y-%m-%d %H:%M:%S}" if one.fresh_as_of else "",
-            _lag(one.fresh_as_of),
-            one.quarantined,
-            one.pending or "nothing",
-        )
-        for one in statuses
-    ]
-    print(tabulate(rows, ("table", "kind", "fresh as of (UTC)", "lag", "quarantined", "pending")))
-    for one in statuses:
-        if one.failure:
-            print(f"\nThe last step of {one.table} failed: {one.failure.removeprefix(f'{one.table}: ')}")
 
 
 def batches(table: Annotated[str | None, typer.Argument(help="Only this ODS table's.")] = None) -> None:

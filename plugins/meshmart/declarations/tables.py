@@ -1,6 +1,7 @@
 """include/tables/<table>.yaml: the fields of each kind of table."""
 
 from collections.abc import Iterable
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
@@ -186,7 +187,12 @@ class FactTable(Table):
     stream: str
     event_time: Name
     date_column: Name = "event_date"
-    void_days: int = Field(7, ge=0)
+    void_days: int | None = Field(None, ge=0, le=36_500)
+    """A row that the source deletes more than this many days after its date stays, as archived."""
+    purge_hours: float = Field(0, ge=0, le=24 * 366)
+    """Joined rows that are deleted up to so long before an archived fact's row were purged with it."""
+    outages: dict[date, Literal["voided", "purged"]] = {}
+    """By the day that found them, what became of rows that may have been deleted on either side of `void_days`."""
     enrich: tuple[Enrichment, ...] = ()
     measures: dict[Name, str] = {}
 

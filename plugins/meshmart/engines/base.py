@@ -10,7 +10,7 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
-from meshmart.column_types import Columns
+from meshmart.column_types import Columns, ColumnType
 from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.stage import Stage
 from meshmart.errors import MeshmartError
@@ -78,6 +78,10 @@ class Warehouse(ABC):
     @abstractmethod
     def create_table(self, table: str, shape: Shape) -> None:
         """Does nothing if the table exists."""
+
+    @abstractmethod
+    def add_column(self, table: str, name: str, type: ColumnType) -> None:
+        """For a meta_* table. Its stored rows have NULL there."""
 
     @abstractmethod
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:

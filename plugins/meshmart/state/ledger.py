@@ -13,6 +13,7 @@ from meshmart.column_types import Columns
 from meshmart.declarations.tables import Type
 from meshmart.engines import Warehouse
 from meshmart.state.schema import META
+from meshmart.state.watch import Watch
 from meshmart.statements import TRUE, Sql, among, sql
 
 LIVE = "live"
@@ -47,6 +48,7 @@ class TableState(BaseModel):
     """Of the whole source table, if ODS is known to hold just that."""
     position: str | None = None
     """The place in the source's binlog up to which ODS has its changes."""
+    watch: Watch = Watch()
     is_doubtful: bool = False
     """Whether the binlog has shown a change that it does not spell out."""
     last_stamp: datetime | None = None
@@ -80,6 +82,10 @@ class Batch:
     """For a read of every row: how many of them ODS must hold."""
     affects_from: datetime | None = None
     """For a zipper's history: the earliest instant at which a key that it had before now reads differently."""
+    load_id: str | None = None
+    """Shared by the batches of one run, or of one round of a live loop. None before format 3."""
+    read_at: datetime | None = None
+    """When the rows were really read, where that is after the stamp."""
 
 
 class Ledger:
@@ -87,9 +93,10 @@ class Ledger:
         self.warehouse = warehouse.state
 
     def select(self, table: str, where: Sql = TRUE) -> list[dict[str, Any]]:
+        """Columns that the stored format lacks are None."""
         shape = META[table]
-        query = sql("SELECT {names} FROM {table} WHERE {where}", names=shape.columns, table=table, where=where)
-        rows = [dict(zip(shape.columns, row, strict=True)) for row in self.warehouse.rows(query)]
+        names, found = self.warehouse.query(sql("SELECT * FROM {table} WHERE {where}", table=table, where=where))
+        rows = [dict.fromkeys(shape.columns) | dict(zip(names, row, strict=True)) for row in found]
         return sorted(rows, key=lambda row: [row[name] for name in shape.key])
 
     def insert(self, table: str, rows: Iterable[Mapping[str, object]]) -> None:
@@ -115,9 +122,10 @@ class Ledger:
         self.delete("meta_table", table)
         self.insert("meta_table", [{"table_name": table, "state": state.model_dump_json()}])
 
-    def new_batch(self, table: str, run_id: str) -> Batch:
+    def new_batch(self, table: str, run_id: str, load_id: str) -> Batch:
         """Numbers follow the order of commits, because batches are written under the warehouse's lock."""
-        return Batch((self.warehouse.value(sql("SELECT MAX(batch_id) FROM meta_batch")) or 0) + 1, table, run_id)
+        last = self.warehouse.value(sql("SELECT MAX(batch_id) FROM meta_batch")) or 0
+        return Batch(last + 1, table, run_id, load_id=load_id)
 
     def save_batch(self, batch: Batch) -> None:
         self.delete("meta_batch", batch.table_name, among("batch_id", [batch.batch_id]))

@@ -5,8 +5,8 @@ from meshmart.engines import Shape, Warehouse
 from meshmart.errors import MeshmartError
 from meshmart.statements import sql
 
-FORMAT_VERSION = 2
-"""Format 1 lacks meta_forgotten."""
+FORMAT_VERSION = 3
+"""Format 1 lacks meta_forgotten, and format 2 the columns `load_id` and `read_at` of meta_batch."""
 
 _WORD = ColumnType("text", 64)
 
@@ -32,6 +32,8 @@ META: dict[str, Shape] = {
             "rows_judged": INTEGER,
             "rows_good": INTEGER,
             "affects_from": TIMESTAMP,
+            "load_id": TEXT,
+            "read_at": TIMESTAMP,
         },
         ["batch_id"],
         [["table_name", "batch_id"], ["table_name", "stamp"]],
@@ -137,4 +139,7 @@ def set_up(warehouse: Warehouse) -> None:
     if stored_version(warehouse) != FORMAT_VERSION:
         for table, shape in META.items():
             warehouse.create_table(table, shape)
+            stored = warehouse.state.column_names(table)
+            for name in (name for name in shape.columns if name not in stored):
+                warehouse.add_column(table, name, shape.columns[name])
         warehouse.execute(sql("INSERT INTO meta_format VALUES ({version})", version=FORMAT_VERSION))

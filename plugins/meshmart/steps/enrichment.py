@@ -8,6 +8,7 @@ from meshmart.run import Session
 from meshmart.state.ledger import TableState
 from meshmart.statements import Sql, any_of, sql
 from meshmart.steps.catalog import FactColumns
+from meshmart.steps.measures import measured
 from meshmart.steps.placeholder import PLACEHOLDER_KEY, placeholder_row
 
 
@@ -20,7 +21,7 @@ def lookup_instant(clock: Clock, event: str, column: ColumnType) -> Sql:
 
 
 def enrich(session: Session, fact: FactColumns, masters: dict[str, TableState], stream: Sql) -> None:
-    """Makes stage_new from a stream that has the fact's dated columns and `is_archived`."""
+    """Makes stage_new from a stream that has the fact's dated columns, `_unfit` and `is_archived`."""
     table, stage, run = session.step.declaration, session.stage, session.run
     assert isinstance(table, FactTable)
     instant = lookup_instant(session.clock, table.event_time, fact.dated[table.event_time])
@@ -35,9 +36,8 @@ def enrich(session: Session, fact: FactColumns, masters: dict[str, TableState], 
     kept = run.warmth.joins.setdefault(session.table, {}) if run.warmth else None
     for positions in passes:
         rows = stage.look_up(rows, [_lookup(session, table, fact, masters, at) for at in positions], budget, kept)
-    for name, formula in fact.measures.items():
-        rows = stage.with_column(rows, name, formula, fact.all[name])
-    values = _finished(session, table, fact, masters)
+    rows = measured(stage, fact, rows)
+    values = [*_finished(session, table, fact, masters), sql("_unfit")]
     stage.create(
         "stage_new", sql("SELECT row_number() OVER () AS _row, {values} FROM ({rows})", values=values, rows=rows)
     )

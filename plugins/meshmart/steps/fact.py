@@ -8,7 +8,7 @@ from sqlglot import exp
 from meshmart.checkpoint.expectations import columns_needed
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
-from meshmart.column_types import DATE, TIMESTAMP
+from meshmart.column_types import TIMESTAMP
 from meshmart.declarations.project import CURRENT, table_behind
 from meshmart.declarations.tables import FactTable
 from meshmart.engines import Shape
@@ -17,9 +17,11 @@ from meshmart.state.ledger import Batch
 from meshmart.statements import Sql, among, each, matching, no_rows, sql
 from meshmart.steps.derived import Build
 from meshmart.steps.enrichment import enrich
+from meshmart.steps.fact_keys import choose_keys
+from meshmart.steps.measures import hold_unfit
 from meshmart.steps.ods import last_good_rows
-from meshmart.steps.repairs import choose_keys
 from meshmart.steps.replacement import Replacement
+from meshmart.steps.stream_rows import dated, pull_stream
 
 
 class FactBuild(Build):
@@ -57,7 +59,7 @@ class FactBuild(Build):
                 driver, self.states[driver], with_deleted=True, keys="stage_source_keys"
             )
             self.covered = sql("row_key IN (SELECT {text} FROM stage_keys)", text=key_text(self.table.key))
-        self.rows_in = self.warehouse.pull("stage_stream", self.stream_over(chosen_rows), self.fact.stream)
+        self.rows_in = pull_stream(self.warehouse, "stage_stream", self.stream_over(chosen_rows), self.fact.stream)
         self._pull_deletions(is_whole)
         self.stage.create("stage_dated", self._dated())
         self.stage.drop("stage_stream")
@@ -123,23 +125,17 @@ class FactBuild(Build):
     def _dated(self) -> Sql:
         """The stream with business dates, without voided rows."""
         table, clock = self.table, self.session.clock
-        is_date = self.columns[table.event_time] == DATE
-        event = sql("{c:s}", c=table.event_time)
-        return sql(
-            """WITH timed AS (
-                   SELECT *, CAST(_local AS DATE) AS _day FROM (
-                       SELECT s.*, {local} AS _local, _deleted_at
-                       FROM stage_stream AS s LEFT JOIN stage_deleted AS d ON {on}))
-               SELECT {stream}, _day AS {date_column}, year(_day) * 10000 + month(_day) * 100 + day(_day) AS date_key,
-                      CAST({time_key} AS BIGINT) AS time_key, _deleted_at IS NOT NULL AS is_archived
-               FROM timed WHERE _deleted_at IS NULL OR CAST({deleted} AS DATE) > _day + {void_days}""",
-            local=event if is_date else clock.local(event),
+        rows = sql(
+            "SELECT s.*, _deleted_at FROM stage_stream AS s LEFT JOIN stage_deleted AS d ON {on}",
             on=matching(self.key, "s", "d"),
-            stream=[name for name in self.fact.stream if name != table.date_column],
-            date_column=table.date_column,
-            time_key=None if is_date else sql("hour(_local) * 10000 + minute(_local) * 100 + second(_local)"),
+        )
+        return sql(
+            """SELECT *, _deleted_at IS NOT NULL AS is_archived FROM ({dated})
+               WHERE _deleted_at IS NULL OR CAST({deleted} AS DATE) > {day} + {void_days}""",
+            dated=dated(table, self.fact.stream, clock, rows, ["_deleted_at"]),
             deleted=clock.local(sql("_deleted_at")),
-            void_days=table.void_days,
+            day=table.date_column,
+            void_days=7 if table.void_days is None else table.void_days,
         )
 
     def _totals(self, rows: Sql) -> tuple[object, ...]:
@@ -151,6 +147,7 @@ class FactBuild(Build):
     def check(self, gate: Gate, replacement: Replacement) -> Sql:
         is_same = self._totals(sql("FROM stage_new")) == self._control_totals
         gate.verdict("the join keeps the stream's count and sums", "" if is_same else "they differ")
+        hold_unfit(gate)
         gate.complete([*self.key, self.table.event_time, *self.table.required], "quarantine")
         gate.unique_key("quarantine", drop_copies=True)
         return super().check(gate, replacement)

@@ -57,7 +57,11 @@ def back_up(run: Run, folder: Path, on_table: Callable[[str], None] = lambda tab
             if state.kind in LOAD_KINDS and state.columns
         }
         stored = warehouse.tables() - {"meta_format"}
-        shapes = {table: shape for table, shape in META.items() if table in stored}
+        shapes = {
+            table: replace(shape, columns={name: shape.columns[name] for name in warehouse.state.column_names(table)})
+            for table, shape in META.items()
+            if table in stored
+        }
         for table, state in landed.items():
             step = run.project.steps.get(table)
             cursor = getattr(step.declaration, "cursor", None) if step else None

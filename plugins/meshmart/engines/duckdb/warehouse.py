@@ -6,7 +6,7 @@ from pathlib import Path
 
 import duckdb
 
-from meshmart.column_types import Columns
+from meshmart.column_types import Columns, ColumnType
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.local_stage import LocalStage, cast_to
@@ -87,6 +87,9 @@ class DuckDbWarehouse(Warehouse):
         self.execute(
             sql("CREATE TABLE IF NOT EXISTS {table} ({columns})", table=table, columns=definitions(shape.columns))
         )
+
+    def add_column(self, table: str, name: str, type: ColumnType) -> None:
+        self.execute(sql("ALTER TABLE {table} ADD COLUMN {name} {type}", table=table, name=name, type=type))
 
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         with self.transaction():

@@ -140,6 +140,9 @@ class MySqlWarehouse(Warehouse):
     def create_table(self, table: str, shape: Shape) -> None:
         self.run(f"CREATE TABLE IF NOT EXISTS {self._definition(table, shape)}")
 
+    def add_column(self, table: str, name: str, type: ColumnType) -> None:
+        self.run(f"ALTER TABLE {quoted([table])} ADD COLUMN {quoted([name])} {_type(type)}")
+
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         """The draft's name is new each time, so that a loader which has lost the lock cannot write into the next."""
         existing, draft, old = self.tables(), f"{_SWAP}{uuid.uuid4().hex}", f"{_SWAP}old"

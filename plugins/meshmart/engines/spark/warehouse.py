@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlglot import exp
 
 from meshmart.business_time import now, utc
-from meshmart.column_types import INTEGER, Columns
+from meshmart.column_types import INTEGER, Columns, ColumnType
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.spark.dialect import quoted
 from meshmart.engines.spark.layout import GRACE, SEGMENT, Layout, Layouts
@@ -185,6 +185,9 @@ class SparkWarehouse(Warehouse):
                 self._layouts.save(table, Layout(columns=shape.columns, is_state=True))
         elif not self._layouts.get(table):
             self.replace_table(table, shape, no_rows(shape.columns))
+
+    def add_column(self, table: str, name: str, type: ColumnType) -> None:
+        self._state.add_column(table, name, type)
 
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         layout = Layout(columns=shape.columns, partitioned_by=SEGMENT if shape.is_log else shape.date_column)

@@ -21,6 +21,7 @@ def confirm(session: Session, state: TableState, read: Read) -> Outcome:
     """Records a poll that found nothing. It shows how fresh the table is, and bounds when the next change began."""
     batch = session.new_batch()
     batch.stamp, batch.origin, batch.is_whole = read.stamp, read.origin, read.is_whole
+    batch.read_at = read.read_at
     _note_progress(state, read)
     with session.warehouse.transaction():
         session.ledger.save_passing(batch)
@@ -44,6 +45,7 @@ class Admission:
         self.batch = session.new_batch()
         self.batch.stamp, self.batch.origin, self.batch.is_whole = read.stamp, read.origin, read.is_whole
         self.batch.digest, self.batch.fingerprint = read.digest, declaration_print(session.run, session.step)
+        self.batch.read_at = read.read_at
         self.batch.rows_in = self.batch.rows_judged = read.rows
         if read.is_everything:
             self.batch.rows_good = session.stage.count(self.inspection.good)

@@ -11,6 +11,7 @@ from meshmart.run import Outcome
 from meshmart.sources.database import DatabaseSource
 from meshmart.steps.landing.queries import query_read
 from meshmart.steps.landing.reads import Landing, Read
+from meshmart.steps.landing.stamps import last_live_stamp
 
 Accept = Callable[[Read], Outcome]
 
@@ -42,4 +43,4 @@ def land_from_database(landing: Landing, source: DatabaseSource, accept: Accept)
         yield from follower.catch_up(read)
         if was_doubtful or not follower.is_doubtful:
             break
-    yield accept(replace(read, stamp=max(read.stamp, landing.last_live_stamp() + TICK)))
+    yield accept(replace(read, stamp=max(read.stamp, last_live_stamp(run, landing.step) + TICK)))

@@ -15,6 +15,7 @@ from meshmart.sources.mysql import MySqlTable
 from meshmart.state.ledger import LIVE
 from meshmart.steps.landing.drift import declared_sources
 from meshmart.steps.landing.reads import Landing, Read, declaration_print
+from meshmart.steps.landing.stamps import last_live_stamp
 from meshmart.warmth import LogRound, Warmth
 
 log = logging.getLogger(__name__)
@@ -95,7 +96,9 @@ class Follower:
                 if rows
                 else datetime.min
             )
-            stamp = max(min(reached, log_round.taken_at), landing.last_live_stamp() + (rows + 1) * TICK)
+            stamp = max(
+                min(reached, log_round.taken_at), last_live_stamp(landing.run, landing.step) + (rows + 1) * TICK
+            )
             self.is_doubtful |= name in capture.unclear
             read = Read(
                 path,

@@ -17,6 +17,10 @@ from meshmart.statements import sql
 from meshmart.steps.landing.drift import Plan
 from meshmart.steps.landing.ranges import Coverage, reconcile, stored_ranges, unless_moved, watch
 from meshmart.steps.landing.reads import Landing, Read, declaration_print
+from meshmart.steps.landing.stamps import database_stamp
+
+_USUAL_VOID_DAYS = 7
+"""For how long new rows are compared in every run, where no fact says how late a void may come."""
 
 
 @dataclass(frozen=True)
@@ -63,15 +67,16 @@ def _range_column(declared: ChangingTable, plan: Plan, table: DatabaseTable) -> 
 
 def query_read(landing: Landing, source: DatabaseSource, everything: bool = False, with_position: bool = False) -> Read:
     run, step, declared, state = landing.run, landing.step, landing.table, landing.state()
-    stamp, origin = landing.present()
     with source.open(step.source_table, with_position) as table:
-        plan = landing.plan(table.layout, stamp)
+        stamp = database_stamp(run, step, source, table)
+        plan = landing.plan(table.layout, stamp.at)
         is_as_before = state.fingerprint == declaration_print(run, step) and state.columns == plan.columns
         if everything or not is_as_before or run.mode != "changes" or step.table in run.accept:
             state = state.model_copy(update={"cursor": None, "checksum": None, "fingerprint": ""})
-        read = Read(landing.path, 0, plan, stamp, origin, position=str(table.position) if with_position else None)
+        position = str(table.position) if with_position else None
+        read = Read(landing.path, 0, plan, stamp.at, stamp.origin, position=position, read_at=stamp.read_at)
         where: Condition = sa.true()
-        if isinstance(declared, ChangingTable) and origin == LIVE:
+        if isinstance(declared, ChangingTable) and stamp.origin == LIVE:
             if declared.cursor:
                 read = replace(
                     read,
@@ -127,7 +132,7 @@ def _by_ranges(
         coverage = watch(table, by, names, stored, settings, read.stamp)
     else:
         facts = (one.declaration for one in run.project.steps.values() if isinstance(one.declaration, FactTable))
-        void_days = max((fact.void_days for fact in facts), default=0)
+        void_days = max((fact.void_days or _USUAL_VOID_DAYS for fact in facts), default=0)
         coverage = reconcile(table, by, names, stored, settings.reconcile, read.stamp, void_days)
     is_whole = len(coverage.due) == len(coverage.ranges)
     conditions = [table.within(by, span) for span in coverage.spans]

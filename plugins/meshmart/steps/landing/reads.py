@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meshmart.business_time import DAY, TICK, now, utc
+from meshmart.business_time import now
 from meshmart.column_types import DATE, TIMESTAMP, ColumnType
 from meshmart.declarations.project import Step
 from meshmart.declarations.tables import ChangingTable, SourceTable
@@ -20,13 +20,12 @@ from meshmart.scratch import spool, text_schema
 from meshmart.sources.base import LINE, PROBLEM, Layout, SourceColumn
 from meshmart.sources.folder import Export, FolderSource
 from meshmart.state.ledger import LIVE, Batch, Ledger, TableState
-from meshmart.statements import among
 from meshmart.steps.landing.drift import Plan, declared_sources, plan_columns
+from meshmart.steps.landing.stamps import Stamp, file_stamp
 
 if TYPE_CHECKING:
     from meshmart.steps.landing.queries import Ranged
 
-_MIDNIGHT_GRACE = timedelta(minutes=15)
 _HAS_TIME = r"^\d{4}-\d\d-\d\d[ T].*[1-9Z+]"
 
 
@@ -49,6 +48,7 @@ class Read:
     """Changes from the binlog, with `_op` and `_changed_at`."""
     position: str | None = None
     is_doubtful: bool = False
+    read_at: datetime | None = None
 
     @property
     def is_everything(self) -> bool:
@@ -72,11 +72,6 @@ class Landing:
         with self.run.writing() as warehouse:
             return Ledger(warehouse).reads(self.step.table, status)
 
-    def last_live_stamp(self) -> datetime:
-        with self.run.writing() as warehouse:
-            read = Ledger(warehouse).last_read(self.step.table, among("origin", [LIVE]))
-        return read.stamp if read and read.stamp else datetime.min
-
     @property
     def table(self) -> SourceTable:
         assert isinstance(self.step.declaration, SourceTable)
@@ -90,18 +85,6 @@ class Landing:
         return plan_columns(
             self.step, self.state(), layout, stamp, seen_in=seen_in, accept=self.step.table in self.run.accept
         )
-
-    def present(self) -> tuple[datetime, str]:
-        """The stamp and origin of a read of the live source, or of an undated file, that begins now."""
-        clock, moment = self.run.project.clock, now()
-        if self.run.as_of:
-            return clock.close_of(self.run.as_of), str(self.run.as_of)
-        last = self.last_live_stamp()
-        midnight = clock.start_of(today := clock.day_of(moment))
-        is_daily_run = self.run.fired_at is not None and abs(utc(self.run.fired_at) - midnight) <= _MIDNIGHT_GRACE
-        if is_daily_run and moment - midnight <= _MIDNIGHT_GRACE and last < clock.close_of(today - DAY):
-            return clock.close_of(today - DAY), LIVE
-        return max(moment, last + TICK), LIVE
 
 
 def declaration_print(run: Run, step: Step) -> str:
@@ -126,7 +109,8 @@ def file_reads(landing: Landing, source: FolderSource) -> Iterator[Callable[[], 
     """For each export, a way to read it, or why it is left."""
     accepted, discarded = landing.reads(), landing.reads("discarded")
     for export in owed_exports(landing.run, landing.step, source):
-        stamp, origin = _stamp_of(landing, export.day)
+        stamp = file_stamp(landing.run, landing.step, export.day)
+        origin = stamp.origin
         digest, definition = export.digest(), declaration_print(landing.run, landing.step)
         earlier = [read for read in accepted if read.origin == origin][-1:]
         is_known = any((read.digest, read.fingerprint) == (digest, definition) for read in earlier)
@@ -136,11 +120,7 @@ def file_reads(landing: Landing, source: FolderSource) -> Iterator[Callable[[], 
         if any((read.origin, read.digest) == (origin, digest) for read in discarded):
             yield f"{export.path.name} was discarded, and is left until it changes"
         elif not is_known or landing.run.mode != "changes":
-            yield partial(_read_file, landing, source, export, stamp, origin, digest)
-
-
-def _stamp_of(landing: Landing, day: date | None) -> tuple[datetime, str]:
-    return (landing.run.project.clock.close_of(day), str(day)) if day else landing.present()
+            yield partial(_read_file, landing, source, export, stamp, digest)
 
 
 def _date_or_timestamp(source: FolderSource, export: Export, table: SourceTable, column: str) -> ColumnType:
@@ -162,13 +142,11 @@ def file_plan(landing: Landing, source: FolderSource, export: Export, stamp: dat
         raise SourceError(f"{export.path}: {error}") from None
 
 
-def _read_file(
-    landing: Landing, source: FolderSource, export: Export, stamp: datetime, origin: str, digest: str
-) -> Read:
-    table, plan = landing.table, file_plan(landing, source, export, stamp)
+def _read_file(landing: Landing, source: FolderSource, export: Export, stamp: Stamp, digest: str) -> Read:
+    table, plan = landing.table, file_plan(landing, source, export, stamp.at)
     schema = text_schema(plan.sources).append(pa.field(LINE, pa.int64())).append(pa.field(PROBLEM, pa.string()))
     rows = spool(landing.path, schema, source.read(export, table.file, plan.sources))
     if export.digest() != digest:
         raise SourceError(f"{export.path} changed while it was being read. Run again when it is complete.")
     is_whole = not (isinstance(table, ChangingTable) and table.exports == "changes")
-    return Read(landing.path, rows, plan, stamp, origin, is_whole, digest)
+    return Read(landing.path, rows, plan, stamp.at, stamp.origin, is_whole, digest, read_at=stamp.read_at)

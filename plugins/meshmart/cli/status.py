@@ -1,0 +1,40 @@
+"""The command that says how the warehouse stands."""
+
+from datetime import datetime
+
+from meshmart.business_time import now
+from meshmart.cli.context import run_here
+
+
+def _lag(fresh_as_of: datetime | None) -> str:
+    if not fresh_as_of:
+        return ""
+    seconds = max(0, (now() - fresh_as_of).total_seconds())
+    units = ((172_800, 86_400, "days"), (7200, 3600, "h"), (120, 60, "min"))
+    return next((f"{seconds / size:.0f} {unit}" for least, size, unit in units if seconds >= least), f"{seconds:.1f} s")
+
+
+def status() -> None:
+    """Show how fresh each table is, and what work is pending."""
+    from tabulate import tabulate
+
+    from meshmart.state.status import table_statuses
+
+    run = run_here()
+    with run.reading() as warehouse:
+        statuses = table_statuses(run.project, warehouse)
+    rows = [
+        (
+            one.table,
+            one.kind,
+            f"{one.fresh_as_of:%Y-%m-%d %H:%M:%S}" if one.fresh_as_of else "",
+            _lag(one.fresh_as_of),
+            one.quarantined,
+            one.pending or "nothing",
+        )
+        for one in statuses
+    ]
+    print(tabulate(rows, ("table", "kind", "fresh as of (UTC)", "lag", "quarantined", "pending")))
+    for one in statuses:
+        if one.failure:
+            print(f"\nThe last step of {one.table} failed: {one.failure.removeprefix(f'{one.table}: ')}")
