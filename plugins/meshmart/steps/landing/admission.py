@@ -7,6 +7,7 @@ from meshmart.run import Outcome, Session
 from meshmart.state.ledger import LIVE, Batch, TableState
 from meshmart.statements import Sql, literal, sql
 from meshmart.steps.landing.inspection import inspect
+from meshmart.steps.landing.purged import unless_purged
 from meshmart.steps.landing.reads import Read, declaration_print
 
 
@@ -95,7 +96,7 @@ class Admission:
         if superseded:
             superseded.status = "replaced"
             ledger.save_batch(superseded)
-        self.quarantine.write(batch.batch_id, covered or self.covered)
+        self.quarantine.write(batch.batch_id, unless_purged(self.session, self.read, covered or self.covered))
         record_gate(self.session, batch, self.gate)
         self.state.landed, self.state.fingerprint = self.read.plan.landed, batch.fingerprint or ""
         _note_progress(self.state, self.read)
