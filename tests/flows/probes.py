@@ -53,6 +53,7 @@ def parse(dags_folder, environment=()):
                 trigger_rule=task.trigger_rule.value,
                 alerts=len(task.on_failure_callback),
                 retries=task.retries,
+                limit=task.execution_timeout,
                 flow=getattr(task, "flow", None),
                 outlets=[asset.name for asset in task.outlets],
                 start_date=task.start_date,

@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import socket
 from concurrent.futures import ProcessPoolExecutor
+from datetime import timedelta
 
 import probes
 import pytest
@@ -113,6 +114,19 @@ def test_recipients_give_every_task_of_every_dag_an_alert(airflow_process, metro
     assert (alerts.pop("cool_down"), set(alerts.values())) == (0, {1})
     # Otherwise Airflow would store a new version of the DAG at every parse.
     assert first["housekeeping"].stored == second["housekeeping"].stored
+
+
+def test_every_task_that_works_has_a_limit_unless_its_dag_sets_another(airflow_process, metro, own_project):
+    limits = {name: task.limit for dag in metro.dags.values() for name, task in dag.tasks.items()}
+    assert (limits.pop("loop"), limits.pop("cool_down")) == (timedelta(hours=7), None)
+    assert set(limits.values()) == {timedelta(hours=6)}
+    file = own_project / "dags/warehouse_daily.py"
+    given = 'task_defaults(project) | {"execution_timeout": timedelta(hours=30)}'
+    file.write_text("from datetime import timedelta\n" + file.read_text().replace("task_defaults(project)", given))
+
+    tasks = airflow_process(probes.parse, own_project / "dags").dags["warehouse_daily"].tasks
+
+    assert {task.limit for task in tasks.values()} == {timedelta(hours=30)}
 
 
 def test_the_marts_are_announced_only_after_every_table(metro):

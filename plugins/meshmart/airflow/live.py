@@ -9,6 +9,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from meshmart.airflow.failures import failure_for
 from meshmart.airflow.operators import ProjectOperator
+from meshmart.declarations.current import project_at
 from meshmart.errors import MeshmartError
 
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ class LiveLoopOperator(ProjectOperator):
 
     ui_color = "#fde68a"
     _stop: threading.Event | None = None
+
+    def default_limit(self) -> timedelta:
+        return super().default_limit() + timedelta(minutes=project_at(self.project_root).settings.live.shift_minutes)
 
     def perform(self, run: "Run", context: Context) -> None:
         from meshmart.live import LiveLoop

@@ -5,6 +5,7 @@ The runner is imported when a task executes, so that parsing a DAG loads no data
 
 import logging
 from dataclasses import asdict, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -21,6 +22,9 @@ from meshmart.errors import DeclarationError, MeshmartError
 if TYPE_CHECKING:
     from meshmart.run import Run
 
+TASK_LIMIT = timedelta(hours=6)
+"""For a task that is given no `execution_timeout`, by its DAG or by Airflow's configuration."""
+
 
 class ProjectOperator(BaseOperator):
     """Turns the DAG run into a meshmart run, and meshmart's failures into Airflow's."""
@@ -30,6 +34,10 @@ class ProjectOperator(BaseOperator):
     def __init__(self, *, project_root: Path, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.project_root = project_root
+        self.execution_timeout = self.execution_timeout or self.default_limit()
+
+    def default_limit(self) -> timedelta:
+        return TASK_LIMIT
 
     def perform(self, run: "Run", context: Context) -> Any:
         raise NotImplementedError
