@@ -1,6 +1,8 @@
 """The commands that only read the warehouse."""
 
+import shutil
 import sys
+import tempfile
 from typing import Annotated
 
 import typer
@@ -27,8 +29,12 @@ def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.
     for output in tree.selects if isinstance(tree, exp.Query) else ():
         if not output.is_star and not isinstance(output, exp.Alias | exp.Column):
             output.replace(exp.alias_(output, output.sql("mysql"), quoted=True))
-    with run.reading() as warehouse:
-        write_csv(sys.stdout, *warehouse.query(tree), for_spreadsheets=False)
+    # A pager takes its rows when it likes, and the warehouse would stay locked until then.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as result:
+        with run.reading() as warehouse:
+            write_csv(result, *warehouse.query(tree), for_spreadsheets=False)
+        result.seek(0)
+        shutil.copyfileobj(result, sys.stdout)
 
 
 def report(

@@ -17,6 +17,7 @@ from meshmart.errors import MeshmartError
 from meshmart.scratch import spool
 from meshmart.sources.base import Extraction
 from meshmart.statements import Sql, sql
+from meshmart.waiting import Wait
 
 Query = Sql | exp.Expr
 Row = tuple[Any, ...]
@@ -144,6 +145,11 @@ class Engine(ABC):
                 raise MeshmartError("The stage ran out of memory. Raise stage_memory in meshmart.yaml.") from None
             finally:
                 stage.clear()
+
+    def _keep_waiting(self, wait: Wait, lock: str, holder: Callable[[], str]) -> None:
+        """For each PATIENCE_SECONDS that a lock is not free."""
+        self.before_long_wait()
+        wait.report(lambda: f"the lock '{lock}', which is held by {holder()}")
 
     def gather(self, path: Path, extraction: Extraction) -> tuple[int, bool]:
         """Takes rows for a later session's `stage.file(path)`. Returns their number, and whether it split the read."""

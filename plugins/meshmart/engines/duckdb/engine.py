@@ -1,8 +1,9 @@
 """Opens and locks a DuckDB file."""
 
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -13,6 +14,22 @@ from meshmart.engines.duckdb.warehouse import DuckDbWarehouse
 from meshmart.engines.local_stage import reason_of
 from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.statements import sql
+from meshmart.waiting import Wait, this_process
+
+
+def _acquired(lock: BaseFileLock, keep_waiting: Callable[[], None]) -> AbstractContextManager[object]:
+    while True:
+        try:
+            return lock.acquire(PATIENCE_SECONDS, poll_interval=0.005)
+        except Timeout:
+            keep_waiting()
+
+
+def _named_in(holder: Path) -> str:
+    with suppress(OSError):
+        if name := holder.read_text(encoding="utf-8"):
+            return name
+    return "another meshmart process"
 
 
 class DuckDbEngine(Engine):
@@ -24,25 +41,23 @@ class DuckDbEngine(Engine):
     def lock(self, name: str) -> Iterator[None]:
         # Never the database file itself: closing a second handle on it would drop DuckDB's own lock.
         folder = self.path.with_name(self.path.name + ".locks")
-        lock = FileLock(folder / name)
+        lock, holder, wait = FileLock(folder / name), folder / f"{name}.holder", Wait()
+        keep_waiting = partial(self._keep_waiting, wait, name, partial(_named_in, holder))
         try:
             folder.mkdir(parents=True, exist_ok=True)
             # Whoever waits holds the queue, so that a loop which lets go cannot at once take the lock again.
-            with self._acquired(FileLock(folder / f"{name}.queue")):
-                self._acquired(lock)
+            with _acquired(FileLock(folder / f"{name}.queue"), keep_waiting):
+                _acquired(lock, keep_waiting)
         except OSError as error:
             raise MeshmartError(f"Cannot use the warehouse {self.url}: {error.strerror}.") from None
         try:
+            with suppress(OSError):
+                holder.write_text(this_process(), encoding="utf-8", errors="replace")
             yield
         finally:
+            with suppress(OSError):
+                holder.unlink()
             lock.release()
-
-    def _acquired(self, lock: BaseFileLock) -> AbstractContextManager[object]:
-        try:
-            return lock.acquire(PATIENCE_SECONDS, poll_interval=0.005)
-        except Timeout:
-            self.before_long_wait()
-            return lock.acquire(poll_interval=0.005)
 
     @contextmanager
     def writing(self) -> Iterator[Warehouse]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import duckdb
 import pymysql
@@ -14,6 +15,27 @@ from meshmart.engines.local_stage import reason_of
 from meshmart.engines.mysql.loading import quoted
 from meshmart.engines.mysql.warehouse import STRICT, MySqlWarehouse
 from meshmart.errors import MeshmartError
+from meshmart.waiting import Wait
+
+# Beside those that every connection gets: what a SELECT means must not depend on the server. A lock belongs to its
+# connection, which may be idle while the stage or a source works.
+_SESSION = """SET wait_timeout = 86400, lc_time_names = 'en_US', default_week_format = 0, unique_checks = 1
+    /*M!100300 , default_regex_flags = '', idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0,
+    idle_write_transaction_timeout = 0 */"""
+
+
+def _holder(driver: pymysql.Connection, lock: str) -> str:
+    """Another user's connection is listed only to those with the PROCESS privilege."""
+    with driver.cursor() as cursor:
+        cursor.execute(
+            "SELECT held.id, p.user, p.host FROM (SELECT IS_USED_LOCK(%s) AS id) AS held "
+            "LEFT JOIN information_schema.processlist AS p ON p.id = held.id",
+            [lock],
+        )
+        ((number, user, host),) = cursor.fetchall()
+    if number is None:
+        return "a connection that has just let go"
+    return f"connection {number}" + (f" of {user} from {host}" if user else "")
 
 
 class MySqlEngine(Engine):
@@ -39,11 +61,10 @@ class MySqlEngine(Engine):
                 self._kept.callback(self._close_idle)
             try:
                 with (driver := driver_of(connection)).cursor() as cursor:
-                    # The lock belongs to this connection, which may be idle while the stage or a source works.
-                    cursor.execute("SET wait_timeout = 86400")
-                    wait = "SELECT GET_LOCK(%s, %s)", [name, PATIENCE_SECONDS]
-                    while lock and cursor.execute(*wait) and cursor.fetchone() != (1,):
-                        self.before_long_wait()
+                    cursor.execute(_SESSION)
+                    wait, attempt = Wait(), ("SELECT GET_LOCK(%s, %s)", [name, PATIENCE_SECONDS])
+                    while lock and cursor.execute(*attempt) and cursor.fetchone() != (1,):
+                        self._keep_waiting(wait, lock, partial(_holder, driver, name))
                     yield driver
                     cursor.execute("DO RELEASE_ALL_LOCKS()" if lock else "ROLLBACK")
             except BaseException:
@@ -60,7 +81,7 @@ class MySqlEngine(Engine):
     @contextmanager
     def _further_connection(self) -> Iterator[pymysql.Connection]:
         with connect(parse_url(self.url), local_infile=True, autocommit=True) as connection:
-            connection.exec_driver_sql(f"SET {STRICT}")
+            connection.exec_driver_sql(f"{_SESSION}, {STRICT}")
             yield driver_of(connection)
 
     @contextmanager
@@ -84,6 +105,5 @@ class MySqlEngine(Engine):
     @contextmanager
     def reading(self) -> Iterator[Warehouse]:
         with self._opened(None) as warehouse:
-            warehouse.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             warehouse.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
             yield warehouse
