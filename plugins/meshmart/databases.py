@@ -1,10 +1,9 @@
 """Opens SQLAlchemy URLs, for sources and warehouses alike, and words their failures without the password."""
 
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any
 
 import pymysql
 import sqlalchemy as sa
@@ -12,6 +11,7 @@ import sqlalchemy as sa
 from meshmart import tls
 from meshmart.connections import safe_name
 from meshmart.errors import MeshmartError, UnreachableError
+from meshmart.mysql_client import CONNECT_SECONDS, MySqlConnection
 
 # Too many connections, shutdown, lock wait, deadlock, interrupted, killed, and the client's "no answer" codes.
 _PASSING_FAILURES = {0, 1040, 1053, 1205, 1213, 1317, 1927, 2002, 2003, 2006, 2013}
@@ -43,23 +43,10 @@ def failures_of(role: str, location: str) -> Iterator[None]:
         raise (UnreachableError if cause.args[0] in _PASSING_FAILURES else MeshmartError)(message) from None
 
 
-class _MySqlConnection(pymysql.Connection):
-    """Without TLS options PyMySQL loads the system's certificates for each connection, and then verifies nothing."""
-
-    _unverified: ClassVar[ssl.SSLContext | None] = None
-
-    def _create_ssl_ctx(self, options: Any) -> ssl.SSLContext:
-        create = super()._create_ssl_ctx  # type: ignore[misc]
-        if options:
-            return create(options)
-        _MySqlConnection._unverified = _MySqlConnection._unverified or create(options)
-        return _MySqlConnection._unverified
-
-
 def _open_mysql(url: sa.URL, options: dict[str, Any]) -> pymysql.Connection:
     """Certificates are read for each connection, so that a live loop picks up renewed ones."""
     try:
-        return _MySqlConnection(**options, **tls.driver_arguments(url.query))
+        return MySqlConnection(**options, **tls.driver_arguments(url.query))
     except pymysql.OperationalError as error:
         if reason := tls.refusal(error, url.query):
             raise ValueError(reason) from None
@@ -68,6 +55,8 @@ def _open_mysql(url: sa.URL, options: dict[str, Any]) -> pymysql.Connection:
 
 @lru_cache(maxsize=16)
 def _engine(url: sa.URL, driver_options: tuple[tuple[str, Any], ...]) -> sa.Engine:
+    if url.get_driver_name().startswith("psycopg") and "connect_timeout" not in url.query:
+        url = url.update_query_dict({"connect_timeout": str(CONNECT_SECONDS)})
     if url.get_driver_name() != "pymysql":
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args=dict(driver_options))
     plain = url.difference_update_query(list(filter(tls.is_tls_option, url.query)))

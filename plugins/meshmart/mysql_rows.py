@@ -5,13 +5,15 @@ cut into columns with NumPy. A row packet is 3 bytes of length, a sequence byte,
 byte 251 (NULL) or a length and that many bytes of text.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pymysql
 from pymysql.constants import CR
+
+from meshmart.mysql_warnings import refuse_losses
 
 _BLOCK_BYTES = 6 << 20
 _WORTH_A_GUESS = 8 << 10
@@ -21,20 +23,36 @@ _NULL, _END, _ERROR = 251, 254, 255
 _LENGTH_BYTES = {252: 2, 253: 3, 254: 8}
 
 
-def read_text(connection: pymysql.Connection, query: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+Spelling = Callable[[pa.Array], pa.Array]
+"""Turns a column's bytes into text."""
+
+
+def read_text(
+    connection: pymysql.Connection,
+    query: str,
+    schema: pa.Schema,
+    spellings: Mapping[str, Spelling] | None = None,
+    on_warnings: Callable[[pymysql.Connection], None] = refuse_losses,
+) -> Iterator[pa.RecordBatch]:
     driver: Any = connection
+    spell = [(spellings or {}).get(name, _utf8) for name in schema.names]
     driver.query(query, unbuffered=True)
     driver._result.unbuffered_active = False
     try:
-        for block, starts in _blocks(driver._rfile):
-            yield pa.RecordBatch.from_arrays(_columns(block, starts, len(schema)), schema=schema)
+        for block, starts in _blocks(driver._rfile, lambda: on_warnings(connection)):
+            columns = zip(spell, _columns(block, starts, len(schema)), strict=True)
+            yield pa.RecordBatch.from_arrays([text(values) for text, values in columns], schema=schema)
     except BaseException:
         # The rest of the result may still be on the wire, where it would be taken for the next query's answer.
         driver._force_close()
         raise
 
 
-def _blocks(socket: Any) -> Iterator[tuple[bytearray, np.ndarray]]:
+def _utf8(values: pa.Array) -> pa.Array:
+    return values.cast(pa.string())
+
+
+def _blocks(socket: Any, on_warnings: Callable[[], None] = lambda: None) -> Iterator[tuple[bytearray, np.ndarray]]:
     """Blocks of whole rows, each with the offsets at which its rows start."""
     block, at = bytearray(), 0
     runs: list[np.ndarray] = []
@@ -54,6 +72,8 @@ def _blocks(socket: Any) -> Iterator[tuple[bytearray, np.ndarray]]:
             elif block[at + 4] >= _END:
                 if block[at + 4] == _ERROR:
                     pymysql.err.raise_mysql_exception(bytes(block[at + 4 : end]))
+                if any(block[at + 5 : at + 7]):
+                    on_warnings()
                 if at:
                     yield block, np.concatenate([*runs, np.array(starts, np.int64)])
                 return
@@ -90,8 +110,10 @@ def _guessed_rows(block: bytearray, at: int) -> tuple[np.ndarray, int]:
 def _receive(socket: Any) -> bytes:
     try:
         data: bytes = socket.read1(1 << 18)
-    except OSError:
-        data = b""
+    except OSError as error:
+        raise pymysql.OperationalError(
+            CR.CR_SERVER_LOST, f"Lost connection to the server during a query ({error})"
+        ) from None
     if not data:
         raise pymysql.OperationalError(CR.CR_SERVER_LOST, "Lost connection to the server during a query")
     return data
@@ -135,5 +157,5 @@ def _columns(block: bytearray, starts: np.ndarray, count: int) -> list[pa.Array]
         at += length
         edges[1::2] = at
         pieces = pa.Array.from_buffers(pa.binary(), 2 * rows - 1, [None, pa.py_buffer(edges), buffer])
-        columns.append(pieces.take(pa.Array.from_buffers(pa.int64(), rows, [valid, every_other])).cast(pa.string()))
+        columns.append(pieces.take(pa.Array.from_buffers(pa.int64(), rows, [valid, every_other])))
     return columns

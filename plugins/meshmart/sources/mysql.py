@@ -1,8 +1,8 @@
 """The fast path for a MySQL or MariaDB source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,19 +13,23 @@ from sqlalchemy.dialects import mysql
 from meshmart.column_types import INTEGER, ColumnType
 from meshmart.databases import connect, driver_of, failures_of, parse_url
 from meshmart.errors import SourceError
-from meshmart.mysql_rows import read_text
+from meshmart.mysql_rows import Spelling, read_text
+from meshmart.mysql_warnings import refuse_any
 from meshmart.scratch import text_schema
 from meshmart.sources.base import Piece
 from meshmart.sources.binlog.position import Position
 from meshmart.sources.binlog.server import Server
 from meshmart.sources.database import Condition, DatabaseTable, decimal_for, real_name
+from meshmart.sources.mysql_text import hex_text, single_precision_text
 
 _UNSIGNED_64 = ColumnType("decimal", 20)
-_SPATIAL_OR_BINARY = (sa.types._Binary, sa.types.NullType)
+_LONG_TEXTS = (sa.Text, mysql.TINYTEXT, mysql.MEDIUMTEXT, mysql.LONGTEXT, sa.JSON)
+_UTC = "+00:00"
 _CUT_TYPES = (sa.Integer, sa.Numeric, sa.Float, sa.Date, sa.DateTime, sa.String)
 _UNCUT_TYPES = (mysql.ENUM, mysql.SET)
 PIECE_ROWS = 500_000
-_SESSION = "SET NAMES utf8mb4, time_zone = '+00:00', net_write_timeout = 3600"
+TABLE_LOCK_SECONDS = 300
+"""How long a read waits for an ALTER TABLE or a LOCK TABLES to end."""
 _START_SNAPSHOT = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
 # The shop's writes queue behind a lock that is waited for.
 _LOCK_WAIT_SECONDS = 2
@@ -42,14 +46,27 @@ class Cascade:
     on_update: bool
 
 
+@dataclass(frozen=True)
+class _Query:
+    """All that another process needs to read some of a table's rows."""
+
+    table: str
+    text: str
+    columns: Sequence[str]
+    spellings: Mapping[str, Spelling]
+
+    def rows(self, connection: sa.Connection) -> Iterator[pa.RecordBatch]:
+        on_warnings = partial(refuse_any, table=self.table)
+        return read_text(driver_of(connection), self.text, text_schema(self.columns), self.spellings, on_warnings)
+
+
 class MySqlTable(DatabaseTable):
     position: Position
     """Where the snapshot stands in the binlog. Only a table opened `with_position` has it."""
     is_strict = True
 
     def __init__(self, connection: sa.Connection, name: str, with_position: bool = False) -> None:
-        connection.exec_driver_sql(_SESSION)
-        connection.exec_driver_sql("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        _limit_lock_waits(connection)
         if with_position:
             self.position = _start_placed_snapshot(connection, name)
         else:
@@ -57,7 +74,10 @@ class MySqlTable(DatabaseTable):
         super().__init__(connection, name)
         if with_position and self.table.name in self.inspector.get_view_names():
             raise SourceError(f"{self.table.name} is a view, and a binlog holds only the changes of tables.")
+        if with_position:
+            Server(connection).verify_replicated(self.table.name)
         self.cascades = self._cascades()
+        sa.event.listen(connection, "after_cursor_execute", partial(_heed_warnings, self.table.name))
 
     def _cascades(self) -> list[Cascade]:
         """Those that reach this table, also by way of others."""
@@ -91,27 +111,55 @@ class MySqlTable(DatabaseTable):
             return _UNSIGNED_64
         return INTEGER if isinstance(native, mysql.YEAR) else super().type_of(native)
 
-    def _as_text(self, name: str) -> sa.ColumnElement[Any]:
-        column, native = self.columns[name], self.native[name]
+    def value(self, column: str, text: str) -> sa.BindParameter[Any]:
+        # The session is in UTC, and MariaDB warns of an offset.
+        is_instant = isinstance(self.native[column], mysql.TIMESTAMP)
+        return super().value(column, text.removesuffix(_UTC) if is_instant else text)
+
+    @cached_property
+    def _addresses(self) -> set[str]:
+        """MariaDB's INET4 and INET6 columns, which SQLAlchemy does not tell from spatial ones."""
+        query = sa.text(
+            "SELECT column_name FROM information_schema.columns "
+            "WHERE table_schema = DATABASE() AND table_name = :table AND data_type LIKE 'inet_'"
+        )
+        return {name.strip().lower() for name in self.connection.scalars(query, {"table": str(self.table.name)})}
+
+    def _spelling_of(self, name: str) -> Spelling | None:
+        native = self.native[name]
+        if isinstance(native, mysql.FLOAT) and native.scale is None:
+            return single_precision_text
+        is_spatial = isinstance(native, sa.types.NullType) and name not in self._addresses
+        return hex_text if is_spatial or isinstance(native, sa.types._Binary) else None
+
+    def _selected(self, name: str) -> sa.ColumnElement[Any]:
+        column, native, spelling = self.columns[name], self.native[name], self._spelling_of(name)
         if isinstance(native, mysql.TIMESTAMP):
-            return sa.func.concat(column, "+00:00")
+            return sa.func.concat(column, _UTC)
         if isinstance(native, mysql.BIT):
             return sa.cast(column, mysql.BIGINT(unsigned=True))
-        if isinstance(native, _SPATIAL_OR_BINARY):
+        if spelling is single_precision_text:
+            return column.op("+")(sa.literal_column("0e0"))
+        if isinstance(native, sa.types.NullType) and not spelling:
             return sa.func.lower(sa.func.hex(column))
         return column
+
+    def _summed(self, name: str) -> sa.ColumnElement[Any]:
+        """Past max_allowed_packet a text function gives NULL, so a value that may be long goes in as its digest."""
+        is_long = isinstance(self.native[name], _LONG_TEXTS) or self._spelling_of(name) is hex_text
+        return sa.func.md5(self.columns[name]) if is_long else self._selected(name)
 
     def checksum(self, columns: Sequence[str], where: Condition) -> tuple[int, str | None]:
         # QUOTE tells NULL from 'NULL', and keeps a comma inside a value apart from one between values.
         # CRC32 is linear, so that two changes can cancel out in a sum; MD5 is not.
-        values = (sa.cast(sa.func.quote(self._as_text(name)), sa.LargeBinary) for name in columns)
+        values = (sa.cast(sa.func.quote(self._summed(name)), sa.LargeBinary) for name in columns)
         digest = sa.func.conv(sa.func.left(sa.func.md5(sa.func.concat_ws(",", *values)), 15), 16, 10)
         total = sa.func.sum(sa.cast(digest, mysql.BIGINT(unsigned=True)))
         rows, checksum = self.connection.execute(sa.select(sa.func.count(), total).where(where)).one()
         return rows, str(checksum or 0)
 
     def read(self, columns: Sequence[str], where: Condition) -> Iterator[pa.RecordBatch]:
-        return read_text(driver_of(self.connection), self._query(columns, where), text_schema(columns))
+        return self._query(columns, where).rows(self.connection)
 
     def pieces(self, columns: Sequence[str], where: Condition, key: Sequence[str]) -> list[Piece]:
         """Only a column that leads the primary key, and has no other order as a value than as text, is cut."""
@@ -120,20 +168,34 @@ class MySqlTable(DatabaseTable):
             cuts = list(self.cuts(by, where, PIECE_ROWS))
         ranges = [self.within(by, span) for span in pairwise([None, *cuts, None])] if cuts else []
         location = self.connection.engine.url.render_as_string(hide_password=False)
-        return [partial(_read_piece, location, self._query(columns, sa.and_(where, one)), columns) for one in ranges]
+        return [partial(_read_piece, location, self._query(columns, sa.and_(where, one))) for one in ranges]
 
-    def _query(self, columns: Sequence[str], where: Condition) -> str:
-        query = sa.select(*(self._as_text(name) for name in columns)).where(where)
+    def _query(self, columns: Sequence[str], where: Condition) -> _Query:
+        query = sa.select(*(self._selected(name) for name in columns)).where(where)
         compiled = query.compile(self.connection, compile_kwargs={"render_postcompile": True})
         values = compiled.params
         bound = tuple(values[name] for name in compiled.positiontup) if compiled.positiontup is not None else values
-        return driver_of(self.connection).cursor().mogrify(str(compiled), bound)
+        text = driver_of(self.connection).cursor().mogrify(str(compiled), bound)
+        spellings = {name: spelling for name in columns if (spelling := self._spelling_of(name))}
+        return _Query(str(self.table.name), text, columns, spellings)
 
 
-def _read_piece(location: str, query: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+def _limit_lock_waits(connection: sa.Connection) -> None:
+    connection.exec_driver_sql(f"SET lock_wait_timeout = {TABLE_LOCK_SECONDS}")
+
+
+def _heed_warnings(table: str, connection: sa.Connection, cursor: Any, *_: object) -> None:
+    if cursor.warning_count:
+        refuse_any(driver_of(connection), table)
+
+
+def _read_piece(location: str, query: _Query) -> Iterator[pa.RecordBatch]:
     with failures_of("source", location), connect(parse_url(location)) as connection:
-        connection.exec_driver_sql(_SESSION)
-        yield from read_text(driver_of(connection), query, text_schema(columns))
+        try:
+            _limit_lock_waits(connection)
+            yield from query.rows(connection)
+        finally:
+            connection.invalidate()
 
 
 def _start_placed_snapshot(connection: sa.Connection, name: str) -> Position:

@@ -8,16 +8,19 @@ from typing import Any
 import pymysql
 import sqlalchemy as sa
 from pymysql.constants import ER
+from pymysql.cursors import DictCursor
 
 from meshmart.connections import safe_name
 from meshmart.databases import driver_of
 from meshmart.errors import SourceError
 from meshmart.sources.binlog.position import Position
+from meshmart.sources.binlog.replication import FILTERS, hiding_filter
 
 _NEEDED = {"log_bin": "ON", "binlog_format": "ROW", "binlog_row_image": "FULL", "binlog_row_metadata": "FULL"}
 # Each of these exists in only one of MySQL and MariaDB.
 _NEEDED_IF_KNOWN = {"binlog_transaction_compression": "OFF", "log_bin_compress": "OFF", "binlog_row_value_options": ""}
 _OTHERS = ("server_uuid", "server_id", "server_uid", "hostname", "port", "version", "lower_case_table_names")
+_LOGS_REPLICATED = ("log_replica_updates", "log_slave_updates")
 _DENIED = (
     ER.DBACCESS_DENIED_ERROR,
     ER.ACCESS_DENIED_ERROR,
@@ -31,7 +34,7 @@ class Server:
         self.driver = driver_of(connection)
         self.name = safe_name(str(connection.engine.url))
         self.database = connection.engine.url.database or ""
-        names = (*_NEEDED, *_NEEDED_IF_KNOWN, *_OTHERS)
+        names = (*_NEEDED, *_NEEDED_IF_KNOWN, *_OTHERS, *_LOGS_REPLICATED, *FILTERS, "wsrep_on")
         self.settings: dict[str, str] = dict(self._rows("SHOW GLOBAL VARIABLES WHERE Variable_name IN %s", names))
         self.is_mariadb = "mariadb" in self.settings["version"].lower()
         self.ignores_case = self.settings["lower_case_table_names"] != "0"
@@ -51,6 +54,12 @@ class Server:
             for name, value in needed.items()
             if self.settings.get(name) != value
         ]
+        switches = [name for name in _LOGS_REPLICATED if self.settings.get(name) == "OFF"]
+        if switches and (self.settings.get("wsrep_on") == "ON" or self._channels()):
+            wrong.append(
+                f"it is a replica, and logs none of its primary's changes while {' or '.join(switches)} is OFF. "
+                "Set that to ON, or read the primary. If it is a replica no longer, run RESET REPLICA ALL"
+            )
         if wrong:
             raise SourceError(f"The binlog of {self.name} cannot be captured: {'; '.join(wrong)}.")
         only, ignored = self._status()[2:4]
@@ -58,6 +67,34 @@ class Server:
             raise SourceError(f"The binlog of {self.name} leaves out {self.database}: binlog_do_db is {only}.")
         if not only and self._is_among(ignored):
             raise SourceError(f"The binlog of {self.name} leaves out {self.database}: binlog_ignore_db is {ignored}.")
+
+    def verify_replicated(self, table: str) -> None:
+        channels = self._channels()
+        hiding = [hiding_filter(channel, self.database, table, self.ignores_case) for channel in channels]
+        if channels and all(hiding) and (setting := hiding[0]):
+            raise SourceError(
+                f"The source {self.name} is a replica that takes no changes of {table}: {setting} is "
+                f"{channels[0][setting]}. Change that, or read the primary. If the table is written on this server, "
+                "set `live.capture: cursor`."
+            )
+
+    def is_stopped_replica(self) -> bool:
+        threads = ("slave_io_running", "slave_sql_running", "replica_io_running", "replica_sql_running")
+        return any(channel.get(thread, "Yes") != "Yes" for channel in self._channels() for thread in threads)
+
+    def _channels(self) -> list[dict[str, str]]:
+        """The status of each primary that the server follows, running or not."""
+        plain = "SHOW REPLICA STATUS" if self._version >= (8, 1) else "SHOW SLAVE STATUS"
+        try:
+            with self.driver.cursor(DictCursor) as cursor:
+                cursor.execute("SHOW ALL SLAVES STATUS" if self.is_mariadb else plain)
+                return [{name.lower(): value for name, value in row.items()} for row in cursor.fetchall()]
+        except pymysql.MySQLError as error:
+            if error.args[0] not in _DENIED:
+                raise
+        # MariaDB wants a further privilege for that. Anyone may see whether one runs, and the unnamed one's filters.
+        running = self._rows("SHOW GLOBAL STATUS LIKE 'Slaves_running'")
+        return [self.settings] if any(int(count) for _, count in running) else []
 
     def end(self) -> Position:
         file, offset = self._status()[:2]

@@ -25,7 +25,7 @@ def events(server: Server, start: Position) -> Iterator[bytes]:
     # Without these a server withholds checksummed events, and MariaDB disguises the starts of transactions.
     driver.query(
         "SET @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = @@global.binlog_checksum, "
-        "@mariadb_slave_capability = 4, net_write_timeout = 3600"
+        "@mariadb_slave_capability = 4"
     )
     if start.offset >= 1 << 32:
         raise BinlogGap(f"The binlog position {start} is beyond the 4 GB at which a server can start to send.")

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from meshmart.sources.binlog.binary_json import json_text
@@ -26,7 +27,8 @@ def reader_for(column: Column, native: Any) -> Reader:
         return _number(INTEGER_BYTES[kind], spell, signed=not column.is_unsigned)
     match kind:
         case Type.DECIMAL:
-            return decimal_reader(size, column.scale)
+            read = decimal_reader(size, column.scale)
+            return _zero_filled(read, size + bool(column.scale)) if getattr(native, "zerofill", False) else read
         case Type.FLOAT | Type.DOUBLE:
             return _float(kind, getattr(native, "scale", None))
         case Type.BIT:
@@ -76,9 +78,21 @@ def _float(kind: Type, scale: int | None) -> Reader:
     form = struct.Struct("<f" if kind == Type.FLOAT else "<d")
     if scale is not None:
         return _fixed(form.size, lambda data: f"{form.unpack(data)[0]:.{scale}f}")
-    # A query shows only six digits of a FLOAT.
-    digits = ".6g" if kind == Type.FLOAT else ""
-    return _fixed(form.size, lambda data: float_text(format(form.unpack(data)[0], digits)))
+    if kind == Type.FLOAT:
+        return _fixed(form.size, lambda data: float_text(_shortest_single(form.unpack(data)[0])))
+    return _fixed(form.size, lambda data: float_text(repr(form.unpack(data)[0])))
+
+
+def _shortest_single(number: float) -> str:
+    return pa.scalar(number, pa.float32()).cast(pa.string()).as_py()
+
+
+def _zero_filled(read: Reader, width: int) -> Reader:
+    def filled(data: bytes, at: int) -> tuple[str, int]:
+        text, end = read(data, at)
+        return text.zfill(width), end
+
+    return filled
 
 
 def _time(kind: Type, places: int) -> Reader:

@@ -19,6 +19,7 @@ from meshmart.run import Run
 from meshmart.sources import source_at
 from meshmart.sources.base import Layout
 from meshmart.sources.binlog.reader import Binlog
+from meshmart.sources.binlog.server import Server
 from meshmart.sources.database import DatabaseSource
 from meshmart.sources.folder import FolderSource
 from meshmart.state.ledger import TableState
@@ -73,6 +74,10 @@ class SourceCheck:
             with server_at("source", source.location) as server:
                 place, encryption = server.place, server.encryption(subject)
             yield encryption
+            with failures_of("source", source.location), connect(source.url) as connection:
+                if Server(connection).is_stopped_replica():
+                    text = "It is a replica that does not follow its primary now, so its rows may be old."
+                    yield Finding("warning", subject, f"{text} See SHOW REPLICA STATUS.")
         elif backend != "sqlite":
             with failures_of("source", source.location), connect(source.url):
                 pass
