@@ -33,7 +33,7 @@ class MySqlConnection(pymysql.Connection):
     _unverified: ClassVar[ssl.SSLContext | None] = None
 
     def __init__(self, **options: Any) -> None:
-        self._options = {"write_timeout": _WRITE_SECONDS} | options | {"charset": "utf8mb4", "collation": None}
+        self._options = {"write_timeout": _WRITE_SECONDS, **options, "charset": "utf8mb4", "collation": None}
         # The driver's own connect_timeout ends when the port opens, before the server has said anything.
         super().__init__(**self._options | {"read_timeout": options.get("connect_timeout", CONNECT_SECONDS)})
         try:
@@ -81,7 +81,8 @@ class _WatchedSocket(io.RawIOBase):
 
     def __init__(self, connection: Any, is_limited: bool) -> None:
         # A strong reference would keep a dropped connection, and its locks, until the next garbage collection.
-        self._connection, self._is_limited = weakref.proxy(connection), is_limited
+        self._connection: Any = weakref.proxy(connection)
+        self._is_limited = is_limited
 
     def readable(self) -> bool:
         return True
