@@ -124,10 +124,11 @@ def embedded(tmp_path):
 
 @pytest.fixture
 def set_time(monkeypatch):
-    """Sets the time, in UTC, at which reads of a live source are taken."""
+    """Sets the time, in UTC, at which reads of a live source are taken: on the loader's clock and on the source's."""
 
     def set_to(text):
         monkeypatch.setattr("meshmart.steps.landing.reads.now", lambda: datetime.fromisoformat(text))
         monkeypatch.setattr("meshmart.steps.landing.stamps.now", lambda: datetime.fromisoformat(text))
+        monkeypatch.setattr("meshmart.steps.landing.stamps.server_time", lambda _: datetime.fromisoformat(text))
 
     return set_to

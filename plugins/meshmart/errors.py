@@ -17,6 +17,10 @@ class BlockedError(MeshmartError):
     """A guard or a checkpoint held a batch back."""
 
 
+class ClockError(MeshmartError):
+    """A clock disagrees with another, or with the reads that have landed."""
+
+
 class UnreachableError(MeshmartError):
     """A database did not answer. This is the one failure that is worth a retry."""
 

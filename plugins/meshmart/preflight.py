@@ -21,6 +21,7 @@ from meshmart.steps.calendar import public_holidays
 from meshmart.steps.catalog import Catalog
 from meshmart.steps.landing.drift import declared_sources, plan_columns
 from meshmart.steps.landing.reads import declared_layout
+from meshmart.steps.landing.stamps import source_time
 
 LayoutOf = Callable[[Run, Step, SourceTable], Layout]
 P = ParamSpec("P")
@@ -30,6 +31,7 @@ def source_layout(run: Run, step: Step, table: SourceTable) -> Layout:
     source = run.source_of(step)
     if not isinstance(source, FolderSource):
         with source.open(step.source_table) as opened:
+            source_time(step, opened)
             return opened.layout
     exports = source.exports(step.source_table)
     if exports and not exports[-1].day:

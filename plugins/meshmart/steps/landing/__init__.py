@@ -1,9 +1,9 @@
 """Source → ODS, for the four load kinds."""
 
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
 
-from meshmart.business_time import now
+from meshmart.business_time import now, utc
 from meshmart.checkpoint.expectations import verify_checks
 from meshmart.declarations.project import Step
 from meshmart.declarations.tables import ChangingTable
@@ -11,13 +11,14 @@ from meshmart.errors import BlockedError, SourceError
 from meshmart.run import Outcome, Run
 from meshmart.scratch import scratch_folder
 from meshmart.sources.folder import FolderSource
-from meshmart.state.ledger import Ledger
+from meshmart.state.ledger import LIVE, Ledger
 from meshmart.steps.landing.accept_changes import accept_changes
 from meshmart.steps.landing.accept_copy import accept_copy
 from meshmart.steps.landing.accept_log import accept_log
 from meshmart.steps.landing.admission import confirm
 from meshmart.steps.landing.drift import fit_table
 from meshmart.steps.landing.reads import Landing, Read, declared_layout, file_reads
+from meshmart.steps.landing.stamps import refuse_future_reads, refuse_leap
 
 
 def landing_lock(table: str) -> str:
@@ -51,15 +52,25 @@ def _land_files(landing: Landing, source: FolderSource) -> list[Outcome]:
     run, step = landing.run, landing.step
     outcomes: list[Outcome] = []
     failures: list[BlockedError | SourceError] = []
+    refuse_future_reads(run, step)
     for take in file_reads(landing, source):
         try:
-            outcomes.append(Outcome(step.table, note=take) if isinstance(take, str) else _accept(run, step, take()))
+            outcomes.append(
+                Outcome(step.table, note=take) if isinstance(take, str) else _accept_file(landing, source, take())
+            )
         except (BlockedError, SourceError) as failure:
             failures.append(failure)
     if failures:
         others = f" {len(failures) - 1} more of its exports failed too." if len(failures) > 1 else ""
         raise type(failures[0])(f"{failures[0]}{others}")
     return outcomes
+
+
+def _accept_file(landing: Landing, source: FolderSource, read: Read) -> Outcome:
+    if read.origin == LIVE:
+        written_at = source.exports(landing.step.source_table)[-1].path.stat().st_mtime
+        refuse_leap(landing.run, landing.step, utc(datetime.fromtimestamp(written_at, UTC)))
+    return _accept(landing.run, landing.step, read)
 
 
 def _accept(run: Run, step: Step, read: Read) -> Outcome:

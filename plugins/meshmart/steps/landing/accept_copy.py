@@ -1,6 +1,6 @@
 """Lands a read of a `full` table, which keeps the latest copy, or of a `snapshot`, which keeps one for each day."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 from meshmart.column_types import DATE
 from meshmart.declarations.tables import SnapshotTable
@@ -12,6 +12,8 @@ from meshmart.steps.landing.reads import Read
 from meshmart.steps.ods import ods_shape
 from meshmart.steps.replacement import Replacement
 
+_LONGEST_GAP_DAYS = 7
+
 
 def accept_copy(session: Session, state: TableState, read: Read) -> Outcome:
     table, clock, stage = session.step.declaration, session.clock, session.stage
@@ -22,7 +24,8 @@ def accept_copy(session: Session, state: TableState, read: Read) -> Outcome:
     if holder and holder.stamp and holder.stamp > read.stamp:
         return Outcome(session.table, read.rows, note="a later read is there already")
     keep_days = table.keep_days if isinstance(table, SnapshotTable) else None
-    expired = max([day, *days]) - timedelta(keep_days) if keep_days else None
+    origins = {clock.day_of(stamp): one.origin for one, stamp in reads} | {day: read.origin}
+    expired = _last_expired(origins, keep_days) if keep_days else None
     if expired and day <= expired:
         return Outcome(session.table, read.rows, note=f"days up to {expired} are past keep_days")
 
@@ -65,6 +68,14 @@ def accept_copy(session: Session, state: TableState, read: Read) -> Outcome:
         session.ledger.mark_days(session.table, touched, admission.batch.batch_id)
         admission.commit(rows, holder)
     return admission.outcome(rows)
+
+
+def _last_expired(origins: dict[date, str | None], keep_days: int) -> date:
+    """A day that only a clock names, long after the one before, counts once a further day has borne it out."""
+    *earlier, newest = sorted(origins)
+    gap = (newest - earlier[-1]).days if earlier else 0
+    is_leap = origins[newest] == LIVE and gap > min(keep_days, _LONGEST_GAP_DAYS)
+    return (earlier[-1] if is_leap else newest) - timedelta(keep_days)
 
 
 def _vanished(session: Session, before: Sql) -> int:

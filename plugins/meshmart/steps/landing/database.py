@@ -9,9 +9,10 @@ from meshmart.declarations.settings import DAILY_FLOW, MAIN_SOURCE
 from meshmart.declarations.tables import ChangingTable
 from meshmart.run import Outcome
 from meshmart.sources.database import DatabaseSource
+from meshmart.state.ledger import LIVE
 from meshmart.steps.landing.queries import query_read
 from meshmart.steps.landing.reads import Landing, Read
-from meshmart.steps.landing.stamps import last_live_stamp
+from meshmart.steps.landing.stamps import last_live_stamp, stopwatch
 
 Accept = Callable[[Read], Outcome]
 
@@ -23,10 +24,18 @@ def is_logged(project: Project, step: Step) -> bool:
     return is_live and project.settings.live.capture == "binlog"
 
 
+def _timed_read(landing: Landing, source: DatabaseSource, **options: bool) -> Read:
+    """Rows can be newer than their stamp: Spark's executors, for one, each begin a snapshot of their own."""
+    elapsed = stopwatch()
+    read = query_read(landing, source, **options)
+    ended_at = (read.read_at or read.stamp) + elapsed()
+    return replace(read, read_at=ended_at) if read.origin == LIVE and ended_at > read.stamp else read
+
+
 def land_from_database(landing: Landing, source: DatabaseSource, accept: Accept) -> Iterator[Outcome]:
     run = landing.run
     if not is_logged(run.project, landing.step) or run.as_of or run.mode == "compare":
-        yield accept(query_read(landing, source))
+        yield accept(_timed_read(landing, source))
         return
     from meshmart.steps.landing.following import Follower
 
@@ -39,8 +48,9 @@ def land_from_database(landing: Landing, source: DatabaseSource, accept: Accept)
     # The changes that the log holds from before a query's snapshot land first, or they would be replayed after it.
     while True:
         was_doubtful = follower.is_doubtful
-        read = query_read(landing, source, everything=was_doubtful, with_position=True)
+        read = _timed_read(landing, source, everything=was_doubtful, with_position=True)
         yield from follower.catch_up(read)
         if was_doubtful or not follower.is_doubtful:
             break
-    yield accept(replace(read, stamp=max(read.stamp, last_live_stamp(run, landing.step) + TICK)))
+    stamp = max(read.stamp, last_live_stamp(run, landing.step) + TICK)
+    yield accept(replace(read, stamp=stamp, read_at=read.read_at if read.read_at and read.read_at > stamp else None))

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
-from meshmart.business_time import TICK, now
+from meshmart.business_time import TICK
 from meshmart.declarations.project import Step
 from meshmart.errors import BlockedError, SourceError
 from meshmart.run import Outcome
@@ -15,7 +15,7 @@ from meshmart.sources.mysql import MySqlTable
 from meshmart.state.ledger import LIVE
 from meshmart.steps.landing.drift import declared_sources
 from meshmart.steps.landing.reads import Landing, Read, declaration_print
-from meshmart.steps.landing.stamps import last_live_stamp
+from meshmart.steps.landing.stamps import last_live_stamp, refuse_future_reads, source_time
 from meshmart.warmth import LogRound, Warmth
 
 log = logging.getLogger(__name__)
@@ -39,29 +39,31 @@ class Follower:
         if not warmth.log_round:
             changing = (step for step in self.landing.run.steps if step.kind in ("incremental", "zipper"))
             steps = [step for step in changing if step.connection == self.landing.step.connection]
-            warmth.log_round = self._round(now(), self.binlog.end(), steps)
-        yield from self._land(warmth.log_round)
+            warmth.log_round = self._round(None, self.binlog.end(), steps)
+        yield from self._land(warmth.log_round, warmth.log_round.taken_at)
 
     def catch_up(self, read: Read) -> Iterator[Outcome]:
         log_round = self._round(read.stamp, Position.parse(str(read.position)), [self.landing.step])
         while self.position and self.position != log_round.until:
             log_round.captures.clear()
             before = self.position
-            yield from self._land(log_round)
+            yield from self._land(log_round, read.read_at or read.stamp)
             if self.position == before:
                 return
 
-    def _round(self, taken_at: datetime, until: Position, steps: list[Step]) -> LogRound:
+    def _round(self, taken_at: datetime | None, until: Position, steps: list[Step]) -> LogRound:
+        """Without `taken_at`, the source is asked the time, which is then after every change up to `until`."""
         tables = {}
         for step in steps:
             try:
                 with self.source.open(step.source_table) as table:
                     assert isinstance(table, MySqlTable)
-                    tables[step.table] = table
+                    tables[step.table], taken_at = table, taken_at or source_time(step, table)
             except SourceError:
                 # Another table's own landing reports what is wrong with it.
                 if step == self.landing.step:
                     raise
+        assert taken_at is not None
         return LogRound(until, taken_at, tables)
 
     def _capture(self, start: Position, log_round: LogRound) -> Capture:
@@ -78,11 +80,14 @@ class Follower:
             )
         return log_round.captures[start]
 
-    def _land(self, log_round: LogRound) -> Iterator[Outcome]:
+    def _land(self, log_round: LogRound, read_at: datetime) -> Iterator[Outcome]:
         landing, name = self.landing, self.landing.step.table
         assert self.position is not None
         if name not in log_round.tables:
             log_round = self._round(log_round.taken_at, log_round.until, [landing.step])
+        if (last := last_live_stamp(landing.run, landing.step)) > log_round.taken_at:
+            # Another run may have landed the table since the round began, so the clock is asked again.
+            refuse_future_reads(landing.run, landing.step, self._round(None, log_round.until, [landing.step]).taken_at)
         plan = landing.plan(log_round.tables[name].layout, log_round.taken_at)
         try:
             capture = self._capture(self.position, log_round)
@@ -96,9 +101,7 @@ class Follower:
                 if rows
                 else datetime.min
             )
-            stamp = max(
-                min(reached, log_round.taken_at), last_live_stamp(landing.run, landing.step) + (rows + 1) * TICK
-            )
+            stamp = max(min(reached, log_round.taken_at), last + (rows + 1) * TICK)
             self.is_doubtful |= name in capture.unclear
             read = Read(
                 path,
@@ -110,6 +113,7 @@ class Follower:
                 is_log=True,
                 position=str(capture.end),
                 is_doubtful=self.is_doubtful,
+                read_at=read_at if read_at > stamp else None,
             )
             yield self.accept(read)
             self.position = capture.end

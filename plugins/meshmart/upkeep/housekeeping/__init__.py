@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 
+from meshmart.business_time import now
 from meshmart.errors import MeshmartError
 from meshmart.run import Run
 from meshmart.state.schema import stored_version
+from meshmart.statements import sql
+from meshmart.steps.landing.stamps import LONGEST_PAUSE
 from meshmart.upkeep.housekeeping.archive import archive_logs
 from meshmart.upkeep.housekeeping.audit import audit_warehouse
 from meshmart.upkeep.housekeeping.freshness import check_freshness
@@ -22,10 +25,20 @@ def is_set_up(run: Run) -> bool:
         return stored_version(warehouse) is not None
 
 
+def _is_clock_in_doubt(run: Run) -> bool:
+    """By a clock that has jumped ahead, everything is old."""
+    with run.reading() as warehouse:
+        written_at = warehouse.value(sql("SELECT MAX(written_at) FROM meta_batch"))
+    return bool(written_at) and now() - written_at > LONGEST_PAUSE
+
+
 def do_chore(run: Run, name: str, say: Callable[[str], None]) -> None:
     with run.engine.kept_open():
         if not is_set_up(run):
             say("Nothing to do: the warehouse has not been loaded yet.")
+            return
+        if CHORES[name] in (archive_logs, prune_reports) and _is_clock_in_doubt(run):
+            say(f"Left until the next load: by this machine's clock there was none for {LONGEST_PAUSE.days} days.")
             return
         for line in CHORES[name](run):
             say(line)
