@@ -1,7 +1,7 @@
 """Business dates are in the shop's time zone. Instants are naive datetimes in UTC."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 from meshmart.errors import MeshmartError
@@ -11,6 +11,10 @@ TICK = timedelta(microseconds=1)
 DAY = timedelta(days=1)
 BEGINNING = datetime(1000, 1, 1)
 END = datetime(9999, 12, 31)
+FIRST_DAY, LAST_DAY = date(1001, 1, 1), date(9998, 12, 31)
+"""Of business dates. The years around them are the ends of MySQL's calendar, and stand for "always" and "never"."""
+_SHIFTED = (datetime(2, 1, 1), datetime(9999, 1, 1) - TICK)
+"""Times outside these have no room to shift, and read the same in every zone."""
 
 
 @dataclass(frozen=True)
@@ -40,20 +44,31 @@ def now() -> datetime:
 class Clock:
     zone: str
 
+    def _zone_at(self, moment: datetime) -> tzinfo:
+        return ZoneInfo(self.zone) if _SHIFTED[0] <= moment <= _SHIFTED[1] else UTC
+
     def day_of(self, instant: datetime) -> date:
-        return instant.replace(tzinfo=UTC).astimezone(ZoneInfo(self.zone)).date()
+        return instant.replace(tzinfo=UTC).astimezone(self._zone_at(instant)).date()
 
     def start_of(self, day: date) -> datetime:
-        return utc(datetime.combine(day, time(), ZoneInfo(self.zone)))
+        midnight = datetime.combine(day, time())
+        return utc(midnight.replace(tzinfo=self._zone_at(midnight)))
 
     def close_of(self, day: date) -> datetime:
-        return self.start_of(day + DAY) - TICK
+        return datetime.max if day == date.max else self.start_of(day + DAY) - TICK
 
     def local(self, instant: Sql) -> Sql:
         """SQL for the wall-clock time of an instant."""
         if self.zone == "UTC":
             return instant
-        return sql("timezone({zone:value}, timezone('UTC', {instant}))", zone=self.zone, instant=instant)
+        return sql(
+            "CASE WHEN ({instant}) BETWEEN {first} AND {last} THEN timezone({zone:value}, timezone('UTC', {instant})) "
+            "ELSE {instant} END",
+            zone=self.zone,
+            instant=instant,
+            first=_SHIFTED[0],
+            last=_SHIFTED[1],
+        )
 
     def instant(self, local: Sql) -> Sql:
         """SQL for the instant of a wall-clock time."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, datetime
 from functools import cached_property, partial
 from typing import Literal
 
 from meshmart.checkpoint.expectations import FINDINGS, Finding, Suite, columns_needed, findings_of_whole, is_row_wise
 from meshmart.checkpoint.row_wise import judge_rows
-from meshmart.column_types import INTEGER, TEXT, Columns
+from meshmart.column_types import INTEGER, TEXT, Columns, ColumnType
 from meshmart.declarations.privacy import MASK, personal_columns
 from meshmart.declarations.tables import Check, Severity
 from meshmart.erasure import is_erased
@@ -18,6 +19,16 @@ _FAILURES = {"_row": INTEGER, "position": INTEGER, "reason": TEXT}
 
 Published = Callable[[Sequence[str]], Sql]
 """Gives a stage query for some columns of the published rows that a batch leaves in place."""
+
+
+def misfit(name: str, column: ColumnType) -> Sql:
+    """SQL for whether a staged value is one that a warehouse would refuse, or could not give back."""
+    if column.kind == "text" and column.size:
+        return sql("(strlen({c}) > {size} AND length({c}) > {size})", c=name, size=column.size)
+    if column.is_time:
+        first, last = (date.min, date.max) if column.kind == "date" else (datetime.min, datetime.max)
+        return sql("({c} NOT BETWEEN {first} AND {last})", c=name, first=first, last=last)
+    return sql("(NOT isfinite({c}))", c=name) if column.kind == "double" else FALSE
 
 
 @dataclass(frozen=True)
@@ -106,12 +117,11 @@ class Gate:
         self.results.append(Result(name, severity, "failed" if problem else "passed", self.rows, detail=problem))
 
     def complete(self, required: Iterable[str], severity: Severity, unless: Sql = FALSE) -> None:
-        """That some columns are not null, and that all text fits its column."""
+        """That some columns are not null, and that each value fits its column."""
         broken = {f"{c} is not null": sql("{c} IS NULL AND NOT ({unless})", c=c, unless=unless) for c in required}
         for name, column in self.columns.items():
-            if column.kind == "text" and column.size:
-                too_long = sql("strlen({c}) > {size} AND length({c}) > {size}", c=name, size=column.size)
-                broken[f"{name} fits {column}"] = too_long
+            if (condition := misfit(name, column)) != FALSE:
+                broken[f"{name} fits {column}"] = condition
         self.conditions(broken, severity)
 
     def unique_key(self, severity: Severity, drop_copies: bool = False) -> None:

@@ -105,9 +105,22 @@ class LocalStage(Stage):
         with self.spooled(schema, change(iter(self.batches(query, CHUNK_ROWS)))) as changed:
             return self.create(name, changed)
 
-    def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType) -> Sql:
+    def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType, failed: str) -> Sql:
         value = cast_to(sql("({formula})", formula=to_duckdb(formula)), type)
-        return sql("SELECT *, {value} AS {name} FROM ({rows})", value=value, name=name, rows=rows)
+        # TRY takes no subquery. A hash is never NULL, unless its value fails.
+        attempt = Sql("" if formula.find(exp.Query) else "TRY")
+        return sql(
+            "SELECT *, CASE WHEN {name} IS NULL THEN {attempt}(hash({value})) IS NULL ELSE false END AS {failed} "
+            "FROM (SELECT *, {attempt}({value}) AS {name} FROM ({rows}))",
+            attempt=attempt,
+            value=value,
+            name=name,
+            failed=failed,
+            rows=rows,
+        )
+
+    def is_about_a_value(self, error: Exception) -> bool:
+        return isinstance(error, duckdb.DataError)
 
     def look_up(self, rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None) -> Sql:
         from meshmart.engines.local_join import join_into

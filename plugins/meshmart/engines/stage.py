@@ -79,8 +79,12 @@ class Stage(ABC):
         """Keeps what a function makes of chunks of rows. With an `order`, one call gets them all."""
 
     @abstractmethod
-    def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType) -> Sql:
-        """A query for the rows with the value of a user's formula."""
+    def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType, failed: str) -> Sql:
+        """A query for the rows with the value of a user's formula, or else with NULL and the flag `failed`."""
+
+    @abstractmethod
+    def is_about_a_value(self, error: Exception) -> bool:
+        """Whether a query failed because a value overflowed or could not be converted."""
 
     @abstractmethod
     def look_up(self, rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None) -> Sql:

@@ -12,7 +12,10 @@ def build_for(session: "Session") -> "Build":
     from meshmart.steps.calendar import CalendarBuild
     from meshmart.steps.fact import FactBuild
     from meshmart.steps.selected import SelectedBuild
+    from meshmart.steps.unusable_days import drop_unusable_days
     from meshmart.steps.zipper import ZipperBuild
 
+    if session.step.date_column and not session.run.is_brief:
+        drop_unusable_days(session)
     builds: dict[str, type[Build]] = {"history": ZipperBuild, "fact": FactBuild, "calendar": CalendarBuild}
     return builds.get(session.step.kind, SelectedBuild)(session)

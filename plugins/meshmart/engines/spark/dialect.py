@@ -9,6 +9,7 @@ from sqlglot.optimizer.annotate_types import annotate_types
 from sqlglot.optimizer.qualify import qualify
 
 from meshmart.column_types import Columns, ColumnType
+from meshmart.engines.trying import spell_out
 
 # Functions that would reach Spark unchanged, or with another meaning. `x` and `y` are the arguments.
 _FORMS = {
@@ -27,6 +28,7 @@ _INSTANT = """CASE WHEN from_utc_timestamp(to_utc_timestamp(x + INTERVAL 3 HOURS
 _TYPES = {"text": "STRING", "integer": "BIGINT"}
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg, exp.Sum, exp.Avg)
 _CHOICES = (exp.Coalesce, exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.In)
+_TRIED = {exp.Add: "try_add", exp.Sub: "try_subtract", exp.Mul: "try_multiply"}
 _LOGIC = (exp.Where, exp.Having, exp.And, exp.Or, exp.Not)
 
 
@@ -49,6 +51,7 @@ def schema_of(columns: Columns) -> str:
 def to_spark(tree: exp.Expr) -> str:
     """Changes the tree."""
     root = exp.Paren(this=tree)
+    spell_out(root, _lenient, _can_fail)
     # Innermost first, so that a rewritten call has its arguments rewritten too.
     for node in reversed(list(tree.walk())):
         if (rewritten := _rewritten(node)) is not None:
@@ -68,6 +71,20 @@ def _filled(form: str, *arguments: exp.Expr) -> exp.Expr:
 
 def _call(name: str, *arguments: exp.Expr) -> exp.Expr:
     return exp.Anonymous(this=name, expressions=list(arguments))
+
+
+def _can_fail(node: exp.Expr) -> bool:
+    return type(node) in (*_TRIED, exp.Div, exp.Neg, exp.Cast, exp.TsOrDsToDate)
+
+
+def _lenient(node: exp.Expr) -> exp.Expr:
+    if name := _TRIED.get(type(node)):
+        return _call(name, node.this, node.expression)
+    if isinstance(node, exp.Neg):
+        return _call("try_subtract", exp.Literal.number(0), node.this)
+    if isinstance(node, exp.TsOrDsToDate):
+        return exp.TryCast(this=node.this, to=exp.DataType.build("date"), safe=True)
+    return exp.TryCast(this=node.this, to=node.args["to"], safe=True) if type(node) is exp.Cast else node
 
 
 def _rewritten(node: exp.Expr) -> exp.Expr | None:

@@ -35,7 +35,7 @@ class Rows:
         return self.define().coalesce(1) if self.is_counted and 0 < self.size <= TASK_ROWS else self.define()
 
 
-def typed(rows: Rows, columns: Columns, first: int = 0) -> Rows:
+def typed(rows: Rows, columns: Columns, first: int = 0, cast: str = "CAST") -> Rows:
     """Gives the columns from a position on these names and types."""
 
     def define() -> "DataFrame":
@@ -43,7 +43,7 @@ def typed(rows: Rows, columns: Columns, first: int = 0) -> Rows:
         values = [f"c{at} AS {quoted(name)}" for at, (name, _) in enumerate(given)]
         for at, (name, column) in zip(range(len(given))[first:], columns.items(), strict=True):
             is_rounded = column.kind == "integer" and given[at][1].startswith(("decimal", "double", "float"))
-            values[at] = f"CAST({'round' * is_rounded}(c{at}) AS {type_of(column)}) AS {quoted(name)}"
+            values[at] = f"{cast}({'round' * is_rounded}(c{at}) AS {type_of(column)}) AS {quoted(name)}"
         return rows.frame.toDF(*(f"c{at}" for at in range(len(given)))).selectExpr(*values)
 
     return Rows(rows.size, define, is_counted=rows.is_counted)

@@ -20,6 +20,7 @@ from meshmart.engines.spark.emptiness import is_empty
 from meshmart.engines.spark.files import Files
 from meshmart.engines.spark.rows import TASK_ROWS, Rows, naive, spark_schema, typed, with_naive_times
 from meshmart.engines.stage import AT, Lookup, Stage, Transform
+from meshmart.engines.trying import fails, tried
 from meshmart.sources.base import BATCH_ROWS
 from meshmart.statements import Sql, all_of, sql, tables_in
 
@@ -182,11 +183,22 @@ class SparkStage(Stage):
 
         return self.keep(name, Rows(rows.size, define, is_counted=False))
 
-    def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType) -> Sql:
-        query = exp.select("*", formula.as_(name, quoted=True)).from_(
+    def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType, failed: str) -> Sql:
+        added = {"_fails": fails(formula), "_untyped": tried(formula), name: tried(formula)}
+        query = exp.select("*", *(exp.alias_(value, alias, quoted=True) for alias, value in added.items())).from_(
             tree_of(self.named(self.planned(rows))).args["from_"].this
         )
-        return self.named(typed(self.planned(query), {name: type}, first=-1))
+        return sql(
+            "SELECT * EXCLUDE (_fails, _untyped), _fails OR (_untyped IS NOT NULL AND {name} IS NULL) AS {failed} "
+            "FROM ({rows})",
+            name=name,
+            failed=failed,
+            rows=self.named(typed(self.planned(query), {name: type}, first=-1, cast="TRY_CAST")),
+        )
+
+    def is_about_a_value(self, error: Exception) -> bool:
+        """Class 22 is SQL's for them. The state of a failed job's cause is only in the text."""
+        return "SQLSTATE: 22" in str(error)
 
     def look_up(self, rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None) -> Sql:
         for lookup in lookups:

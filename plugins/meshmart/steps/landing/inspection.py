@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from meshmart.business_time import Clock
-from meshmart.checkpoint.gate import Gate
+from meshmart.checkpoint.gate import Gate, misfit
 from meshmart.checkpoint.quarantine import BROKEN_LINE, key_text, row_text
 from meshmart.declarations.tables import SourceTable
 from meshmart.engines.stage import Stage
@@ -38,7 +38,7 @@ class Inspection:
     @property
     def has_usable_key(self) -> Sql:
         key, columns = self.gate.key, self.gate.columns
-        fits = [sql("length({c}) <= {n}", c=c, n=columns[c].size) for c in key if columns[c].kind == "text"]
+        fits = [sql("NOT {misfit}", misfit=misfit(c, columns[c])) for c in key]
         return all_of([*each("{c} IS NOT NULL", key), *fits])
 
     @property

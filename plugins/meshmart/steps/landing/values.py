@@ -25,11 +25,14 @@ def parsed(text: Sql, column: ColumnType, clock: Clock, is_held: bool = False) -
             """CASE WHEN NOT {is_iso} THEN NULL
                     WHEN ends_with({text}, '+00:00') THEN TRY_CAST(left({text}, length({text}) - 6) AS TIMESTAMP)
                     WHEN strlen({text}) <> 19 AND regexp_matches({text}, {offset:value})
-                        THEN timezone('UTC', TRY_CAST({text} AS TIMESTAMPTZ))
+                        THEN CASE WHEN year({instant}) BETWEEN 1 AND 9999 THEN {instant}
+                                  WHEN {instant} IS NOT NULL
+                                  THEN TRY_CAST(regexp_extract({text}, '^.{{10}}[ T][0-9:.]+', 0) AS TIMESTAMP) END
                     ELSE {local} END""",
             is_iso=_is_iso(text),
             text=text,
             offset=_OFFSET,
+            instant=sql("timezone('UTC', TRY_CAST({text} AS TIMESTAMPTZ))", text=text),
             local=sql(
                 # The ends of the calendar mean "always" and "never", and have no room to shift.
                 "CASE WHEN {text} < '0002' OR {text} >= '9999' THEN {plain} ELSE {shifted} END",
