@@ -86,6 +86,7 @@ class Project:
     def __init__(self, root, warehouse, source=None):
         self.root, self.warehouse, self.exports = root, warehouse, root / "exports"
         self.source = source or str(self.exports)
+        self.other_sources = {}
         self.exports.mkdir(parents=True, exist_ok=True)
         (root / "include/tables").mkdir(parents=True, exist_ok=True)
 
@@ -119,7 +120,8 @@ class Project:
 
     def context(self, first=None, last=None, as_of=None, accept=(), **options):
         window = Window(day(first), day(last or first))
-        project, connections = declarations.Project.load(self.root), Connections(self.source, self.warehouse)
+        project = declarations.Project.load(self.root)
+        connections = Connections(self.source, self.warehouse, self.other_sources)
         return Run(project, connections, window, as_of=day(as_of), accept=frozenset(accept), **options)
 
     def run(self, first=None, last=None, tables=None, **options):

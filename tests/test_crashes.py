@@ -3,6 +3,7 @@
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -11,8 +12,8 @@ from mariadb_server import execute, own_server
 from meshmart.engines.mysql import MySqlWarehouse
 from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.steps.landing.admission import Admission
-from meshmart.upkeep.backup import back_up
-from shops import GOODS_HEADER, SALES_HEADER, declare_shop
+from meshmart.upkeep.backup import back_up, restore
+from shops import GOODS_HEADER, SALES, SALES_HEADER, declare_shop
 from support import Project
 
 
@@ -40,6 +41,50 @@ def test_first_rows_that_were_swapped_in_without_their_state_are_not_built_on(pr
     project.export("goods", GOODS_HEADER, "g,tea,3")
     project.run(tables=["ods_goods", "dw_goods"])
     assert project.lines("SELECT id, price FROM ods_goods") == ["g,3.00"]
+
+
+@contextmanager
+def killed_at_swap(project, monkeypatch, is_swapped=True):
+    with project.context().engine.writing() as warehouse:
+        engine = type(warehouse)
+    replace_table = engine.replace_table
+
+    def swap_and_die(*arguments):
+        if is_swapped:
+            replace_table(*arguments)
+        raise SystemExit
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(engine, "replace_table", swap_and_die)
+        yield
+
+
+@pytest.mark.parametrize("is_swapped", [True, False])
+def test_a_date_that_becomes_a_timestamp_is_converted_once(project, monkeypatch, tmp_path, is_swapped):
+    project.settings(timezone="Asia/Tokyo")
+    project.export("sales/2024-03-01", SALES_HEADER, "1,g,2024-03-01,1")
+    sales = {"kind": "incremental", "key": ["sale_id"], "exports": "changes"}
+    project.declare("ods_sales", columns=SALES | {"sold_at": "date"}, **sales)
+    with killed_at_swap(project, monkeypatch, is_swapped):
+        project.run(tables=["ods_sales"])
+    project.run(tables=["ods_sales"])
+    (project.exports / "sales/2024-03-01.csv").unlink()
+    project.export("sales/2024-03-02", SALES_HEADER, "2,g,2024-03-02 12:00:00,1")
+    project.declare("ods_sales", columns=SALES | {"sold_at": "timestamp"}, **sales)
+    with killed_at_swap(project, monkeypatch, is_swapped):
+        project.run(tables=["ods_sales"])
+    back_up(project.context(), tmp_path / "backup")
+
+    def times():
+        project.run(tables=["ods_sales"])
+        return project.lines("SELECT sold_at FROM ods_sales_current ORDER BY sale_id")
+
+    assert times() == (in_utc := ["2024-02-29 15:00:00", "2024-03-02 03:00:00"])
+    project.warehouse = f"duckdb:///{tmp_path / 'restored.duckdb'}"
+    with killed_at_swap(project, monkeypatch, is_swapped):
+        restore(project.context(), tmp_path / "backup")
+    restore(project.context(), tmp_path / "backup")
+    assert times() == in_utc
 
 
 @pytest.mark.parametrize("table", ["ods_goods", "dw_sales"])

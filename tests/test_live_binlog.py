@@ -22,7 +22,7 @@ PRICES = "SELECT price, valid_from FROM dw_goods WHERE goods_key > 0 ORDER BY va
 def shop(project, binlog_server):
     project.source = create_shop(binlog_server.new_database())
     project.settings(live={"capture": "binlog", "poll_seconds": 0})
-    declare_shop(project, fact={"void_days": 99_999})
+    declare_shop(project, fact={"void_days": 36_500})
     execute(project.source, SELL)
     return project
 

@@ -21,6 +21,10 @@ class ClockError(MeshmartError):
     """A clock disagrees with another, or with the reads that have landed."""
 
 
+class IdentityError(MeshmartError):
+    """A table's history would pass to another project, source or table."""
+
+
 class UnreachableError(MeshmartError):
     """A database did not answer. This is the one failure that is worth a retry."""
 

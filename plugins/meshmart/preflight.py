@@ -13,12 +13,13 @@ from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.local_stage import LocalStage
 from meshmart.errors import MeshmartError
 from meshmart.reports import bound
-from meshmart.run import Run
+from meshmart.run import Run, Session
 from meshmart.sources.base import Layout
 from meshmart.sources.folder import FolderSource
 from meshmart.state.ledger import TableState
 from meshmart.steps.calendar import public_holidays
 from meshmart.steps.catalog import Catalog
+from meshmart.steps.identity import check_source
 from meshmart.steps.landing.drift import declared_sources, plan_columns
 from meshmart.steps.landing.reads import declared_layout
 from meshmart.steps.landing.stamps import source_time
@@ -84,9 +85,11 @@ def _failure_of(work: Callable[P, object], *arguments: P.args, **options: P.kwar
 
 
 def preflight(run: Run) -> None:
-    """Ends by opening the warehouse, so that a wrong one is reported once and not by every step."""
+    """Ends by opening the warehouse, so that a wrong one or a wrong source is reported once and not by every step."""
     with closing(mistakes(run, source_layout)) as found:
         for mistake in found:
             raise mistake
-    with run.writing():
-        pass
+    with run.writing() as warehouse:
+        for step in run.steps:
+            if step.layer == "ods":
+                check_source(Session(run, step, warehouse))

@@ -128,10 +128,11 @@ class Session:
     def clock(self) -> Clock:
         return self.run.project.clock
 
-    def swap_in(self, shape: Shape, rows: Sql) -> None:
+    def swap_in(self, shape: Shape, rows: Sql, state: TableState | None = None) -> None:
         """A swap cannot share a transaction with the state, so the state first says that the table is in doubt."""
+        state = state or self.ledger.state(self.table)
         with self.warehouse.transaction():
-            self.ledger.save_state(self.table, TableState(kind=self.step.kind))
+            self.ledger.save_state(self.table, state.in_doubt(self.step.kind))
         self.warehouse.replace_table(self.table, shape, rows)
 
     def new_batch(self) -> Batch:

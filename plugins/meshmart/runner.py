@@ -16,6 +16,7 @@ from meshmart.run import Outcome, Run, Session
 from meshmart.serving.publisher import publish_copy
 from meshmart.state.ledger import Ledger, stored_columns
 from meshmart.steps import build_for
+from meshmart.steps.identity import check_lineage, check_project
 from meshmart.steps.landing import land
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,9 @@ def _perform(run: Run, name: str) -> Outcome:
         if step.layer == "ods":
             return land(run, step)
         with run.session(step) as session:
+            states = session.ledger.states()
+            check_project(session, states)
+            check_lineage(session, states)
             return _awaiting_other_flows(session) or build_for(session).run()
     except MeshmartError as error:
         raise _without_personal_values(run, step, error) from None

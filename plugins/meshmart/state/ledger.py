@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from pydantic import BaseModel
+from sqlglot import exp
 
 from meshmart.business_time import now
 from meshmart.column_types import Columns
@@ -27,6 +28,22 @@ class Landed(BaseModel):
     source: str
     native: str = ""
     first_seen: datetime | None = None
+
+
+class Provenance(BaseModel):
+    """Where an ODS table's rows come from."""
+
+    connection: str
+    place: str
+    table: str
+
+
+class Reshaping(BaseModel):
+    """Saved before an ODS table is swapped for one with other columns, which cannot commit with its state."""
+
+    before: list[str]
+    """The stored columns, as the engine describes them. While they are these, the swap has not happened."""
+    after: "TableState"
 
 
 class TableState(BaseModel):
@@ -55,6 +72,20 @@ class TableState(BaseModel):
     """No ODS row is stamped later."""
     forgets_by: list[list[str]] = []
     """The sets of source columns by which people were forgotten."""
+    provenance: Provenance | None = None
+    project: str = ""
+    """For an ODS table that is declared: the folder of the project that last loaded the warehouse."""
+    personal: list[str] | None = None
+    """The columns that were personal when the table was last written. None before format 3."""
+    has_view: bool = False
+    is_view_stale: bool = False
+    reshaping: Reshaping | None = None
+
+    def in_doubt(self, kind: str) -> "TableState":
+        """While the table is replaced: it is meshmart's own, and nothing is known of its rows."""
+        of_rows = {"key", "columns", "fingerprint", "last_batch", "landed", "last_stamp"}
+        of_reads = {"cursor", "checksum", "position", "watch", "is_doubtful"}
+        return TableState.model_validate(self.model_dump(exclude=of_rows | of_reads) | {"kind": kind})
 
 
 @dataclass
@@ -90,7 +121,7 @@ class Batch:
 
 class Ledger:
     def __init__(self, warehouse: Warehouse) -> None:
-        self.warehouse = warehouse.state
+        self.warehouse, self._tables = warehouse.state, warehouse
 
     def select(self, table: str, where: Sql = TRUE) -> list[dict[str, Any]]:
         """Columns that the stored format lacks are None."""
@@ -113,7 +144,18 @@ class Ledger:
         )
 
     def states(self) -> dict[str, TableState]:
-        return {row["table_name"]: TableState.model_validate_json(row["state"]) for row in self.select("meta_table")}
+        saved = {row["table_name"]: TableState.model_validate_json(row["state"]) for row in self.select("meta_table")}
+        return {table: self._settled(table, state) for table, state in saved.items()}
+
+    def _settled(self, table: str, state: TableState) -> TableState:
+        if not state.reshaping:
+            return state
+        is_swapped = table in self._tables.tables() and self.described(table) != state.reshaping.before
+        return state.reshaping.after if is_swapped else state.model_copy(update={"reshaping": None})
+
+    def described(self, table: str) -> list[str]:
+        _, columns = self._tables.query(exp.Describe(this=exp.table_(table, quoted=True)))
+        return [f"{name} {type}" for name, type, *_ in columns]
 
     def state(self, table: str) -> TableState:
         return self.states().get(table) or TableState()

@@ -8,6 +8,7 @@ from meshmart.statements import sql
 FORMAT_VERSION = 3
 """Format 1 lacks meta_forgotten, and format 2 the columns `load_id` and `read_at` of meta_batch."""
 
+_ADDED_COLUMNS = {"meta_batch": {"load_id", "read_at"}}
 _WORD = ColumnType("text", 64)
 
 META: dict[str, Shape] = {
@@ -125,11 +126,26 @@ def refuse_newer(version: int, what: str) -> None:
         )
 
 
+def _refuse_foreign(warehouse: Warehouse, table: str) -> None:
+    """A table of the state is known by its columns, since it is there before anything can record it."""
+    if shape := META.get(table.lower()):
+        differing = set(warehouse.state.column_names(table)) ^ set(shape.columns)
+        if not differing <= _ADDED_COLUMNS.get(table, set()):
+            raise MeshmartError(
+                f"The warehouse has a table or view {table} that meshmart did not make, and meshmart needs that name. "
+                "Rename it, or use another database."
+            )
+
+
 def stored_version(warehouse: Warehouse) -> int | None:
     """None for a warehouse that has not been set up to the end."""
     if "meta_format" not in warehouse.tables():
         return None
-    version: int | None = warehouse.value(sql("SELECT MAX(version) FROM meta_format"))
+    names, rows = warehouse.query(sql("SELECT * FROM meta_format"))
+    versions = [row[0] for row in rows]
+    if names != ["version"]:
+        _refuse_foreign(warehouse, "meta_format")
+    version: int | None = max(versions, default=None)
     refuse_newer(version or 0, "The warehouse")
     return version
 
@@ -137,6 +153,8 @@ def stored_version(warehouse: Warehouse) -> int | None:
 def set_up(warehouse: Warehouse) -> None:
     """Also brings an older format up to date."""
     if stored_version(warehouse) != FORMAT_VERSION:
+        for table in sorted(warehouse.state.tables()):
+            _refuse_foreign(warehouse, table)
         for table, shape in META.items():
             warehouse.create_table(table, shape)
             stored = warehouse.state.column_names(table)

@@ -9,12 +9,14 @@ from meshmart.checkpoint.expectations import is_row_wise, verify_checks
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
 from meshmart.checkpoint.verdict import judge_bad_rows, record_gate, stop_if_blocked
+from meshmart.declarations.privacy import personal_columns
 from meshmart.engines import Shape
 from meshmart.errors import MeshmartError
 from meshmart.run import Outcome, Session, fingerprint
 from meshmart.state.ledger import Batch, TableState, stored_columns
 from meshmart.statements import TRUE, Sql, sql
 from meshmart.steps.catalog import Catalog
+from meshmart.steps.identity import refuse_foreign
 from meshmart.steps.replacement import BATCH_COLUMN, Replacement
 from meshmart.warmth import Delta
 
@@ -101,6 +103,9 @@ class Build(ABC):
             self.definition(),
         )
 
+    def _personal(self) -> list[str]:
+        return sorted(personal_columns(self.session.run.project)[self.step.table])
+
     @property
     def is_redefined(self) -> bool:
         return self.state.fingerprint != self._fingerprint()
@@ -109,16 +114,18 @@ class Build(ABC):
         session, step, state, mode = self.session, self.step, self.state, self.session.run.mode
         shape = self.shape()
         exists = step.table in self.warehouse.tables()
-        if exists and not state.kind:
-            raise step.mistake(
-                f"the warehouse has a table {step.table} that meshmart did not make. Rename one of them."
-            )
+        if not state.kind:
+            refuse_foreign(session, state)
         fits = (
             exists
             and bool(state.fingerprint)
             and (list(state.columns.items()), state.key) == (list(self.columns.items()), list(shape.key))
         )
         is_redefined = not fits or self.is_redefined
+        if state.personal is None and fits and not is_redefined and mode != "compare":
+            state.personal = self._personal()
+            with self.warehouse.transaction():
+                session.ledger.save_state(step.table, state)
         if mode == "changes" and not is_redefined and not self.changed_upstream() and not self.has_own_work():
             return Outcome(step.table, note="; ".join(self.notes) or "nothing new upstream")
         if is_redefined:
@@ -160,13 +167,18 @@ class Build(ABC):
         before = state.last_batch
         if changes or not fits:
             state.last_batch = batch.batch_id
+        personal = self._personal()
         if not fits:
+            # After a crash the table is either the old one or the new.
+            doubted = session.ledger.state(step.table)
+            doubted.personal = sorted({*personal, *(doubted.personal or ())})
             session.swap_in(
                 replace(shape, columns=shape.columns | BATCH_COLUMN, date_column=step.date_column),
                 replacement.numbered(batch.batch_id),
+                doubted,
             )
         state.kind, state.key, state.columns = step.kind, list(shape.key), self.columns
-        state.fingerprint = self._fingerprint()
+        state.fingerprint, state.personal = self._fingerprint(), personal
         state.used = {table: self.states[table].last_batch for table in step.upstream}
         with self.warehouse.transaction():
             if fits:

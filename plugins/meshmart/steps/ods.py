@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from meshmart.column_types import DATE, INTEGER, TIMESTAMP, Columns, ColumnType
 from meshmart.declarations.project import CURRENT, Step
 from meshmart.engines import Shape, Warehouse
+from meshmart.state.inventory import VIEWED_KINDS
 from meshmart.state.ledger import TableState
 from meshmart.statements import FALSE, TRUE, Sql, matching, sql
 
@@ -47,6 +48,6 @@ def last_good_rows(
 
 
 def create_view(warehouse: Warehouse, table: str, state: TableState) -> None:
-    if state.kind in ("incremental", "zipper"):
+    if state.kind in VIEWED_KINDS:
         rows = last_good_rows(table, state.model_copy(update={"last_stamp": None}), with_deleted=False)
         warehouse.execute(sql("CREATE OR REPLACE VIEW {view} AS {rows}", view=table + CURRENT, rows=rows))

@@ -9,10 +9,12 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from meshmart.declarations.tables import Type
+from meshmart.engines import Warehouse
 from meshmart.engines.local_stage import parquet
 from meshmart.errors import MeshmartError
 from meshmart.run import Run
-from meshmart.state.ledger import Ledger, TableState
+from meshmart.state.inventory import foreign_names
+from meshmart.state.ledger import Ledger, TableState, stored_columns
 from meshmart.state.schema import FORMAT_VERSION, META, refuse_newer
 from meshmart.statements import TRUE, among, no_rows, sql
 from meshmart.steps.ods import LOAD_KINDS, create_view, stored_shape
@@ -101,24 +103,58 @@ def _read_manifest(folder: Path) -> Manifest:
     return manifest
 
 
+def _saved_states(warehouse: Warehouse, folder: Path, manifest: Manifest) -> dict[str, TableState]:
+    """Where a table was being reshaped, the saved columns tell how far that had come."""
+    states = {}
+    query = sql("SELECT table_name, state FROM {file}", file=parquet(folder / "meta_table.parquet"))
+    for table, text in warehouse.stage.local.rows(query):
+        state = TableState.model_validate_json(text)
+        after = state.reshaping.after if state.reshaping else None
+        if after and stored_shape(after.kind, after.key, after.columns).columns == manifest.tables[table].columns:
+            state = after
+        states[table] = state.model_copy(update={"reshaping": None, "has_view": False, "is_view_stale": False})
+    return states
+
+
+def _refuse_occupied(run: Run, warehouse: Warehouse, manifest: Manifest, states: dict[str, TableState]) -> None:
+    name, stored, present = run.connections.warehouse_name, warehouse.tables(), Ledger(warehouse).states()
+    for table, state in states.items():
+        for foreign in foreign_names(stored, table, state.kind, present.get(table) or TableState()):
+            raise MeshmartError(
+                f"The warehouse {name} has a table or view {foreign} that meshmart did not make, and the backup needs "
+                "that name. Nothing was restored. Rename it, or restore into a new database."
+            )
+    filled = [
+        table
+        for table in stored.intersection(manifest.tables) - {"meta_run_log", "meta_table"}
+        if warehouse.rows(sql("SELECT 1 FROM {table} LIMIT 1", table=table))
+    ]
+    for table in filled or stored_columns(present):
+        raise MeshmartError(
+            f"The warehouse {name} is not empty: it holds {table}. "
+            "Restore into a new database, so that no history is overwritten."
+        )
+
+
 def restore(run: Run, folder: Path, on_table: Callable[[str], None] = lambda table: None) -> Manifest:
     """All rows go in in one transaction, so that a restore which was cut short can simply be run again."""
     manifest = _read_manifest(folder)
     with run.writing() as warehouse:
-        for table in warehouse.tables().intersection(manifest.tables) - {"meta_run_log"}:
-            if warehouse.rows(sql("SELECT 1 FROM {table} LIMIT 1", table=table)):
-                raise MeshmartError(
-                    f"The warehouse {run.connections.warehouse_name} is not empty: {table} has rows. "
-                    "Restore into a new database, so that no history is overwritten."
-                )
-        saved_states = sql("SELECT table_name, state FROM {file}", file=parquet(folder / "meta_table.parquet"))
-        for table, text in warehouse.stage.local.rows(saved_states):
-            state, saved = TableState.model_validate_json(text), manifest.tables[table]
-            shape = replace(stored_shape(state.kind, state.key, state.columns), indexes=saved.indexes)
+        ledger, states = Ledger(warehouse), _saved_states(warehouse, folder, manifest)
+        _refuse_occupied(run, warehouse, manifest, states)
+        with warehouse.transaction():
+            for table, state in states.items():
+                ledger.save_state(table, TableState(kind=state.kind))
+        for table, state in states.items():
+            shape = replace(stored_shape(state.kind, state.key, state.columns), indexes=manifest.tables[table].indexes)
             warehouse.replace_table(table, shape, no_rows(shape.columns))
             create_view(warehouse, table, state)
         with warehouse.transaction():
             for table, saved in manifest.tables.items():
                 on_table(table)
-                warehouse.append(table, warehouse.stage.file(folder / f"{table}.parquet"), saved.columns, saved.key)
+                if table != "meta_table":
+                    rows = warehouse.stage.file(folder / f"{table}.parquet")
+                    warehouse.append(table, rows, saved.columns, saved.key)
+            for table, state in states.items():
+                ledger.save_state(table, state)
     return manifest

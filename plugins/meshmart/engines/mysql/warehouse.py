@@ -1,6 +1,7 @@
 """Reads and writes a MySQL database over one connection."""
 
 import os
+import re
 import socket
 import uuid
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,7 @@ _ROWS_THAT_CHANGE_PLANS = 5000
 STRICT = "time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'"
 _BYTES_A_SLICE = 128 << 20
 _SWAP = "meta_swap_"
+_SWAPPED = re.compile(_SWAP + "[0-9a-f]{32}")
 
 
 def _type(column: ColumnType) -> str:
@@ -143,10 +145,14 @@ class MySqlWarehouse(Warehouse):
     def add_column(self, table: str, name: str, type: ColumnType) -> None:
         self.run(f"ALTER TABLE {quoted([table])} ADD COLUMN {quoted([name])} {_type(type)}")
 
+    def _is_left_over(self, table: str) -> bool:
+        """Of a swap that was cut short. In format 2 the replaced table had a name that a user's may have too."""
+        return bool(_SWAPPED.fullmatch(table)) or (table == f"{_SWAP}old" and "_batch" in self.column_names(table))
+
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         """The draft's name is new each time, so that a loader which has lost the lock cannot write into the next."""
-        existing, draft, old = self.tables(), f"{_SWAP}{uuid.uuid4().hex}", f"{_SWAP}old"
-        for left_over in (name for name in existing if name.startswith(_SWAP)):
+        existing, draft, old = self.tables(), f"{_SWAP}{uuid.uuid4().hex}", f"{_SWAP}{uuid.uuid4().hex}"
+        for left_over in filter(self._is_left_over, existing):
             self.run(f"DROP TABLE {quoted([left_over])}")
         # An index is built faster from all its rows than row by row.
         self.create_table(draft, Shape(shape.columns, shape.key))

@@ -12,6 +12,7 @@ from meshmart.run import Outcome, Run
 from meshmart.scratch import scratch_folder
 from meshmart.sources.folder import FolderSource
 from meshmart.state.ledger import LIVE, Ledger
+from meshmart.steps.identity import check_source
 from meshmart.steps.landing.accept_changes import accept_changes
 from meshmart.steps.landing.accept_copy import accept_copy
 from meshmart.steps.landing.accept_log import accept_log
@@ -29,6 +30,10 @@ def landing_lock(table: str) -> str:
 def land(run: Run, step: Step) -> Outcome:
     source = run.source_of(step)
     with run.engine.lock(landing_lock(step.table)), scratch_folder() as folder:
+        if not run.is_brief:
+            # Also asked as a read lands. Asked here, it spares the read and comes before complaints about columns.
+            with run.session(step) as session:
+                check_source(session)
         landing = Landing(run, step, folder)
         if isinstance(source, FolderSource):
             outcomes = _land_files(landing, source)

@@ -13,8 +13,10 @@ from meshmart.declarations.tables import SourceTable, Table, reserved_columns
 from meshmart.errors import SourceError
 from meshmart.run import Session
 from meshmart.sources.base import Layout
-from meshmart.state.ledger import LIVE, Landed, TableState
+from meshmart.state.inventory import VIEWED_KINDS
+from meshmart.state.ledger import LIVE, Landed, Reshaping, TableState
 from meshmart.statements import Sql, no_rows, sql
+from meshmart.steps.identity import check_source, claimed_state, refuse_foreign
 from meshmart.steps.landing.values import is_held_by, parsed
 from meshmart.steps.ods import create_view, ods_shape
 
@@ -126,33 +128,37 @@ def _capacity(native: str) -> tuple[str, int, int]:
 
 def fit_table(session: Session, plan: Plan) -> TableState:
     """Creates or reshapes the ODS table for a read, and returns its state. Running it again after a crash is safe."""
-    step, state, zone = session.step, session.ledger.state(session.table), session.clock.zone
+    check_source(session)
+    step, state, zone = session.step, claimed_state(session), session.clock.zone
     key = list(step.declaration.key)
-    if (state.kind, state.key, state.columns, state.timezone) == (step.kind, key, plan.columns, zone):
-        if step.table in session.warehouse.tables():
-            return state
+    if (state.kind, state.key, state.columns, state.timezone) != (step.kind, key, plan.columns, zone):
+        refuse_foreign(session, state)
+        changed = {"kind": step.kind, "key": key, "columns": plan.columns, "landed": plan.landed, "timezone": zone}
+        has_view = state.has_view or state.kind in VIEWED_KINDS or step.kind in VIEWED_KINDS
+        fitted = state.model_copy(update=changed | {"has_view": has_view, "is_view_stale": True})
+        _reshape(session, state, fitted, plan)
+        state = fitted
+    elif step.table not in session.warehouse.tables():
         raise SourceError(
             f"{step.table} is missing from the warehouse. Its history can only come from: meshmart restore"
         )
-    shape = ods_shape(step, plan.columns)
-    fitted = state.model_copy(
-        update={"kind": step.kind, "key": key, "columns": plan.columns, "landed": plan.landed, "timezone": zone}
-    )
-    if state.last_batch:
-        session.warehouse.replace_table(step.table, shape, _converted(session, state, plan))
-    elif state.kind or not _holds_rows(session):
-        session.warehouse.replace_table(step.table, shape, no_rows(shape.columns))
-    else:
-        raise step.mistake(f"the warehouse has a table {step.table} that meshmart did not make. Rename one of them.")
-    create_view(session.warehouse, step.table, fitted)
+    if state.is_view_stale:
+        create_view(session.warehouse, step.table, state)
+        state.is_view_stale = False
+        with session.warehouse.transaction():
+            session.ledger.save_state(step.table, state)
+    return state
+
+
+def _reshape(session: Session, state: TableState, fitted: TableState, plan: Plan) -> None:
+    shape, ledger = ods_shape(session.step, plan.columns), session.ledger
+    if not state.last_batch:
+        session.swap_in(shape, no_rows(shape.columns), fitted)
+        return
+    rows, reshaping = _converted(session, state, plan), Reshaping(before=ledger.described(session.table), after=fitted)
     with session.warehouse.transaction():
-        session.ledger.save_state(step.table, fitted)
-    return fitted
-
-
-def _holds_rows(session: Session) -> bool:
-    any_row = sql("SELECT 1 FROM {table} LIMIT 1", table=session.table)
-    return session.table in session.warehouse.tables() and bool(session.warehouse.rows(any_row))
+        ledger.save_state(session.table, state.model_copy(update={"reshaping": reshaping}))
+    session.warehouse.replace_table(session.table, shape, rows)
 
 
 def _converted(session: Session, state: TableState, plan: Plan) -> Sql:

@@ -1,0 +1,49 @@
+"""What meshmart has made in a warehouse, whether or not it is still declared."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from meshmart.declarations.project import CURRENT, Project
+from meshmart.engines import Warehouse
+from meshmart.state.ledger import Ledger, TableState
+
+VIEWED_KINDS = ("incremental", "zipper")
+"""Their tables have a `_current` view."""
+
+
+@dataclass(frozen=True)
+class MadeTable:
+    name: str
+    kind: str
+    columns: list[str]
+    """As they are stored, with the audit columns."""
+    personal: list[str] | None
+    """As of its last write. None if that was in format 2, which kept no record."""
+    view: str | None
+
+
+def _own_view(table: str, state: TableState) -> str | None:
+    return table + CURRENT if state.has_view or state.kind in VIEWED_KINDS else None
+
+
+def made_tables(warehouse: Warehouse) -> list[MadeTable]:
+    """Of ODS, DW and DM. A state is saved before its table is created, so a crash hides none."""
+    stored, made = warehouse.tables(), []
+    for table, state in Ledger(warehouse).states().items():
+        if state.kind and table in stored:
+            columns, view = warehouse.column_names(table), _own_view(table, state)
+            personal = None if state.personal is None else [name for name in columns if name in state.personal]
+            made.append(MadeTable(table, state.kind, columns, personal, view if view in stored else None))
+    return made
+
+
+def undeclared_tables(project: Project, warehouse: Warehouse) -> list[MadeTable]:
+    """Those whose declaration has gone."""
+    return [table for table in made_tables(warehouse) if table.name not in project.steps]
+
+
+def foreign_names(stored: Iterable[str], table: str, kind: str, state: TableState) -> list[str]:
+    """The stored tables and views of somebody else that making this table would replace. DuckDB ignores case."""
+    needed = {table, table + CURRENT} if kind in VIEWED_KINDS else {table}
+    own = {table, _own_view(table, state)} if state.kind else set()
+    return sorted(name for name in stored if name.lower() in needed - own)
