@@ -2,7 +2,10 @@
 
 import pytest
 
+from meshmart.column_types import INTEGER, ColumnType
 from meshmart.errors import BlockedError
+from meshmart.statements import sql
+from meshmart.steps.measures import control_totals
 from shops import FACTS, GOODS, GOODS_HEADER, REVENUE, SALES, SALES_HEADER, declare_shop
 
 HELD = "SELECT row_key, reasons FROM meta_quarantine ORDER BY row_key"
@@ -171,3 +174,13 @@ def test_extreme_keys_and_values_pass_profiles_and_checks(project):
     checked = "SELECT status, rows_bad FROM meta_check WHERE table_name = 'ods_goods' AND check_name LIKE '%between%'"
     assert project.lines(checked) == ["failed,1", "failed,1"]
     assert project.differences() == {}
+
+
+def test_control_totals_tell_rows_apart_whose_sums_would_overflow(project):
+    columns = {"id": INTEGER, "amount": ColumnType("decimal", 38)}
+    rows = "SELECT {id} AS id, CAST({amount:value} AS DECIMAL(38,0)) AS amount FROM (VALUES (1), (2)) AS two (n)"
+    with project.context().writing() as warehouse:
+        totals = [
+            control_totals(warehouse.stage, columns, sql(rows, id=LARGEST, amount="9" * 37 + last)) for last in "998"
+        ]
+    assert totals[0] == totals[1] != totals[2]
