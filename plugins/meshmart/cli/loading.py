@@ -76,9 +76,10 @@ def verify(
     repair: Annotated[bool, typer.Option("--repair", help="Land and publish what differs, then verify.")] = False,
     accept: Accept = None,
 ) -> None:
-    """Compare every row of source, ODS, DW and DM. Exit 1 on a difference."""
+    """Compare every row of source, ODS, DW and DM, and each table with its SELECT. Exit 1 on a difference."""
     from meshmart.preflight import preflight
     from meshmart.reports.csv_text import write_csv
+    from meshmart.upkeep.witness import account_for
 
     current = run_here(accept=frozenset(accept or ()))
     tables = current.project.tasks
@@ -87,10 +88,20 @@ def verify(
         run_steps(replace(current, mode="whole"), tables)
     current.require_warehouse()
     outcomes = run_steps(replace(current, mode="compare"), tables, quiet=True)
+    unrepairable = []
+    with current.engine.kept_open():
+        for at, outcome in enumerate(outcomes):
+            if account := account_for(current, outcome.table):
+                say(str(account))
+                unrepairable += [outcome.table] if account.problem and not outcome.changed else []
+                outcomes[at] = account.added_to(outcome)
     rows = [(one.table, one.rows_in, one.rows_out, one.note) for one in outcomes]
     write_csv(sys.stdout, ("table", "rows_compared", "differences", "note"), rows, for_spreadsheets=False)
     if differing := [one.table for one in outcomes if one.changed]:
-        raise MeshmartError(f"Differences in {', '.join(differing)}. To mend them: meshmart verify --repair")
+        remedy = "To mend them: meshmart verify --repair"
+        if unrepairable:
+            remedy = f"A rebuild would give {', '.join(unrepairable)} the same rows again: report this as a fault."
+        raise MeshmartError(f"Differences in {', '.join(differing)}. {remedy}")
     say("Source, ODS, DW and DM agree.")
 
 

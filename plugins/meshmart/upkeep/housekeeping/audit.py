@@ -1,4 +1,4 @@
-"""Computes DW and DM again from ODS and counts what differs. Work that merely waits is not damage."""
+"""Computes DW and DM again from ODS, and holds each table against its SELECT. Work that waits is not damage."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,6 +9,7 @@ from meshmart.run import Run
 from meshmart.runner import run_step
 from meshmart.state.ledger import TableState
 from meshmart.steps import build_for
+from meshmart.upkeep.witness import account_for
 
 _TRIES = 3
 
@@ -47,6 +48,8 @@ def _audit(run: Run, table: str) -> tuple[bool, str]:
         if waiting:
             return False, f"not audited: {waiting}"
         outcome = run_step(run, table)
+        if account := account_for(run, table):
+            outcome = account.added_to(outcome)
         if not outcome.changed:
             return False, "agrees with its inputs"
         if _waiting(run, table) == ("", states):

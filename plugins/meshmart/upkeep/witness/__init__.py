@@ -1,0 +1,38 @@
+"""Holds a published table against its SELECT, evaluated plainly over the published tables and `_current` views.
+
+Nothing here may use `meshmart.steps`: a fault in the build would then be repeated, and pass for agreement.
+"""
+
+from meshmart.declarations.privacy import personal_columns
+from meshmart.declarations.project import Step
+from meshmart.errors import MeshmartError, UnreachableError
+from meshmart.run import Run
+from meshmart.upkeep.witness.account import Account
+from meshmart.upkeep.witness.comparison import Comparison
+from meshmart.upkeep.witness.facts import FactComparison
+
+
+def account_for(run: Run, table: str) -> Account | None:
+    """None for a table that no SELECT defines, or that is not built."""
+    step = run.project.steps.get(table)
+    if not step or not step.select:
+        return None
+    # A row may be in quarantine because the SELECT fails on it.
+    for skips_quarantine in (False, True):
+        try:
+            return _account(run, step, skips_quarantine)
+        except UnreachableError:
+            raise
+        except MeshmartError:
+            continue
+    # The database's own message may quote a personal value.
+    return Account(table, failure=f"{step.select.file} fails on the current rows, or no longer fits the table")
+
+
+def _account(run: Run, step: Step, skips_quarantine: bool) -> Account | None:
+    with run.session(step) as session:
+        states = session.ledger.states()
+        if not all(table in states and states[table].columns for table in (step.table, *step.upstream)):
+            return None
+        comparison = FactComparison if step.kind == "fact" else Comparison
+        return comparison(session, states, personal_columns(run.project)[step.table]).account(skips_quarantine)
