@@ -94,6 +94,19 @@ def test_a_second_project_is_stopped_and_a_moved_one_is_not(embedded, tmp_path):
     assert clone.lines(FACTS) == ["1,2.00", "2,4.00"]
 
 
+def test_a_project_that_was_moved_and_has_run_there_may_drop_a_table(embedded, tmp_path):
+    for table in ("ods_goods", "ods_wares"):
+        embedded.declare(table, kind="full", source="goods", columns=GOODS)
+    embedded.export("goods", GOODS_HEADER, "g,tea,2")
+    embedded.run()
+    moved = Project(embedded.root.rename(tmp_path / "moved"), embedded.warehouse)
+    moved.run()
+    (moved.root / "include/tables/ods_wares.yaml").unlink()
+    moved.export("goods", GOODS_HEADER, "g,tea,3")
+    moved.run()
+    assert moved.lines("SELECT price FROM ods_goods") == ["3.00"]
+
+
 def test_a_renamed_file_does_not_take_over_the_history_of_the_old_name(embedded):
     personal = GOODS | {"name": {"type": "text", "personal": True}}
     declare_goods(embedded, source="goods", history="dw_goods", columns=personal)

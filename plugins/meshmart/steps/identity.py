@@ -9,7 +9,6 @@ from meshmart.run import Run, Session
 from meshmart.sources.folder import FolderSource
 from meshmart.state.inventory import foreign_names
 from meshmart.state.ledger import Provenance, TableState
-from meshmart.state.watch import Watch
 
 States = Mapping[str, TableState]
 
@@ -100,7 +99,7 @@ def _move(session: Session, states: States, place: str) -> None:
     with session.warehouse.transaction():
         for table, state in states.items():
             assert state.provenance is not None
-            state.provenance.place, state.watch = place, Watch()
+            state.provenance.place = place
             state.cursor = state.checksum = state.position = None
             session.ledger.delete("meta_range", table)
             session.ledger.save_state(table, state)

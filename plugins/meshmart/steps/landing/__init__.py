@@ -12,7 +12,7 @@ from meshmart.run import Outcome, Run
 from meshmart.scratch import scratch_folder
 from meshmart.sources.folder import FolderSource
 from meshmart.state.ledger import LIVE, Ledger
-from meshmart.steps.identity import check_source
+from meshmart.steps.identity import check_source, claimed_state
 from meshmart.steps.landing.accept_changes import accept_changes
 from meshmart.steps.landing.accept_copy import accept_copy
 from meshmart.steps.landing.accept_log import accept_log
@@ -99,6 +99,10 @@ def _nothing_owed(landing: Landing) -> Outcome:
         plan = landing.plan(declared_layout(landing.table), now())
         with landing.run.session(landing.step) as session:
             fit_table(session, plan)
+    else:
+        with landing.run.session(landing.step) as session:
+            check_source(session)
+            claimed_state(session)
     return Outcome(landing.step.table, note="no new or changed export for these dates")
 
 
