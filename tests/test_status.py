@@ -21,3 +21,15 @@ def test_a_table_is_as_fresh_as_the_oldest_read_that_it_is_up_to_date_with(proje
     project.run(tables=["dw_sales"])
     assert statuses(project)["dw_sales"] == ("03", "")
     assert statuses(project)["dm_revenue"] == ("02", "behind dw_sales")
+
+
+def test_a_table_that_has_taken_in_no_read_of_one_input_is_not_fresh_by_the_other(embedded):
+    declare_shop(embedded)
+    embedded.export("goods/2024-03-02", GOODS_HEADER, "g,tea,2")
+    embedded.export("sales/2024-03-01", SALES_HEADER, "1,g,2024-03-01,1")
+    embedded.run("2024-03-02")
+    embedded.run(tables=["ods_sales"])
+    run = embedded.context()
+    with run.reading() as warehouse:
+        fresh = {one.table for one in table_statuses(run.project, warehouse) if one.fresh_as_of}
+    assert fresh == {"ods_goods", "dw_goods", "ods_sales"}

@@ -74,7 +74,7 @@ class LiveLoop:
             while not self.stop.is_set() and (started := time.monotonic()) < deadline and files == declared_in(root):
                 warmth.is_thorough, warmth.log_round = started >= thorough_at, None
                 warmth.round = next(self._rounds)
-                rows = self._round(run)
+                rows = self._round(run, warmth)
                 if warmth.is_thorough:
                     # From its end, or on a slow engine no round would be brief.
                     thorough_at = time.monotonic() + THOROUGH_SECONDS
@@ -86,7 +86,7 @@ class LiveLoop:
                 self.on_round(rows, time.monotonic() - started)
                 self.stop.wait(started + run.project.settings.live.poll_seconds - time.monotonic())
 
-    def _round(self, run: Run) -> int:
+    def _round(self, run: Run, warmth: Warmth) -> int:
         """Returns how many rows landed."""
         project, held_back, landed = run.project, set[str](), 0
         # Sales first, so that the masters read after them are at least as new.
@@ -98,14 +98,18 @@ class LiveLoop:
             pace, started = self._paces.setdefault(name, _Pace()), time.monotonic()
             is_due = pace.failure is not None or _has_work(run, name, states)
             if is_due and name not in held_back and started >= pace.not_before and not self.stop.is_set():
+                searched = warmth.search(name).seconds
                 try:
                     outcome = run_step(run, name)
                 except UnreachableError:
                     raise
                 except MeshmartError as error:
+                    # What the search found has not landed, and the next read must not pass without it.
+                    del warmth.searches[name]
                     self._failed(name, pace, error)
                 else:
-                    took = time.monotonic() - started
+                    # A search through a large table keeps its own pace.
+                    took = time.monotonic() - started - (warmth.search(name).seconds - searched)
                     is_landing = name in project.steps and project.steps[name].layer == "ods"
                     is_idle = name in project.checkpoints or (is_landing and not outcome.changed and took > _SLOW_POLL)
                     self._paces[name] = pace = _Pace(started + min(took / _IDLE_SHARE, LONGEST_WAIT) if is_idle else 0)

@@ -1,5 +1,8 @@
 """What a live loop keeps from one batch to the next. Any of it may be lost, at no cost but time."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +13,44 @@ if TYPE_CHECKING:
 
     from meshmart.sources.binlog import Capture, Position
     from meshmart.sources.mysql import MySqlTable
+
+Heads = dict[tuple[Any, ...], int]
+"""For each series of a key such as (store, no), its highest number."""
+
+_SEARCH_SHARE = 0.04
+
+
+@dataclass
+class Search:
+    """The look for a table's new rows. One through all of a large table gets only a small share of the time."""
+
+    heads: Heads = field(default_factory=dict)
+    growing: set[str | None] = field(default_factory=set)
+    """The lower ends of the ranges in which rows have lately turned up."""
+    rows: int = 0
+    """Of a table without ranges, when it was last checksummed."""
+    seconds: float = 0.0
+    """Spent on such looks so far."""
+    _not_before: float = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._not_before
+
+    def hurry(self) -> None:
+        self._not_before = 0.0
+
+    def rest(self, times: float) -> None:
+        """After a look whose findings cost so many times the look itself."""
+        now = time.monotonic()
+        self._not_before = now + (self._not_before - now) * times
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.seconds += (took := time.monotonic() - started)
+        self._not_before = started + took / _SEARCH_SHARE
 
 
 @dataclass(frozen=True)
@@ -40,4 +81,8 @@ class Warmth:
     joins: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each fact, what the stage has prepared of its masters."""
     deltas: dict[str, Delta] = field(default_factory=dict)
+    searches: dict[str, Search] = field(default_factory=dict)
     log_round: LogRound | None = None
+
+    def search(self, table: str) -> Search:
+        return self.searches.setdefault(table, Search())

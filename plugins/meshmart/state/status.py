@@ -6,7 +6,7 @@ from functools import cache
 
 from meshmart.declarations.project import Project
 from meshmart.engines import Warehouse
-from meshmart.state.ledger import Ledger
+from meshmart.state.ledger import LIVE, Ledger, TableState
 from meshmart.statements import TRUE, sql
 
 
@@ -15,11 +15,33 @@ class TableStatus:
     table: str
     kind: str
     fresh_as_of: datetime | None
-    """The stamp of the oldest of the reads that the table is up to date with."""
+    """Up to when the table has every new row of each source table above it. None if that cannot be said."""
     quarantined: int
     pending: str
     failure: str
     """Why the table's last step failed, if it did."""
+
+
+def _landed_up_to(
+    warehouse: Warehouse, table: str, state: TableState, batch_id: float | None
+) -> frozenset[datetime | None]:
+    """For an ODS table after a batch, or now. Nothing, while it has had nothing to read."""
+    ledger = Ledger(warehouse)
+    until = "SELECT MIN(batch_id) FROM meta_batch WHERE table_name = {table:value} AND batch_id > {n} AND rows_out > 0"
+    changed = None if batch_id is None else warehouse.value(sql(until, table=table, n=batch_id))
+    read = ledger.last_read(table, sql("batch_id < {changed}", changed=changed) if changed else TRUE)
+    if read and read.stamp:
+        return frozenset([state.watch.fresh_as_of(read.stamp) if read.origin == LIVE else read.stamp])
+    if state.last_batch:
+        return frozenset([None])
+    # An empty source leaves no read.
+    if state.watch.complete_at or ledger.reads(table, "blocked"):
+        return frozenset([state.watch.complete_at])
+    return frozenset()
+
+
+def _oldest(times: frozenset[datetime | None]) -> datetime | None:
+    return None if None in times else min(filter(None, times), default=None)
 
 
 def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
@@ -39,22 +61,16 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
     )
 
     @cache
-    def freshness(table: str, batch_id: float) -> datetime | None:
-        """Of the rows that a table had after a batch."""
-        if table not in states:
-            return None
-        step, state = project.steps[table], states[table]
+    def freshness(table: str, batch_id: float) -> frozenset[datetime | None]:
+        """Of the rows that a table had after a batch, for each source table above it."""
+        step, state = project.steps[table], states.get(table)
+        if not state:
+            return frozenset([None])
         is_latest = batch_id >= state.last_batch
-        if step.layer != "ods":
-            used = ((name, state.used.get(name, 0)) for name in step.upstream)
-            found = (freshness(name, last if is_latest else min(last, batch_id)) for name, last in used)
-            return min(filter(None, found), default=None)
-        until = (
-            "SELECT MIN(batch_id) FROM meta_batch WHERE table_name = {table:value} AND batch_id > {n} AND rows_out > 0"
-        )
-        changed = None if is_latest else warehouse.value(sql(until, table=table, n=batch_id))
-        read = ledger.last_read(table, sql("batch_id < {changed}", changed=changed) if changed else TRUE)
-        return read.stamp if read else None
+        if step.layer == "ods":
+            return _landed_up_to(warehouse, table, state, None if is_latest else batch_id)
+        used = ((name, state.used.get(name, 0)) for name in step.upstream)
+        return frozenset().union(*(freshness(name, last if is_latest else min(last, batch_id)) for name, last in used))
 
     statuses = []
     for table, step in project.steps.items():
@@ -67,13 +83,15 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
             if name in states and states[name].last_batch > states[table].used.get(name, 0)
         ]:
             pending.append(f"behind {', '.join(behind)}")
+        if table in states and states[table].watch.has_backlog:
+            pending.append("a backlog in the source")
         if table in waiting:
             pending.append("{} dates from {} to {}".format(*waiting[table]))
         statuses.append(
             TableStatus(
                 table,
                 step.kind,
-                freshness(table, float("inf")),
+                _oldest(freshness(table, float("inf"))),
                 held.get(table, (0,))[0],
                 "; ".join(pending),
                 failures.get(table, ("",))[0],

@@ -19,6 +19,10 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
     stage, key, ranged = session.stage, state.key, _by_ranges(session, state, read)
     admission = Admission(session, state, read, read.origin)
     if admission.is_empty and not state.last_batch:
+        if read.origin == LIVE and session.run.mode != "compare":
+            state.watch = state.watch.after_complete_read(read.stamp)
+            with session.warehouse.transaction():
+                session.ledger.save_state(session.table, state)
         return admission.outcome(0, "the source is empty")
     splice = Splice(session, state.columns, read.stamp)
     is_everything = read.is_everything

@@ -1,5 +1,7 @@
 """What the landing of any read has in common: its batch, its guards, its quarantined rows and its state."""
 
+from datetime import datetime
+
 from meshmart.checkpoint.quarantine import Quarantine
 from meshmart.checkpoint.verdict import guard, judge_bad_rows, record_gate, stop_if_blocked
 from meshmart.declarations.tables import SourceTable
@@ -11,11 +13,15 @@ from meshmart.steps.landing.purged import unless_purged
 from meshmart.steps.landing.reads import Read, declaration_print
 
 
-def _note_progress(state: TableState, read: Read) -> None:
+def _note_progress(state: TableState, read: Read, last_change: datetime | None) -> None:
     """Where the next read takes up. It is saved in the transaction that writes this read's rows."""
     state.checksum = read.checksum
     if read.origin == LIVE:
         state.cursor, state.position, state.is_doubtful = read.cursor, read.position, read.is_doubtful
+        watch = state.watch.model_copy(update={"is_cursor_vetted": True, "has_backlog": read.has_backlog})
+        state.watch = (
+            watch.after_complete_read(read.stamp) if read.is_complete else watch.after_partial_read(last_change)
+        )
 
 
 def confirm(session: Session, state: TableState, read: Read) -> Outcome:
@@ -23,7 +29,7 @@ def confirm(session: Session, state: TableState, read: Read) -> Outcome:
     batch = session.new_batch()
     batch.stamp, batch.origin, batch.is_whole = read.stamp, read.origin, read.is_whole
     batch.read_at = read.read_at
-    _note_progress(state, read)
+    _note_progress(state, read, state.last_stamp)
     with session.warehouse.transaction():
         session.ledger.save_passing(batch)
         session.ledger.save_state(session.table, state)
@@ -34,6 +40,7 @@ class Admission:
     def __init__(self, session: Session, state: TableState, read: Read, scope: str) -> None:
         """A later read with the same `scope` releases this one's quarantined rows."""
         self.session, self.state, self.read, self.scope = session, state, read, scope
+        self._last_change = state.last_stamp
         self.inspection = inspect(session, read, state.forgets_by)
         self.gate = self.inspection.gate
         histories = [
@@ -99,7 +106,11 @@ class Admission:
         self.quarantine.write(batch.batch_id, unless_purged(self.session, self.read, covered or self.covered))
         record_gate(self.session, batch, self.gate)
         self.state.landed, self.state.fingerprint = self.read.plan.landed, batch.fingerprint or ""
-        _note_progress(self.state, self.read)
+        checksum = self.state.checksum
+        _note_progress(self.state, self.read, self._last_change)
+        if not (self.read.is_complete or rows_out):
+            # A poll by cursor that changed nothing leaves ODS as the checksum knew it.
+            self.state.checksum = checksum
         if rows_out:
             self.state.last_batch = batch.batch_id
         ledger.save_state(self.session.table, self.state)

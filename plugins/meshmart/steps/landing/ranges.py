@@ -2,20 +2,21 @@
 
 The table is cut into ranges of one ordered column. For each, meta_range keeps the count and the checksum that the
 source gave when the range was last landed. A range whose turn it is gets read again if they differ now.
+A sum over its keys shows, at less cost, whether a range has gained or lost rows out of its turn.
 """
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from datetime import datetime, timedelta
-from itertools import groupby, islice
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
+from itertools import groupby, islice, pairwise
+from typing import Any
 
-from meshmart.declarations.settings import Reconcile, Settings
-from meshmart.sources.database import DatabaseTable, Span
+import sqlalchemy as sa
+
+from meshmart.sources.database import Condition, DatabaseTable, Span
 from meshmart.state.ledger import Ledger
 from meshmart.statements import among, sql
-
-_RECENT_RANGES = 100
-_LARGE_TABLE_RANGES = 25
+from meshmart.steps.landing.keys import Keys, Tally
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,24 @@ class Range:
     checksum: str | None = None
     checked_at: datetime = datetime.min
     grew_at: datetime | None = None
-    """When it last was the table's growing end."""
+    """When it last gained rows."""
+    keys: int | None = None
+    """The sum over its keys. With it, `row_count` is exact."""
 
 
 @dataclass
 class Coverage:
     ranges: list[Range]
-    due: set[int]
-    changed: set[int]
+    due: set[int] = field(default_factory=set)
+    changed: set[int] = field(default_factory=set)
+    tallied: set[int] = field(default_factory=set)
+    """The ranges whose keys were found to be as before."""
+    is_complete: bool = True
+    """Whether new rows have been looked for in every range."""
+    has_backlog: bool = False
+    """Whether any range has been left for the next rounds."""
+    arrivals: Condition | None = None
+    """Rows to read besides the changed ranges, which their ranges' sums hold already."""
     is_behind: bool = False
     """Whether the last range holds a backlog that has not been looked at."""
     is_uncut: bool = False
@@ -52,12 +63,24 @@ class Coverage:
 
     @property
     def unchanged_rows(self) -> int:
-        return sum(self.ranges[position].row_count for position in self.due - self.changed)
+        return sum(self.ranges[position].row_count for position in (self.due | self.tallied) - self.changed)
 
 
 def stored_ranges(ledger: Ledger, table: str) -> list[Range]:
     rows = ledger.select("meta_range", among("table_name", [table]))
-    return [Range(**{name: row[name] for name in Range.__annotations__}) for row in rows]
+    return [_from_row(row) for row in rows]
+
+
+def _from_row(row: dict[str, Any]) -> Range:
+    checksum, _, keys = (row["checksum"] or "").partition(":")
+    return Range(
+        row["low"], row["row_count"], checksum or None, row["checked_at"], row["grew_at"], int(keys) if keys else None
+    )
+
+
+def _as_row(one: Range) -> dict[str, Any]:
+    """Both sums are stored in the column `checksum`."""
+    return asdict(one) | ({} if one.keys is None else {"checksum": f"{one.checksum or ''}:{one.keys}"})
 
 
 def save_ranges(ledger: Ledger, table: str, ranges: Sequence[Range]) -> None:
@@ -68,114 +91,129 @@ def save_ranges(ledger: Ledger, table: str, ranges: Sequence[Range]) -> None:
         table,
         sql("({differing} OR position >= {count})", differing=among("position", differing), count=len(ranges)),
     )
-    ledger.insert("meta_range", (asdict(ranges[at]) | {"table_name": table, "position": at} for at in differing))
+    ledger.insert("meta_range", (_as_row(ranges[at]) | {"table_name": table, "position": at} for at in differing))
 
 
-def _due(ranges: Sequence[Range], limits: Reconcile, recent: datetime) -> set[int]:
-    """The newest rows every time, since that is where voids and late commits are; the others in turn."""
-    due = {at for at, one in enumerate(ranges) if one.grew_at and one.grew_at >= recent}
-    newest = reversed(range(len(ranges)))
-    longest_unchecked = sorted(range(len(ranges)), key=lambda at: ranges[at].checked_at)
-    for order in (newest, longest_unchecked):
-        allowance = limits.daily_rows // 2
-        for at in order:
-            if allowance > 0 and (order is newest or at not in due):
-                due.add(at)
-                allowance -= ranges[at].row_count
-    return due
+@dataclass(frozen=True)
+class RangedTable:
+    """A source table, seen in ranges of one column."""
 
+    table: DatabaseTable
+    column: str
+    compared: Sequence[str]
+    keys: Keys
 
-def _compare(
-    table: DatabaseTable,
-    column: str,
-    compared: Sequence[str],
-    stored: Sequence[Range],
-    turn: set[int],
-    stamp: datetime,
-    range_rows: int,
-    most_cuts: int | None = None,
-) -> Coverage:
-    """The last range is where a table grows, so it is cut first; with `most_cuts`, a backlog is left for later."""
-    before, after = Coverage(list(stored) or [Range(None)], set(), set()), Coverage([], set(), set())
-    for position, old in enumerate(before.ranges):
-        if position not in turn:
-            after.ranges.append(old)
-            continue
-        low, high = span = before.span(position)
-        found = None if high is None else table.checksum(compared, table.within(column, span))
-        is_overgrown = not found or found[0] > 2 * max(range_rows, old.row_count * bool(most_cuts))
-        cuts = (
-            list(
-                islice(
-                    table.cuts(column, table.within(column, span), range_rows, low), most_cuts if high is None else None
-                )
-            )
-            if is_overgrown
-            else []
+    def with_room(self, ranges: Sequence[Range]) -> set[int]:
+        """The ranges that could take a new row. One that holds every id between its ends cannot."""
+        positions = set(range(len(ranges)))
+        if not self.keys.is_unique_integer(self.column):
+            return positions
+        return positions - {
+            at
+            for at, (one, following) in enumerate(pairwise(ranges))
+            if one.keys is not None and one.low and following.low and one.row_count == int(following.low) - int(one.low)
+        }
+
+    def with_floor(self, coverage: Coverage) -> Coverage:
+        """Cuts an empty range off below the lowest id, so that the ids above it can be known to leave no room."""
+        first, *others = coverage.ranges
+        if 0 in coverage.changed or not (others and first.row_count and self.keys.is_unique_integer(self.column)):
+            return coverage
+        lowest = self.table.scalar(sa.select(sa.func.min(self.table.columns[self.column])))
+        if not (lowest and others[0].low and first.row_count == int(others[0].low) - int(lowest)):
+            return coverage
+        if self.with_other_keys(coverage.ranges, {0}):
+            return coverage
+        floor = Range(None, 0, first.checksum and "0", first.checked_at, keys=0)
+        return replace(
+            coverage,
+            ranges=[floor, replace(first, low=lowest), *others],
+            due={0} | {at + 1 for at in coverage.due},
+            changed={at + 1 for at in coverage.changed},
+            tallied={at + 1 for at in coverage.tallied},
         )
-        pieces: list[Span] = list(zip([low, *cuts], [*cuts, high], strict=True))
-        after.is_behind = high is None and len(cuts) == most_cuts
-        for piece in pieces[: -1 if after.is_behind else None]:
-            rows, checksum = found if found and not cuts else table.checksum(compared, table.within(column, piece))
-            is_same = not cuts and checksum is not None and (rows, checksum) == (old.row_count, old.checksum)
-            grew_at = stamp if stored and high is None and not is_same else old.grew_at
-            after.due.add(len(after.ranges))
-            if not is_same:
-                after.changed.add(len(after.ranges))
-            after.ranges.append(
-                Range(piece[0], rows, checksum, old.checked_at if is_same and most_cuts else stamp, grew_at)
-            )
-        if after.is_behind:
-            after.ranges.append(Range(cuts[-1], checked_at=stamp, grew_at=stamp))
-    return after
+
+    def tallies(self, ranges: Sequence[Range], positions: set[int], only: Condition | None = None) -> dict[int, Tally]:
+        if not positions:
+            return {}
+        spans = Coverage(list(ranges), changed=positions).spans
+        where = sa.or_(*(self.table.within(self.column, span) for span in spans))
+        lows = [(at, ranges[at].low) for at in sorted(positions)]
+        found = self.keys.tallies(self.column, lows, where if only is None else sa.and_(where, only))
+        return {at: found.get(at, Tally()) for at in positions}
+
+    def with_other_keys(self, ranges: Sequence[Range], positions: set[int]) -> set[int]:
+        found = self.tallies(ranges, positions)
+        return {at for at, now in found.items() if (now.rows, now.keys) != (ranges[at].row_count, ranges[at].keys)}
+
+    def _checksum(self, span: Span) -> tuple[int, str | None]:
+        return self.table.checksum(self.compared, self.table.within(self.column, span))
+
+    def _cuts(self, span: Span, rows: int) -> Iterator[str]:
+        """A zero date lands as NULL, so it can be no range's end in the warehouse."""
+        cuts = self.table.cuts(self.column, self.table.within(self.column, span), rows, span[0])
+        return (cut for cut in cuts if not (cut.startswith("0000-") or "-00" in cut[4:10]))
+
+    def compare(
+        self,
+        stored: Sequence[Range],
+        turn: set[int],
+        tallied: set[int],
+        stamp: datetime,
+        range_rows: int,
+        most_cuts: int | None = None,
+    ) -> Coverage:
+        """Most tables grow in the last range, so it is cut first. With `most_cuts`, a backlog is left for later."""
+        before, after = Coverage(list(stored) or [Range(None)]), Coverage([])
+        formerly: dict[int, Range] = {}
+        for position, old in enumerate(before.ranges):
+            if position not in turn:
+                if position in tallied:
+                    after.tallied.add(len(after.ranges))
+                after.ranges.append(old)
+                continue
+            low, high = span = before.span(position)
+            found = None if high is None else self._checksum(span)
+            is_left_whole = bool(most_cuts and found and (old.keys is None or found[0] <= old.row_count))
+            is_overgrown = not found or found[0] > 2 * max(range_rows, old.row_count * is_left_whole)
+            limit = most_cuts if high is None else None
+            cuts = list(islice(self._cuts(span, range_rows), limit)) if is_overgrown else []
+            pieces: list[Span] = list(zip([low, *cuts], [*cuts, high], strict=True))
+            after.is_behind = high is None and len(cuts) == most_cuts
+            sums = [
+                found if found and not cuts else self._checksum(piece)
+                for piece in pieces[: -1 if after.is_behind else None]
+            ]
+            is_same = not cuts and sums[0][1] is not None and sums[0] == (old.row_count, old.checksum)
+            has_grown = not is_same and (high is None or sum(rows for rows, _ in sums) > old.row_count)
+            grew_at = stamp if stored and has_grown else old.grew_at
+            checked_at = old.checked_at if is_same and most_cuts else stamp
+            for (start, _), (rows, checksum) in zip(pieces, sums, strict=False):
+                after.due.add(at := len(after.ranges))
+                if not is_same:
+                    after.changed.add(at)
+                if not is_same or old.keys is None:
+                    formerly[at] = old
+                after.ranges.append(Range(start, rows, checksum, checked_at, grew_at, old.keys))
+            if after.is_behind:
+                after.ranges.append(Range(cuts[-1], checked_at=stamp, grew_at=stamp))
+        for at, tally in self.tallies(after.ranges, set(formerly)).items():
+            # A range that has lost as many rows as it gained has new rows all the same.
+            has_other_keys = formerly[at].keys not in (None, tally.keys)
+            one = after.ranges[at]
+            after.ranges[at] = replace(one, keys=tally.keys, grew_at=stamp if has_other_keys else one.grew_at)
+        return after
 
 
-def reconcile(
-    table: DatabaseTable,
-    column: str,
-    compared: Sequence[str],
-    stored: Sequence[Range],
-    limits: Reconcile,
-    stamp: datetime,
-    void_days: int,
-) -> Coverage:
-    """For the daily flow. A first read leaves checksums to the next run where they are dear and that run covers all."""
-    is_large = not stored and table.has_more_than(_LARGE_TABLE_RANGES * limits.range_rows)
-    if is_large and not table.has_more_than(limits.daily_rows):
-        return Coverage([Range(None, checked_at=stamp)], due={0}, changed={0}, is_uncut=True)
-    turn = _due(stored or [Range(None)], limits, stamp - timedelta(days=void_days + 1))
-    return _compare(table, column, compared, stored, turn, stamp, limits.range_rows)
-
-
-def watch(
-    table: DatabaseTable,
-    column: str,
-    compared: Sequence[str],
-    stored: Sequence[Range],
-    settings: Settings,
-    stamp: datetime,
-) -> Coverage:
-    """For the live loop: only the newest rows, in small ranges, which are joined again as they grow old."""
-    ranges, watched, rows = list(stored), len(stored), 0
-    while watched and rows < settings.live.watch_rows:
-        watched -= 1
-        rows += ranges[watched].row_count
-    for at in range(watched - 1, max(0, watched - _RECENT_RANGES), -1):
-        first, second = ranges[at - 1 : at + 1]
-        if first.row_count + second.row_count <= settings.reconcile.range_rows:
-            ranges[at - 1 : at + 1] = [_joined(first, second)]
-            watched -= 1
-    range_rows = max(1, settings.reconcile.range_rows // 10)
-    most_cuts = max(1, settings.live.batch_rows // range_rows)
-    return _compare(table, column, compared, ranges, set(range(watched, len(ranges))), stamp, range_rows, most_cuts)
-
-
-def _joined(first: Range, second: Range) -> Range:
-    """A checksum is a sum over rows."""
-    checksum = str(int(first.checksum) + int(second.checksum)) if first.checksum and second.checksum else None
-    grew_at = max(filter(None, (first.grew_at, second.grew_at)), default=None)
+def joined(first: Range, second: Range) -> Range:
+    """Both sums are over rows."""
     return Range(
-        first.low, first.row_count + second.row_count, checksum, min(first.checked_at, second.checked_at), grew_at
+        first.low,
+        first.row_count + second.row_count,
+        str(int(first.checksum) + int(second.checksum)) if first.checksum and second.checksum else None,
+        min(first.checked_at, second.checked_at),
+        max(filter(None, (first.grew_at, second.grew_at)), default=None),
+        None if first.keys is None or second.keys is None else first.keys + second.keys,
     )
 
 
@@ -187,7 +225,7 @@ def unless_moved(table: DatabaseTable, column: str, compared: Sequence[str], cov
         if (known := coverage.ranges[at].checksum)
         and known != table.checksum(compared, table.within(column, coverage.span(at)))[1]
     }
-    return without_checksums(coverage.ranges, moved)
+    return [replace(one, checksum=None, keys=None) if at in moved else one for at, one in enumerate(coverage.ranges)]
 
 
 def without_checksums(ranges: Sequence[Range], positions: set[int]) -> list[Range]:

@@ -48,6 +48,9 @@ class Read:
     """Changes from the binlog, with `_op` and `_changed_at`."""
     position: str | None = None
     is_doubtful: bool = False
+    is_complete: bool = True
+    """Whether it has looked for new rows everywhere, so that the table is fresh as of its stamp."""
+    has_backlog: bool = False
     read_at: datetime | None = None
 
     @property
