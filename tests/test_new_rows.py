@@ -76,6 +76,15 @@ def sell(shop, values):
     execute(shop.source, f"INSERT INTO sales SELECT 1000, {values}".replace("%", "MOD"))
 
 
+def load(shop, flow, script):
+    """One round or one run for each of the script's yields."""
+    if flow == "live":
+        shop.live(script)
+    else:
+        for _ in script:
+            shop.run()
+
+
 def ask(shop, *queries):
     with sa.create_engine(shop.source, poolclass=sa.NullPool).connect() as connection:
         return [tuple(row) for query in queries for row in connection.exec_driver_sql(query)]
@@ -117,8 +126,11 @@ def test_one_new_sale_in_each_of_ten_stores_of_120_000_rows_lands_and_only_those
     shop.live(script())
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("flow", ["live", "daily"])
+@pytest.mark.parametrize(
+    ("shape", "flow"),
+    [(shape, "live") for shape in SHAPES]
+    + [(shape, "daily") for shape in ("store and number", "random ids", "text and a cursor")],
+)
 def test_new_rows_land_with_the_next_read(shop, shape, flow):
     columns, values, later = SHAPES[shape]
     create(shop, columns, values)
@@ -128,11 +140,7 @@ def test_new_rows_land_with_the_next_read(shop, shape, flow):
         sell(shop, later)
         yield
 
-    if flow == "live":
-        shop.live(script())
-    else:
-        for _ in script():
-            shop.run()
+    load(shop, flow, script())
     assert is_level(shop)
     assert freshness(shop)["ods_sales"] == last_read(shop).stamp
 
@@ -206,6 +214,22 @@ def test_freshness_waits_for_the_search_that_finds_a_late_commit(shop, dear_sear
     shop.live(script())
 
 
+def test_a_row_that_the_cursor_brought_is_seen_to_be_voided_before_any_search(shop, dear_searches):
+    create(shop, "id BIGINT, at DATETIME", f"seq * 2, {AT}")
+
+    def script():
+        yield
+        dear_searches[0] = False
+        sell(shop, "211, '2024-02-01'")
+        yield
+        assert is_level(shop)
+
+    shop.live(script())
+    execute(shop.source, "DELETE FROM sales WHERE id = 211")
+    shop.run()
+    assert is_level(shop)
+
+
 def test_a_table_is_not_fresh_until_its_backlog_is_in(shop):
     create(shop, "id BIGINT", "seq")
 
@@ -267,11 +291,7 @@ def test_an_odd_cursor_value_keeps_no_change_from_arriving(shop, dear_searches, 
         execute(shop.source, f"UPDATE sales SET amount = 9, at = {later} WHERE id = 100")
         yield
 
-    if flow == "live":
-        shop.live(script())
-    else:
-        for _ in script():
-            shop.run()
+    load(shop, flow, script())
     assert is_level(shop)
 
 

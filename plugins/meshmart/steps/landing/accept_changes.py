@@ -72,7 +72,7 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
         if splice.is_rewrite(rows):
             state.last_rewrite = state.last_batch = admission.batch.batch_id
         if ranged:
-            ranged.save(splice.rows, admission.inspection.logged)
+            ranged.save(splice.rows, admission.inspection.logged, read.stamp)
         elif rows:
             # The ranges' checksums stand for rows that this read may have changed.
             session.ledger.delete("meta_range", session.table)

@@ -14,7 +14,7 @@ _EARLIEST_TIME = "1970-01-02"
 _LOWEST_NUMBER = str(-(2**63))
 _LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 _SAMPLE_ROWS = 1000
-_LEAST_JUMP = 1000
+_LEAST_JUMP = Decimal(1000)
 
 
 def next_cursor(table: DatabaseTable, column: str, declared: ColumnType, zone: str, moment: datetime) -> str | None:

@@ -35,12 +35,12 @@ class Keys:
         return isinstance(self.table.native[name], sa.Integer)
 
     def is_unique_integer(self, column: str) -> bool:
-        is_only = list(self.names) == [column] and self._is_primary
-        return is_only and self._is_integer(column)
+        return list(self.names) == [column] and self._is_primary and self._is_integer(column)
 
     def tallies(self, column: str, lows: Sequence[tuple[int, str | None]], where: Condition) -> dict[int, Tally]:
         """By range, in one pass. `lows` has the position and the lower end of each range that the rows may be in."""
-        position, key = self._position(column, lows).label("_position"), [self.table.columns[n] for n in self.names]
+        position = self._position(column, lows).label("_position")
+        key: list[sa.ColumnClause[Any]] = [self.table.columns[name] for name in self.names]
         if self.table.connection.dialect.name not in ("mysql", "mariadb"):
             return self._tallied_here(sa.select(position, *key).where(where))
         crc = sa.func.crc32(sa.func.concat_ws(",", *(sa.cast(part, sa.LargeBinary) for part in key)))

@@ -1,5 +1,6 @@
 """What the landing of a read by ranges needs: the ODS rows that it covers, and the ranges to keep for the next."""
 
+from datetime import datetime
 from functools import cached_property
 
 from meshmart.business_time import Clock
@@ -52,12 +53,14 @@ class RangedLanding:
             stage.take("stage_there", there)
         stage.create("stage_gone", sql("SELECT g.* FROM stage_gone AS g ANTI JOIN stage_there AS s ON {on}", on=same))
 
-    def save(self, landed: Sql, raw: Sql) -> None:
+    def save(self, landed: Sql, raw: Sql, stamp: datetime) -> None:
         """Part of the batch's transaction."""
         if self.coverage.is_uncut:
             ranges = self._cut_at(raw)
         else:
-            ranges = without_checksums(self.coverage.ranges, self._changed_by_cursor(landed))
+            # Without a search, the cursor may have brought new rows that their range's sum of keys knows nothing of.
+            grew_at = None if self.coverage.is_complete else stamp
+            ranges = without_checksums(self.coverage.ranges, self._changed_by_cursor(landed), grew_at)
         save_ranges(self.session.ledger, self.session.table, ranges)
 
     def _cut_at(self, raw: Sql) -> list[Range]:

@@ -228,5 +228,8 @@ def unless_moved(table: DatabaseTable, column: str, compared: Sequence[str], cov
     return [replace(one, checksum=None, keys=None) if at in moved else one for at, one in enumerate(coverage.ranges)]
 
 
-def without_checksums(ranges: Sequence[Range], positions: set[int]) -> list[Range]:
-    return [replace(one, checksum=None) if at in positions else one for at, one in enumerate(ranges)]
+def without_checksums(ranges: Sequence[Range], positions: set[int], grew_at: datetime | None) -> list[Range]:
+    return [
+        replace(one, checksum=None, grew_at=grew_at or one.grew_at) if at in positions else one
+        for at, one in enumerate(ranges)
+    ]
