@@ -40,7 +40,7 @@ class Keys:
     def tallies(self, column: str, lows: Sequence[tuple[int, str | None]], where: Condition) -> dict[int, Tally]:
         """By range, in one pass. `lows` has the position and the lower end of each range that the rows may be in."""
         position = self._position(column, lows).label("_position")
-        key: list[sa.ColumnClause[Any]] = [self.table.columns[name] for name in self.names]
+        key = [self.table.columns[name] for name in self.names]
         if self.table.connection.dialect.name not in ("mysql", "mariadb"):
             return self._tallied_here(sa.select(position, *key).where(where))
         crc = sa.func.crc32(sa.func.concat_ws(",", *(sa.cast(part, sa.LargeBinary) for part in key)))
@@ -51,7 +51,8 @@ class Keys:
 
     def _tallied_here(self, query: sa.Select[Any]) -> dict[int, Tally]:
         rows, sums = Counter[int](), Counter[int]()
-        for at, *key in self.table.connection.execute(query, execution_options={"yield_per": 10_000}):
+        for row in self.table.connection.execute(query, execution_options={"yield_per": 10_000}):
+            at, key = row[0], list(row[1:])
             rows[at] += 1
             sums[at] += zlib.crc32(repr(key).encode()) ** 2 % _PRIME
         return {at: Tally(rows[at], sums[at]) for at in rows}
