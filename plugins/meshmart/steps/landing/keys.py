@@ -52,9 +52,9 @@ class Keys:
     def _tallied_here(self, query: sa.Select[Any]) -> dict[int, Tally]:
         rows, sums = Counter[int](), Counter[int]()
         for row in self.table.connection.execute(query, execution_options={"yield_per": 10_000}):
-            at, key = row[0], list(row[1:])
+            at = row[0]
             rows[at] += 1
-            sums[at] += zlib.crc32(repr(key).encode()) ** 2 % _PRIME
+            sums[at] += zlib.crc32(repr(row[1:]).encode()) ** 2 % _PRIME
         return {at: Tally(rows[at], sums[at]) for at in rows}
 
     def _position(self, column: str, lows: Sequence[tuple[int, str | None]]) -> sa.ColumnElement[int]:
