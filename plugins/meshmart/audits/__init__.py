@@ -12,6 +12,7 @@ from meshmart.audits.landings import audit_landing
 from meshmart.audits.marts import audit_totals
 from meshmart.checkpoint.gate import Result
 from meshmart.checkpoint.verdict import record
+from meshmart.declarations.key_joins import KeyJoins
 from meshmart.declarations.project import checkpoint_of
 from meshmart.errors import BlockedError
 from meshmart.run import Outcome, Run, Session
@@ -49,7 +50,8 @@ def _audit(session: Session, state: TableState, since: int) -> list[Result] | No
 
 def _declared(session: Session) -> Iterator[Result]:
     for audit, select in session.step.audits:
-        wrong = session.warehouse.value(over(sql("SELECT COUNT(*) FROM found"), found=select.tree))
+        found = KeyJoins(session.run.project.steps, session.ledger.states()).of_query(select).tree
+        wrong = session.warehouse.value(over(sql("SELECT COUNT(*) FROM found"), found=found))
         yield Result.of(audit.name, wrong, audit.severity)
 
 

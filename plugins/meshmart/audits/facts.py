@@ -11,6 +11,7 @@ from meshmart.steps.enrichment import lookup_instant
 from meshmart.steps.fact import FactBuild
 from meshmart.steps.ods import last_good_rows
 from meshmart.steps.placeholder import PLACEHOLDER_KEY
+from meshmart.steps.spellings import spellings_of
 
 
 def audit_fact(build: FactBuild, since: int) -> Iterator[Result]:
@@ -78,14 +79,12 @@ def _on_right_versions(build: FactBuild, at: int, changed: Sql) -> Result:
         "stage_master", sql("SELECT {needed} FROM {master}", needed=needed, master=master.table), needed
     )
 
-    def same(pairs: list[tuple[str, str]], alias: str) -> Sql:
-        return all_of(sql(f"{{a:g}} IS NOT DISTINCT FROM {{b:{alias}}}", a=ours, b=other) for ours, other in pairs)
-
-    by = list(zip(enrichment.by, key, strict=True))
+    spellings = spellings_of(build.session, master.table)
+    same = [sql("{a:g} IS NOT DISTINCT FROM {b:v}", a=ours, b=other) for ours, other in taken.items()]
     wrong = sql(
         """WITH versions AS (
                SELECT *, lag(valid_from) OVER w IS NULL AS _is_first, lead(valid_from) OVER w AS _next
-               FROM stage_master WHERE {surrogate} <> {placeholder}
+               FROM ({master}) WHERE {surrogate} <> {placeholder}
                WINDOW w AS (PARTITION BY {key} ORDER BY valid_from))
            SELECT COALESCE(SUM(_facts), 0) FROM stage_groups AS g LEFT JOIN versions AS v ON {ours:g} = {surrogate:v}
            WHERE CASE WHEN {ours:g} = {placeholder} THEN EXISTS (FROM versions AS k WHERE {known})
@@ -93,10 +92,11 @@ def _on_right_versions(build: FactBuild, at: int, changed: Sql) -> Result:
                                 AND (v._next IS NULL OR {last} < v._next)) END""",
         surrogate=master.surrogate_key,
         placeholder=PLACEHOLDER_KEY,
-        key=key,
+        master=spellings.keyed(sql("FROM stage_master")),
+        key=spellings.key,
         ours=next(iter(taken)),
-        known=same(by, "k"),
-        same=same([*by, *taken.items()], "v"),
+        known=spellings.same("g", "k", enrichment.by),
+        same=all_of([sql("COALESCE({same}, false)", same=spellings.same("g", "v", enrichment.by)), *same]),
         first=lookup_instant(build.session.clock, "_first", event),
         last=lookup_instant(build.session.clock, "_last", event),
     )

@@ -30,7 +30,7 @@ def personal_columns(project: Project) -> dict[str, set[str]]:
 
 
 def personal_outputs(select: Select, personal: Mapping[str, set[str]]) -> set[str]:
-    scope = build_scope(select.tree)
+    scope = build_scope(select.written)
     return _of_scope(scope, personal) if scope else set()
 
 

@@ -1,15 +1,17 @@
 """A project folder, read into a graph of steps."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from meshmart.business_time import Clock
 from meshmart.declarations.documents import parse, read_fields, read_text, suggestion
+from meshmart.declarations.key_joins import KeyJoins
 from meshmart.declarations.reports import Report, load_report
 from meshmart.declarations.selects import Select, parse_mysql, parse_repeatable
 from meshmart.declarations.settings import DAILY_FLOW, LOAD_FLOWS, Settings
@@ -25,6 +27,9 @@ from meshmart.declarations.tables import (
     ZipperTable,
 )
 from meshmart.errors import DeclarationError
+
+if TYPE_CHECKING:
+    from meshmart.state.ledger import TableState
 
 SETTINGS_FILE = "meshmart.yaml"
 TABLES_FOLDER = "include/tables"
@@ -126,7 +131,20 @@ class Project:
         asked += [select for step in steps.values() for _, select in step.audits]
         for select in [step.select for step in steps.values()] + asked:
             _check_inputs(select, steps)
-        return cls(root, settings, _in_order(steps), reports)
+        steps = KeyJoins(_in_order(steps), {}).of_steps()
+        return cls(root, settings, steps, {name: replace(report, steps=steps) for name, report in reports.items()})
+
+    @cached_property
+    def _collated(self) -> dict[str, dict[str, Step]]:
+        return {}
+
+    def steps_knowing(self, states: Mapping[str, "TableState"]) -> dict[str, Step]:
+        """The steps, with what the sources have said of their columns and collations beyond the declarations."""
+        known = repr([(table, state.columns, state.landed) for table, state in sorted(states.items())])
+        if (steps := self._collated.get(known)) is None:
+            self._collated.clear()
+            steps = self._collated[known] = KeyJoins(self.steps, states).of_steps()
+        return steps
 
     @property
     def clock(self) -> Clock:

@@ -1,9 +1,10 @@
 """include/sql/reports/<name>.sql, with its optional include/reports/<name>.yaml."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from sqlglot import exp
 
@@ -12,6 +13,9 @@ from meshmart.declarations.mining import Analysis
 from meshmart.declarations.report_display import Display
 from meshmart.declarations.selects import Select, parse_mysql
 from meshmart.errors import DeclarationError
+
+if TYPE_CHECKING:
+    from meshmart.declarations.project import Step
 
 
 class Parameter(Document):
@@ -40,6 +44,8 @@ class Report:
     fields: ReportFields
     select: Select
     defaults: dict[str, Select]
+    steps: Mapping[str, "Step"] = field(default_factory=dict, compare=False, repr=False)
+    """The project's tables, which say how its joins compare their keys."""
 
     @property
     def title(self) -> str:

@@ -78,6 +78,10 @@ class Origin:
 class Select:
     file: str
     tree: exp.Query
+    """What runs: its joins on keys compare them as the source does."""
+    original: exp.Query | None = None
+    is_regrouped: bool = False
+    """Whether it groups by such a key, so that a group may change its spelling."""
 
     @classmethod
     def of(cls, file: str, tree: exp.Expr) -> "Select":
@@ -86,10 +90,18 @@ class Select:
         lower_names(tree)
         return cls(file, tree)
 
+    @property
+    def written(self) -> exp.Query:
+        return self.original or self.tree
+
+    @property
+    def as_written(self) -> "Select":
+        return Select(self.file, self.written)
+
     @cached_property
     def inputs(self) -> list[str]:
         """Table and view names, once for each mention."""
-        return [table.name for table in tables_in(self.tree)]
+        return [table.name for table in tables_in(self.written)]
 
     def reading(self, substitutes: Mapping[str, str]) -> exp.Query:
         """The same query over other rows: each substitute is a statement of meshmart's own."""
@@ -111,10 +123,10 @@ class Select:
 
     def merges(self, known: Mapping[str, Columns], table: str) -> dict[str, Merge] | None:
         root, _ = self._qualified(known)
-        return merges_of(root, table) if root else None
+        return merges_of(root, table) if root and not self.is_regrouped else None
 
     def _qualified(self, known: Mapping[str, Columns]) -> tuple[Scope | None, list[str]]:
-        return _qualify(self.tree, tuple((name, tuple(known[name])) for name in self.inputs))
+        return _qualify(self.written, tuple((name, tuple(known[name])) for name in self.inputs))
 
 
 @lru_cache(maxsize=256)

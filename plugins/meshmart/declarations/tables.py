@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
 
 from meshmart.column_types import Columns, ColumnType
+from meshmart.declarations.collations import COLLATION
 from meshmart.declarations.documents import Document, Name, Names, suggestion
 from meshmart.declarations.file_format import FileFormat
 from meshmart.declarations.settings import DAILY_FLOW, MAIN_SOURCE, BadRows, Word, Zone
@@ -19,11 +20,15 @@ Type = Annotated[
 ]
 # Left out of dumps, and so of fingerprints: serving a table changes none of its rows.
 Serve = Annotated[bool, Field(exclude=True)]
+Collation = Annotated[str, Field(pattern=COLLATION)]
+VALIDITY = ("valid_from", "valid_to", "start_date", "end_date")
+SURE_SPAN = ("_sure_from", "_sure_to")
+"""In a zipper's history: the half-open span in which a version is known to have held."""
 
 
 def reserved_columns(kind: str) -> tuple[str, ...]:
     """Names that meshmart's own columns take in a source table."""
-    own = {"snapshot": ("dt",), "zipper": ("valid_from", "valid_to", "start_date", "end_date")}
+    own = {"snapshot": ("dt",), "zipper": (*VALIDITY, *SURE_SPAN)}
     return ("_stamp", "_op", "_batch", "_row", "_line", "_problem", "_key", "_given", "_changed_at", *own.get(kind, ()))
 
 
@@ -103,6 +108,8 @@ class SourceTable(Table):
     timezone: Zone | None = None
     file: FileFormat = FileFormat()
     omit: Names = ()
+    # Left out of dumps, and so of fingerprints: it changes no landed row.
+    collations: Annotated[dict[Name, Collation], Field(exclude=True)] = {}
     max_shrink: float = Field(0.5, ge=0, le=1)
     serve: Serve = False
 
@@ -117,11 +124,14 @@ class SourceTable(Table):
         if not self.columns:
             raise ValueError("columns: missing. List them as `name: type`, or let `meshmart add` write this file")
         check_columns("key", self.key, self.columns)
+        check_columns("collations", self.collations, self.columns)
         for name, column in self.columns.items():
             if column.type is None:
                 raise ValueError(f"columns.{name}.type: missing. Add this field")
             if name in reserved_columns(self.kind):
                 raise ValueError(f"columns.{name}: the name is taken. Rename it: `new_name: {{type: …, from: {name}}}`")
+            if name in self.collations and column.type.kind != "text":
+                raise ValueError(f"collations: {name} is {column.type}, and only text has a collation. Remove it there")
             if name in self.omit:
                 raise ValueError(f"omit: {name} is also under columns. Remove it there")
         return self

@@ -7,9 +7,11 @@ from datetime import date
 from sqlglot import exp
 
 from meshmart.declarations.documents import suggestion
+from meshmart.declarations.key_joins import KeyJoins
 from meshmart.declarations.reports import Parameter, Report
 from meshmart.engines.base import Row, Warehouse
 from meshmart.errors import MeshmartError
+from meshmart.state.ledger import Ledger
 
 
 @dataclass(frozen=True)
@@ -62,13 +64,14 @@ def answer(warehouse: Warehouse, report: Report, given: Mapping[str, str]) -> An
         raise MeshmartError(
             f"The report {report.name} reads {table}, which has not been built yet. Run the daily flow."
         )
+    joins = KeyJoins(report.steps, Ledger(warehouse).states() if report.select.inputs else {})
     values: dict[str, object] = {}
     for name, parameter in declared.items():
         if name in given:
             values[name] = _parsed(name, parameter, given[name])
         else:
-            values[name] = warehouse.value(bound(report.defaults[name].tree, values))
-    select = bound(report.select.tree, values)
+            values[name] = warehouse.value(bound(joins.of_query(report.defaults[name]).tree, values))
+    select = bound(joins.of_query(report.select).tree, values)
     if analysis := report.fields.analysis:
         from meshmart.mining import analyse
 

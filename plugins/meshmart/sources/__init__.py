@@ -13,6 +13,6 @@ if TYPE_CHECKING:
 def source_at(location: str) -> "FolderSource | DatabaseSource":
     if "://" not in location and safe_name(location) == location:
         return FolderSource(Path(location))
-    from meshmart.sources.database import DatabaseSource
+    from meshmart.sources.collations import CollatedSource
 
-    return DatabaseSource(location)
+    return CollatedSource(location)

@@ -28,7 +28,7 @@ class SourceColumn:
     type: ColumnType
     """A warehouse type that holds its values."""
     native: str = ""
-    """The type as a database declares it, such as `varchar(30)`. Empty for a file."""
+    """The type as a database declares it, such as `varchar(30) collate utf8mb4_bin key`. Empty for a file."""
     is_strict: bool = False
     """Whether the source keeps it from holding anything but values of that type."""
 

@@ -19,7 +19,7 @@ from meshmart.column_types import (
 )
 from meshmart.declarations.project import CURRENT, Project, Step, table_behind
 from meshmart.declarations.selects import Select, lower_names, parse_repeatable
-from meshmart.declarations.tables import FACT_FLAGS, FactTable, SelectTable, ZipperTable, check_columns
+from meshmart.declarations.tables import FACT_FLAGS, SURE_SPAN, FactTable, SelectTable, ZipperTable, check_columns
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.local_stage import LocalStage, reason_of
 from meshmart.errors import DeclarationError
@@ -68,7 +68,7 @@ class Catalog:
     def visible(self, name: str) -> Columns:
         """What a SELECT sees in a table or view."""
         step = self.project.steps[table_behind(name)]
-        columns = self.known[step.table]
+        columns = {name: column for name, column in self.known[step.table].items() if name not in SURE_SPAN}
         return ods_shape(step, columns).columns if step.layer == "ods" and name == step.table else columns
 
     def visible_to(self, select: Select) -> dict[str, Columns]:
@@ -84,7 +84,7 @@ class Catalog:
                 if step.surrogate_key in landed:
                     raise ValueError(f"surrogate_key: the source has a column {step.surrogate_key}. Give another name.")
                 validity = {"valid_from": TIMESTAMP, "valid_to": TIMESTAMP, "start_date": DATE, "end_date": DATE}
-                return {step.surrogate_key: INTEGER} | landed | validity
+                return {step.surrogate_key: INTEGER} | landed | validity | dict.fromkeys(SURE_SPAN, TIMESTAMP)
             if isinstance(table, SelectTable):
                 columns = self._selected(step)
                 check_columns("columns", table.columns, columns)
@@ -105,13 +105,13 @@ class Catalog:
             raise DeclarationError(f"{file}: {reason_of(error).partition(' Error: ')[2]}") from None
 
     def over_no_rows(self, select: Select) -> exp.Query:
-        return select.reading({name: no_rows(columns) for name, columns in self.visible_to(select).items()})
+        return select.as_written.reading({name: no_rows(columns) for name, columns in self.visible_to(select).items()})
 
     def _selected(self, step: Step) -> Columns:
         select, table = step.select, step.declaration
         assert select is not None
         inputs = list(self.visible_to(select).values())
-        outputs = select.tree.selects
+        outputs = select.written.selects
         for output in outputs:
             if not output.is_star and not isinstance(output, exp.Alias | exp.Column):
                 raise DeclarationError(f"{select.file}: {output.sql('mysql')} has no name. Add `AS name`.")

@@ -1,15 +1,19 @@
 """Joins a fact's staged stream to its masters, and computes its measures."""
 
+from dataclasses import replace
+
 from meshmart.business_time import Clock
 from meshmart.column_types import DATE, ColumnType
-from meshmart.declarations.tables import FactTable
+from meshmart.declarations.tables import SURE_SPAN, FactTable
 from meshmart.engines.stage import AT, Lookup
 from meshmart.run import Session
 from meshmart.state.ledger import TableState
 from meshmart.statements import Sql, any_of, sql
 from meshmart.steps.catalog import FactColumns
+from meshmart.steps.certainty import is_in_doubt
 from meshmart.steps.measures import measured
 from meshmart.steps.placeholder import PLACEHOLDER_KEY, placeholder_row
+from meshmart.steps.spellings import Spellings, spellings_of
 
 
 def lookup_instant(clock: Clock, event: str, column: ColumnType) -> Sql:
@@ -35,7 +39,12 @@ def enrich(session: Session, fact: FactColumns, masters: dict[str, TableState], 
     budget = run.meshjoin_budget or run.project.settings.meshjoin_budget
     kept = run.warmth.joins.setdefault(session.table, {}) if run.warmth else None
     for positions in passes:
-        rows = stage.look_up(rows, [_lookup(session, table, fact, masters, at) for at in positions], budget, kept)
+        lookups = []
+        for at in positions:
+            spellings = spellings_of(session, table.enrich[at].master)
+            rows, by = spellings.looked_up_by(rows, table.enrich[at].by, f"_m{at}")
+            lookups.append(replace(_lookup(session, table, fact, masters, at, spellings), by=by))
+        rows = stage.look_up(rows, lookups, budget, kept)
     rows = measured(stage, fact, rows)
     values = [*_finished(session, table, fact, masters), sql("_unfit")]
     stage.create(
@@ -43,17 +52,26 @@ def enrich(session: Session, fact: FactColumns, masters: dict[str, TableState], 
     )
 
 
-def _lookup(session: Session, table: FactTable, fact: FactColumns, masters: dict[str, TableState], at: int) -> Lookup:
-    enrichment, taken = table.enrich[at], fact.taken[at]
+def _sure_span(table: FactTable, fact: FactColumns, at: int) -> dict[str, str]:
+    """An event that has only a date goes by the day's close, and needs none."""
+    return {f"_m{at}{name}": name for name in SURE_SPAN} if fact.dated[table.event_time] != DATE else {}
+
+
+def _lookup(
+    session: Session, table: FactTable, fact: FactColumns, masters: dict[str, TableState], at: int, spellings: Spellings
+) -> Lookup:
+    enrichment, taken = table.enrich[at], fact.taken[at] | _sure_span(table, fact, at)
     step, state = session.run.project.steps[enrichment.master], masters[enrichment.master]
     needed = {name: state.columns[name] for name in (*step.declaration.key, "valid_from", *taken.values())}
     versions = "SELECT {needed} FROM {master} WHERE {surrogate} <> {placeholder}"
     query = sql(versions, needed=needed, master=step.table, surrogate=step.surrogate_key, placeholder=PLACEHOLDER_KEY)
 
-    def fill(name: str) -> int:
-        return session.warehouse.pull(name, query, needed)
+    def fill(name: str) -> None:
+        session.warehouse.pull(name, query, needed)
+        if spellings.foldings:
+            session.stage.create(name, spellings.keyed(sql("FROM {name}", name=name)))
 
-    return Lookup(f"m{at}", fill, state.last_batch, step.declaration.key, enrichment.by, taken)
+    return Lookup(f"m{at}", fill, state.last_batch, spellings.key, enrichment.by, taken)
 
 
 def _finished(session: Session, table: FactTable, fact: FactColumns, masters: dict[str, TableState]) -> list[Sql]:
@@ -67,5 +85,7 @@ def _finished(session: Session, table: FactTable, fact: FactColumns, masters: di
             filled = "CASE WHEN {matched} THEN {c} ELSE TRY_CAST({value:value} AS {type}) END"
             values[name] = sql(filled, matched=matched[at], c=name, value=row[source], type=fact.all[name])
     values["is_placeholder"] = any_of(sql("NOT {flag}", flag=flag) for flag in matched)
-    values["is_assumed"] = any_of(sql("{c}", c=f"_m{at}_assumed") for at in range(len(table.enrich)))
+    spans = filter(None, (_sure_span(table, fact, at) for at in range(len(table.enrich))))
+    assumed = [sql("{c}", c=f"_m{at}_assumed") for at in range(len(table.enrich))]
+    values["is_assumed"] = any_of([*assumed, *(is_in_doubt(table.event_time, *span) for span in spans)])
     return [sql("{value} AS {c}", value=value, c=name) for name, value in values.items()]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import date, datetime
 
 from meshmart.column_types import Columns
+from meshmart.declarations.tables import SURE_SPAN
 
 PLACEHOLDER_KEY = -1
 UNKNOWN = "(unknown)"
@@ -24,4 +25,4 @@ def placeholder_row(columns: Columns, key: Sequence[str], surrogate_key: str) ->
         "start_date": _LONG_AGO.date(),
         "end_date": date(1899, 12, 31),
     }
-    return row | validity | {surrogate_key: PLACEHOLDER_KEY}
+    return row | validity | dict.fromkeys(SURE_SPAN, _LONG_AGO) | {surrogate_key: PLACEHOLDER_KEY}

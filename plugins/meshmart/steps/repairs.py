@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from meshmart.business_time import BEGINNING
 from meshmart.column_types import DATE
 from meshmart.declarations.tables import Enrichment
-from meshmart.statements import FALSE, TRUE, all_of, sql
+from meshmart.statements import FALSE, TRUE, sql
+from meshmart.steps.spellings import spellings_of
 
 if TYPE_CHECKING:
     from meshmart.steps.fact import FactBuild
@@ -29,6 +30,6 @@ def want_touched_by(build: "FactBuild", enrichment: Enrichment) -> None:
     candidates = """SELECT {needed} FROM {table} WHERE is_placeholder = TRUE
                     UNION ALL SELECT {needed} FROM {table} WHERE {late}"""
     warehouse.pull("stage_more", sql(candidates, needed=needed, table=build.step.table, late=late), needed)
-    on = all_of(sql("{a:f} = {b:m}", a=ours, b=theirs) for ours, theirs in zip(enrichment.by, key, strict=True))
+    on = spellings_of(build.session, master).same("f", "m", enrichment.by)
     touched = "SELECT {key:f} FROM stage_more AS f SEMI JOIN stage_changed AS m ON {on}"
     build.stage.insert("stage_wanted", sql(touched, key=build.key, on=on))

@@ -1,8 +1,11 @@
 """A dimension or a mart: the result of one SELECT."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
+
+from sqlglot import exp
 
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
@@ -10,10 +13,11 @@ from meshmart.declarations.tables import SelectTable
 from meshmart.engines import Shape
 from meshmart.engines.dialects import to_duckdb
 from meshmart.run import Session
-from meshmart.statements import Sql, among, no_rows, sql
+from meshmart.statements import TRUE, Sql, among, no_rows, sql
 from meshmart.steps.derived import Build
 from meshmart.steps.increments import apply_delta
 from meshmart.steps.replacement import Replacement
+from meshmart.steps.spellings import knowing_collations
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Dates:
 
 class SelectedBuild(Build):
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
+        super().__init__(knowing_collations(session))
         assert isinstance(self.step.declaration, SelectTable) and self.step.select
         self.table, self.select, self.date_column = self.step.declaration, self.step.select, self.step.date_column
         self.unit = self.table.key or [name for name in [self.date_column] if name]
@@ -61,16 +65,23 @@ class SelectedBuild(Build):
         return sql("{table} AS t WHERE {days}", table=self.step.table, days=among(str(self.date_column), dates.ours))
 
     def _select(self, name: str, table: str, chosen: Sql) -> None:
-        names = self.catalog.visible(table)
-        rows = sql("SELECT {names} FROM {table} WHERE {chosen}", names=names, table=table, chosen=chosen)
-        self.warehouse.pull(name, self.select.reading({table: rows}), self.columns)
+        self.warehouse.pull(name, self._reading({table: chosen}), self.columns)
+
+    def _reading(self, chosen: Mapping[str, Sql]) -> exp.Query:
+        """The SELECT over some rows of its inputs. A star does not stand for meshmart's own columns."""
+        has_star = any(output.is_star for one in self.select.tree.find_all(exp.Select) for output in one.expressions)
+        inputs = dict.fromkeys(self.select.inputs if has_star else (), TRUE) | dict(chosen)
+        rows = "SELECT {names} FROM {table} WHERE {where}"
+        return self.select.reading(
+            {name: sql(rows, names=self.catalog.visible(name), table=name, where=one) for name, one in inputs.items()}
+        )
 
     def _select_all(self) -> None:
         """A table by day has ever more groups, and is computed a span of days at a time if the engine wants that."""
         dates = self.changed_dates(0)
         slices = self.warehouse.slices_for(dates.table) if dates and dates.ours == sorted(dates.theirs) else 1
         if not dates or (slices := min(slices, len(dates.ours))) < 2:
-            self.warehouse.pull("stage_selected", self.select.tree, self.columns)
+            self.warehouse.pull("stage_selected", self._reading({}), self.columns)
             return
         cuts = [dates.ours[len(dates.ours) * number // slices] for number in range(1, slices)]
         self.stage.create("stage_selected", no_rows(self.columns))

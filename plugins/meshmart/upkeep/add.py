@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import yaml
 
-from meshmart.column_types import INTEGER, TEXT, TIMESTAMP, ColumnType
+from meshmart.column_types import INTEGER, TEXT, TIMESTAMP, Columns, ColumnType
+from meshmart.declarations.collations import collation_in
 from meshmart.declarations.documents import parse, suggestion
 from meshmart.declarations.file_format import FileFormat
 from meshmart.declarations.project import TABLES_FOLDER, Project
@@ -20,6 +21,9 @@ from meshmart.run import Run
 from meshmart.sources import source_at
 from meshmart.sources.base import Layout, SourceColumn
 from meshmart.sources.folder import Export, FolderSource
+
+if TYPE_CHECKING:
+    from meshmart.sources.database import DatabaseTable
 
 _EXPORTS_LOOKED_AT = 5
 _MONEY = re.compile(r"(^|[_ ])(price|cost|amount|total|revenue|discount|tax|fee|balance)$")
@@ -64,6 +68,27 @@ def _hold_only_changes(source: FolderSource, exports: Sequence[Export], file: Fi
     return bool(before and last and 2 * before.join(last, list(key), join_type="left semi").num_rows < before.num_rows)
 
 
+def _set_on_update(table: "DatabaseTable") -> list[str]:
+    """The columns with ON UPDATE CURRENT_TIMESTAMP."""
+    if table.connection.dialect.name not in ("mysql", "mariadb"):
+        return []
+    query = """SELECT column_name FROM information_schema.columns
+               WHERE table_schema = DATABASE() AND table_name = %s AND extra LIKE %s ORDER BY ordinal_position"""
+    found = table.connection.exec_driver_sql(query, (str(table.table.name), "%on update%"))
+    return [name.strip().lower() for (name,) in found]
+
+
+def _modified_at(stamped: Sequence[str], cursor: str | None, types: Columns) -> str | None:
+    """A column that the server sets goes before a cursor that the application does."""
+    candidates = [cursor] if cursor in stamped else [*stamped, cursor]
+    return next((name for name in candidates if name and types[name] == TIMESTAMP), None)
+
+
+def _key_collations(layout: Layout, key: Sequence[str]) -> dict[str, str]:
+    found = {column.name: collation_in(column.native) for column in layout.columns if column.type.kind == "text"}
+    return {name: collation for name, (collation, is_key) in found.items() if collation and (is_key or name in key)}
+
+
 def _table_name(source_table: str) -> str:
     return "ods_" + re.sub(r"\W+", "_", source_table.lower()).strip("_")[:48]
 
@@ -88,6 +113,7 @@ def add_table(
     if cursor and not keeps_changes:
         raise MeshmartError(f"A {kind} table is always read whole, so it takes no --cursor.")
     source, exports = source_at(run.connections.location_of(connection)), []
+    stamped: list[str] = []
     key, cursor = [part.strip().lower() for part in key], cursor and cursor.strip().lower()
     if isinstance(source, FolderSource):
         if not (exports := source.exports(table)):
@@ -95,7 +121,7 @@ def add_table(
         layout = _layout_of_files(source, exports, file, [*key, *filter(None, [cursor])])
     else:
         with source.open(table) as opened:
-            layout = opened.layout
+            layout, stamped = opened.layout, _set_on_update(opened)
     types = {column.name: column.type for column in layout.columns}
     key = key or list(layout.key)
     for column in filter(None, [*key, cursor]):
@@ -115,14 +141,16 @@ def add_table(
     if cursor:
         fields["cursor"] = names[cursor]
     if kind == "zipper":
-        if cursor and types[cursor] == TIMESTAMP:
-            fields["modified_at"] = names[cursor]
+        if modified_at := _modified_at(stamped, cursor, types):
+            fields["modified_at"] = names[modified_at]
         if (usual := name.removeprefix("ods_").removeprefix("dim_") + "_key") in types:
             fields["surrogate_key"] = usual.removesuffix("key") + "version_key"
     if kind == "incremental" and isinstance(source, FolderSource) and _hold_only_changes(source, exports, file, key):
         fields["exports"] = "changes"
     if file != FileFormat():
         fields["file"] = file.model_dump(exclude_defaults=True)
+    if collations := _key_collations(layout, key):
+        fields["collations"] = {names[column]: collation for column, collation in collations.items()}
     fields["columns"] = {
         names[column]: str(type) if names[column] == column else {"type": str(type), "from": column}
         for column, type in types.items()
