@@ -1,6 +1,7 @@
 """The stage as temporary tables of a DuckDB inside the loader."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -23,8 +24,9 @@ _BYTES_A_THREAD = 128 << 20
 
 
 def reason_of(error: duckdb.Error) -> str:
-    """DuckDB's message, without its echo of the statement."""
-    return " ".join(str(error).split("\n\n")[0].split("\nLINE ")[0].split())
+    """DuckDB's message, without its echo of the statement, or of a value above a caret."""
+    message = str(error).split("\n\n")[0].split("\nLINE ")[0]
+    return " ".join(re.sub(r"\n.*\n *\^", "", message).split())
 
 
 class LocalStage(Stage):
