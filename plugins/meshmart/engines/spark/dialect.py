@@ -28,7 +28,7 @@ _INSTANT = """CASE WHEN from_utc_timestamp(to_utc_timestamp(x + INTERVAL 3 HOURS
 _TYPES = {"text": "STRING", "integer": "BIGINT"}
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg, exp.Sum, exp.Avg)
 _CHOICES = (exp.Coalesce, exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.In)
-_TRIED = {exp.Add: "try_add", exp.Sub: "try_subtract", exp.Mul: "try_multiply"}
+_TRIED: dict[type, str] = {exp.Add: "try_add", exp.Sub: "try_subtract", exp.Mul: "try_multiply"}
 _LOGIC = (exp.Where, exp.Having, exp.And, exp.Or, exp.Not)
 
 
