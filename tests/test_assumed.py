@@ -105,3 +105,17 @@ def test_every_sale_that_is_not_assumed_has_the_price_that_was_charged(embedded,
     assert sure == [(sale, charged[sale]) for sale, _ in sure]
     assert len(sure) > len(sales) / 3
     assert embedded.differences() == {}
+
+
+def test_a_sale_in_the_second_of_a_logged_change_is_assumed_and_a_key_respelled_there_is_found(embedded, binlog_server):
+    embedded.source = create_shop(binlog_server.new_database())
+    embedded.settings(live={"capture": "binlog"})
+    declare_shop(embedded, goods={"max_shrink": 1})
+    embedded.run()
+    ((now,),) = execute(embedded.source, "SELECT UNIX_TIMESTAMP() + 2")
+    changes = ["UPDATE goods SET price = 3", "UPDATE goods SET id = 'G'", "UPDATE goods SET price = 4"]
+    sales = [f"INSERT INTO sales (sold_at) VALUES (FROM_UNIXTIME({now + later}))" for later in (-1, 0, 1)]
+    execute(embedded.source, "DO SLEEP(2)", f"SET timestamp = {now}.5", *changes, *sales)
+    embedded.run()
+    assert embedded.lines(PRICES) == ["2.00,0", "3.00,1", "4.00,0"]
+    assert embedded.lines("SELECT id, price FROM dw_goods WHERE end_date = '9999-12-31'") == ["G,4.00"]

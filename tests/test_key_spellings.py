@@ -21,6 +21,8 @@ SELECTS = {
     "exists": "SELECT price FROM {p} AS p WHERE EXISTS (SELECT 1 FROM {s} AS s WHERE s.id = p.id AND n > 2)",
     "summed": """WITH sums AS (SELECT id AS code, SUM(n) AS units FROM {s} GROUP BY 1)
                  SELECT price, units FROM {p} AS p JOIN sums ON code = p.id""",
+    "rollup": """SELECT price, SUM(units) FROM (SELECT id, SUM(n) AS units FROM {s} GROUP BY id WITH ROLLUP) AS t
+                 LEFT JOIN {p} AS p ON p.id = t.id GROUP BY price""",
     "distinct": "SELECT price FROM {p} AS p JOIN (SELECT DISTINCT id FROM {s}) AS d USING (id)",
     "latest": """SELECT price, n FROM {p} AS p JOIN (
                      SELECT id, n, ROW_NUMBER() OVER (PARTITION BY id ORDER BY n DESC) AS place FROM {s}

@@ -213,6 +213,9 @@ class _Rewriting:
             select.set("distinct", None)
             select.set("group", exp.Group(expressions=[output.unalias().copy() for output in select.expressions]))
         group = select.args.get("group")
+        # A subtotal's row would show a spelling in the place of its NULL.
+        if group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
+            return
         windows = (one for one in select.find_all(exp.Window) if one.parent_select is select and not group)
         for listed in [group.expressions] if group else [one.args.get("partition_by") or [] for one in windows]:
             groups = [one for one in listed if is_it(_meant(one, select))]
