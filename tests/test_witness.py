@@ -7,13 +7,14 @@ from decimal import Decimal
 import pytest
 from typer.testing import CliRunner
 
+from mariadb_server import execute
 from meshmart.cli import app
 from meshmart.errors import DamageError, MeshmartError
 from meshmart.steps.fact import FactBuild
 from meshmart.steps.ods import last_good_rows
 from meshmart.upkeep.housekeeping.audit import audit_warehouse
 from meshmart.upkeep.witness import account_for
-from shops import GOODS_HEADER, SALES, SALES_HEADER, declare_shop
+from shops import GOODS_HEADER, SALES, SALES_HEADER, create_shop, declare_shop
 from support import REPOSITORY
 
 SUMMED = """SELECT o.id, o.placed_on, i.amount FROM ods_orders_current AS o
@@ -166,6 +167,16 @@ def test_so_is_a_fact_with_a_joined_row_on_which_it_fails(project):
     stream = SUMMED.replace("SUM(amount)", "SUM(id * 1000000)")
     load_orders(project, stream, ["1,1,10.00", "9400000000000001,1,90.00"])
     assert rows(project, "dw_orders") == {"selected": 1, "published": 1, "quarantined, not computed": 1}
+
+
+def test_a_join_finds_the_spellings_that_the_source_finds(embedded, mariadb):
+    embedded.source = create_shop(mariadb.new_database())
+    execute(embedded.source, "INSERT INTO sales (goods_id) VALUES ('g'), ('G'), ('g ')")
+    declare_shop(embedded)
+    join = "ods_sales_current JOIN ods_goods_current ON id = goods_id"
+    embedded.edit("include/sql/dw/dw_sales.sql", "ods_sales_current", join)
+    embedded.run()
+    assert rows(embedded)["selected"] == 3
 
 
 def test_no_personal_key_or_sum_is_shown(embedded):

@@ -3,6 +3,8 @@
 Nothing here may use `meshmart.steps`: a fault in the build would then be repeated, and pass for agreement.
 """
 
+from dataclasses import replace
+
 from meshmart.declarations.privacy import personal_columns
 from meshmart.declarations.project import Step
 from meshmart.errors import MeshmartError, UnreachableError
@@ -34,5 +36,7 @@ def _account(run: Run, step: Step, skips_quarantine: bool) -> Account | None:
         states = session.ledger.states()
         if not all(table in states and states[table].columns for table in (step.table, *step.upstream)):
             return None
+        # Keys are joined as the source compares them, also where no declaration says how.
+        session = replace(session, step=run.project.steps_knowing(states)[step.table])
         comparison = FactComparison if step.kind == "fact" else Comparison
         return comparison(session, states, personal_columns(run.project)[step.table]).account(skips_quarantine)
