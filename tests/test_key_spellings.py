@@ -23,6 +23,7 @@ SELECTS = {
                  SELECT price, units FROM {p} AS p JOIN sums ON code = p.id""",
     "rollup": """SELECT price, SUM(units) FROM (SELECT id, SUM(n) AS units FROM {s} GROUP BY id WITH ROLLUP) AS t
                  LEFT JOIN {p} AS p ON p.id = t.id GROUP BY price""",
+    "union": "SELECT price FROM (SELECT id FROM {s} UNION SELECT id FROM {p}) AS u JOIN {p} AS p ON p.id = u.id",
     "distinct": "SELECT price FROM {p} AS p JOIN (SELECT DISTINCT id FROM {s}) AS d USING (id)",
     "latest": """SELECT price, n FROM {p} AS p JOIN (
                      SELECT id, n, ROW_NUMBER() OVER (PARTITION BY id ORDER BY n DESC) AS place FROM {s}

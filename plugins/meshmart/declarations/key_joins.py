@@ -92,6 +92,8 @@ class _Rewriting:
 
     def change(self, trees: list[exp.Query]) -> None:
         for tree in trees:
+            for scope in self.columns.scopes_in(tree):
+                self._spell_out_union(scope)
             for scope in self._selects(tree):
                 self._spell_out_using(scope)
         # The scopes are taken anew, since they remember what they held.
@@ -124,6 +126,22 @@ class _Rewriting:
         select = scope.expression
         if any(output.is_star for output in select.expressions):
             select.set("expressions", [output for _, output in self.columns.outputs(select)])
+
+    def _spell_out_union(self, scope: Scope) -> None:
+        """Turns an inner UNION of such keys into a DISTINCT, which can then be regrouped."""
+        union = scope.expression
+        if not (
+            isinstance(union, exp.Union) and union.args.get("distinct") and (scope.is_cte or scope.is_derived_table)
+        ):
+            return
+        named = union.find_ancestor(exp.With)
+        names = [name for name, _ in self.columns.outputs(branches_of(union)[0])]
+        if (named and named.recursive) or union.args.get("limit") or not all(names):
+            return
+        if any((one := self.columns.of_output(union, at)) and one.is_key and one.folding for at in range(len(names))):
+            distinct = exp.select(*(exp.column(name, quoted=True) for name in names)).distinct()
+            union.replace(distinct)
+            distinct.set("from_", exp.From(this=union.subquery("spellings", copy=False)))
 
     def _spell_out_using(self, scope: Scope) -> None:
         """Turns each USING of a SELECT into an ON, if one of them is on such a key."""
