@@ -97,7 +97,7 @@ def test_a_sale_moved_from_march_to_april_leaves_the_one_mart_date_and_enters_th
 
 
 def test_archived_sales_stay_and_a_voided_one_goes(project, set_time):
-    declare_shop(project)
+    declare_shop(project, fact={"void_days": 7})
     project.export("goods", GOODS_HEADER, "g,tea,2")
     kept = [f"{n},g,2024-03-09,1" for n in (4, 5, 6)]
     project.export("sales", SALES_HEADER, "1,g,2022-01-01,1", "2,g,2022-01-02,1", "3,g,2024-03-09,1", *kept)

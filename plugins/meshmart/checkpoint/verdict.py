@@ -13,12 +13,14 @@ from meshmart.state.ledger import LIVE, Batch, Ledger
 from meshmart.statements import Sql, among, sql
 
 
-def guard(session: Session, gate: Gate, name: str, problem: str) -> None:
-    """A check that a user who knows better can waive."""
-    if problem and session.table in session.run.accept:
+def guard(
+    session: Session, gate: Gate, name: str, problem: str, when: str = "If that is right", also: Iterable[str] = ()
+) -> None:
+    """A check that a user who knows better can waive, by accepting this table or one in `also`."""
+    if problem and session.run.accept.intersection([session.table, *also]):
         gate.verdict(name, f"{problem}; accepted", "warn")
     else:
-        how = f"If that is right, accept it with `meshmart run --accept {session.table}` or in the trigger form"
+        how = f"{when}, accept it with `meshmart run --accept {session.table}` or in the trigger form"
         gate.verdict(name, problem and f"{problem}. {how}")
 
 

@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from datetime import date
+from functools import cached_property
 
 from sqlglot import exp
 
 from meshmart.checkpoint.expectations import columns_needed
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
-from meshmart.column_types import TIMESTAMP
 from meshmart.declarations.project import CURRENT, table_behind
 from meshmart.declarations.tables import FactTable
 from meshmart.engines import Shape
 from meshmart.run import Session
-from meshmart.state.ledger import Batch
-from meshmart.statements import Sql, among, each, matching, no_rows, sql
+from meshmart.state.ledger import LIVE, Batch
+from meshmart.statements import Sql, among, each, matching, sql
+from meshmart.steps.deletes.archive import Archive
+from meshmart.steps.deletes.questions import ask_about_deletes
 from meshmart.steps.derived import Build
 from meshmart.steps.enrichment import enrich
 from meshmart.steps.fact_keys import choose_keys
@@ -37,6 +39,10 @@ class FactBuild(Build):
         self.waiting = {day for day, batch in days.items() if not batch}
         self.due = sorted(day for day in self.waiting if day in session.run.window)
         self.postponed: list[date] = []
+        views = (name for name in self.select.inputs if name != table_behind(name))
+        self.current_tables = list(dict.fromkeys(map(table_behind, views)))
+        driver, void_days = self.fact.driver, self.table.void_days
+        self.archive = Archive(self, driver, void_days) if driver and void_days is not None else None
 
     def shape(self) -> Shape:
         return Shape(self.columns, self.table.key, [[self.table.date_column], ["is_placeholder"]])
@@ -46,23 +52,61 @@ class FactBuild(Build):
             self.notes = [f"nothing new for these dates; {len(self.waiting):,} other dates wait"]
         return bool(self.due)
 
+    def definition(self) -> list[object]:
+        return [self._late_reads] if self.archive else []
+
+    @cached_property
+    def _late_reads(self) -> list[int]:
+        """A day that arrives out of order tells more exactly when rows were purged, even if it changes no row."""
+        late = """SELECT b.batch_id FROM meta_batch AS b
+                  WHERE b.table_name = {ods:value} AND b.status = 'accepted' AND b.origin <> {live:value} AND EXISTS (
+                      SELECT 1 FROM meta_batch AS l WHERE l.table_name = {ods:value} AND l.status = 'accepted'
+                                                      AND l.stamp > b.stamp AND l.batch_id < b.batch_id)"""
+        return sorted(one for (one,) in self.warehouse.rows(sql(late, ods=self.fact.driver, live=LIVE)))
+
     def compute(self, is_whole: bool) -> Sql | None:
-        driver, masters = self.fact.driver, {enrichment.master for enrichment in self.table.enrich}
-        joined = {table_behind(name) for name in self.select.inputs} - {driver}
-        is_whole = is_whole or not driver or bool(joined.intersection(self.changed_upstream()))
+        driver = self.fact.driver
+        joined = ({table_behind(name) for name in self.select.inputs} - {driver}).intersection(self.changed_upstream())
+        # An archived fact keeps the joined rows that it had, where ODS has their history.
+        spares_archive = self.archive and not self.waiting and joined <= {*self.current_tables}
+        is_whole = is_whole or not driver or bool(joined and not spares_archive)
         chosen_rows = {}
         if driver and not is_whole:
-            choose_keys(self, driver)
+            choose_keys(self, driver, joined)
             self.warehouse.share("stage_keys", self.key)
             self._share_as_source_keys(sql("FROM stage_keys"))
-            chosen_rows[driver + CURRENT] = last_good_rows(
-                driver, self.states[driver], with_deleted=True, keys="stage_source_keys"
-            )
-            self.covered = sql("row_key IN (SELECT {text} FROM stage_keys)", text=key_text(self.table.key))
-        self.rows_in = pull_stream(self.warehouse, "stage_stream", self.stream_over(chosen_rows), self.fact.stream)
-        self._pull_deletions(is_whole)
-        self.stage.create("stage_dated", self._dated())
+            if not joined:
+                chosen_rows[driver + CURRENT] = last_good_rows(
+                    driver, self.states[driver], with_deleted=False, keys="stage_source_keys"
+                )
+                self.covered = sql("row_key IN (SELECT {text} FROM stage_keys)", text=key_text(self.table.key))
+        self._stage_rows(self.stream_over(chosen_rows), is_whole)
+        self._enrich_due_dates(is_whole)
+        if is_whole:
+            return None
+        chosen = (
+            "{table} AS t LEFT JOIN stage_keys AS k ON {on} WHERE NOT t.is_archived OR {first:k} IS NOT NULL"
+            if joined
+            else "stage_keys AS k JOIN {table} AS t ON {on}"
+        )
+        return sql(chosen, table=self.step.table, on=matching(self.key, "t", "k"), first=self.table.key[0])
+
+    def _stage_rows(self, stream: exp.Query, is_whole: bool) -> None:
+        """Makes stage_dated: the stream's rows and the archived ones, with their business dates."""
+        pull_stream(self.warehouse, "stage_stream", stream, self.fact.stream)
+        rows = sql(
+            "SELECT {columns}, false AS is_archived FROM ({dated})",
+            columns=[*self.fact.dated, "_unfit"],
+            dated=dated(self.table, self.fact.stream, self.session.clock, sql("FROM stage_stream"), []),
+        )
+        if archive := self.archive if self.archive and self.archive.collect(is_whole) else None:
+            rows = sql("{rows} UNION ALL SELECT *, true FROM ({archived})", rows=rows, archived=archive.rows)
+        self.rows_in = self.stage.create("stage_dated", rows)
         self.stage.drop("stage_stream")
+        if archive:
+            archive.find_reused_keys(sql("FROM stage_dated"))
+
+    def _enrich_due_dates(self, is_whole: bool) -> None:
         window, day = self.session.run.window, self.table.date_column
         chosen = sql(
             "({day} IS NULL OR {day} BETWEEN {first} AND {last} OR {built})",
@@ -80,63 +124,24 @@ class FactBuild(Build):
         enrich(
             self.session,
             self.fact,
-            {name: self.states[name] for name in masters},
+            {one.master: self.states[one.master] for one in self.table.enrich},
             sql("FROM stage_dated WHERE {chosen}", chosen=chosen),
         )
         self._control_totals = self._totals(sql("FROM stage_dated WHERE {chosen}", chosen=chosen))
         self.stage.drop("stage_dated")
-        if is_whole:
-            return None
-        return sql("stage_keys AS k JOIN {table} AS t ON {on}", table=self.step.table, on=matching(self.key, "t", "k"))
 
     def stream_over(self, substitutes: Mapping[str, Sql]) -> exp.Query:
-        """Deleted rows stay in, with their last values: whether a deletion voids a fact depends on the fact's date."""
-        views = {name: table_behind(name) for name in self.select.inputs if name.endswith(CURRENT)}
-        rows = {
-            view: last_good_rows(table, self.states[table], with_deleted=True)
-            for view, table in views.items()
-            if self.states[table].kind == "incremental"
+        """The views are spelled out, since the state knows how to find their rows faster."""
+        views = {
+            table + CURRENT: last_good_rows(table, self.states[table], with_deleted=False)
+            for table in self.current_tables
         }
-        return self.select.reading(rows | dict(substitutes))
+        return self.select.reading(views | dict(substitutes))
 
     def _share_as_source_keys(self, rows: Sql) -> None:
         state = self.states[str(self.fact.driver)]
         self.stage.create("stage_source_keys", sql("FROM ({rows}) AS k ({theirs})", rows=rows, theirs=state.key))
         self.warehouse.share("stage_source_keys", {name: state.columns[name] for name in state.key})
-
-    def _pull_deletions(self, is_whole: bool) -> None:
-        columns = self.key | {"_deleted_at": TIMESTAMP}
-        if not (driver := self.fact.driver):
-            self.stage.create("stage_deleted", no_rows(columns))
-            return
-        key = self.states[driver].key
-        deleted = sql(
-            """SELECT {key:o}, MIN(COALESCE(o._changed_at, o._stamp)) FROM {ods} AS o {join}
-               WHERE o._op = 'delete' AND NOT EXISTS (
-                   SELECT 1 FROM {ods} AS n WHERE {same} AND n._stamp > o._stamp AND n._op = 'upsert')
-               GROUP BY {key:o}""",
-            key=key,
-            ods=driver,
-            join=sql("" if is_whole else "JOIN stage_source_keys AS k ON {on}", on=matching(key, "o", "k")),
-            same=matching(key, "n", "o"),
-        )
-        self.warehouse.pull("stage_deleted", deleted, columns)
-
-    def _dated(self) -> Sql:
-        """The stream with business dates, without voided rows."""
-        table, clock = self.table, self.session.clock
-        rows = sql(
-            "SELECT s.*, _deleted_at FROM stage_stream AS s LEFT JOIN stage_deleted AS d ON {on}",
-            on=matching(self.key, "s", "d"),
-        )
-        return sql(
-            """SELECT *, _deleted_at IS NOT NULL AS is_archived FROM ({dated})
-               WHERE _deleted_at IS NULL OR CAST({deleted} AS DATE) > {day} + {void_days}""",
-            dated=dated(table, self.fact.stream, clock, rows, ["_deleted_at"]),
-            deleted=clock.local(sql("_deleted_at")),
-            day=table.date_column,
-            void_days=7 if table.void_days is None else table.void_days,
-        )
 
     def _totals(self, rows: Sql) -> tuple[object, ...]:
         exact = [name for name, column in self.fact.stream.items() if column.kind in ("integer", "decimal")]
@@ -150,6 +155,7 @@ class FactBuild(Build):
         hold_unfit(gate)
         gate.complete([*self.key, self.table.event_time, *self.table.required], "quarantine")
         gate.unique_key("quarantine", drop_copies=True)
+        ask_about_deletes(self, gate, bool(replacement.old_rows))
         return super().check(gate, replacement)
 
     @property
