@@ -2,11 +2,12 @@
 
 import pytest
 
+from mariadb_server import execute
 from meshmart.column_types import INTEGER, ColumnType
-from meshmart.errors import BlockedError
+from meshmart.errors import BlockedError, MeshmartError
 from meshmart.statements import sql
 from meshmart.steps.measures import control_totals
-from shops import FACTS, GOODS, GOODS_HEADER, REVENUE, SALES, SALES_HEADER, declare_shop
+from shops import FACTS, GOODS, GOODS_HEADER, REVENUE, SALES, SALES_HEADER, create_shop, declare_goods, declare_shop
 
 HELD = "SELECT row_key, reasons FROM meta_quarantine ORDER BY row_key"
 BARCODE = 4006381333931
@@ -154,6 +155,35 @@ def test_a_failure_inside_a_joined_sum_holds_back_the_row_that_it_belongs_to(pro
     project.run()
     assert project.lines("SELECT id, total FROM dw_sales ORDER BY id") == ["1,3.75", "3,"]
     assert project.lines(HELD) == ["2,the stream's column total cannot be computed"]
+
+
+def test_the_layers_audit_passes_over_a_row_whose_stream_fails(project):
+    stream = "SELECT id, CAST(code AS DATE) AS day, n * n AS square FROM ods_sales_current"
+    declare_stream(project, stream)
+    export_stream(project, "3,2024-03-01", f"{BARCODE},2024-03-01", "3,soon")
+    project.run()
+    assert project.lines("SELECT id, square FROM dw_sales") == ["1,9"]
+    (_, overflow), (_, no_date) = project.query(HELD)
+    assert ("column square" in overflow, "column day" in no_date) == (True, True)
+
+
+def test_a_marts_sum_that_overflows_names_its_column_and_the_remedy(project):
+    declare_stream(project, "SELECT id, day, n FROM ods_sales_current")
+    sums = "SELECT sale_date, COUNT(*) AS sales, SUM(n) AS units FROM dw_sales GROUP BY sale_date"
+    project.declare("dm_units", sums, kind="mart", columns={"units": "decimal(3,0)"})
+    export_stream(project, "600,a", "600,a")
+    with pytest.raises(MeshmartError, match=r"dm_units: a value of units .* wider type under columns.units"):
+        project.run()
+
+
+def test_a_lone_surrogate_in_a_databases_text_is_quarantined(embedded, mariadb):
+    embedded.source = create_shop(mariadb.new_database())
+    surrogate = "INSERT INTO goods VALUES ('s', _utf8mb4 X'EDA080', 2)"
+    execute(embedded.source, "ALTER TABLE goods CONVERT TO CHARACTER SET utf8mb4", surrogate)
+    declare_goods(embedded)
+    embedded.run()
+    assert embedded.lines("SELECT id FROM dw_goods WHERE goods_key <> -1") == ["g"]
+    assert embedded.lines(HELD) == ["s,name is valid UTF-8"]
 
 
 def test_extreme_keys_and_values_pass_profiles_and_checks(project):

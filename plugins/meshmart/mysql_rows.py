@@ -14,6 +14,7 @@ import pymysql
 from pymysql.constants import CR
 
 from meshmart.mysql_warnings import refuse_losses
+from meshmart.undecodable import utf8_or_marked
 
 _BLOCK_BYTES = 6 << 20
 _WORTH_A_GUESS = 8 << 10
@@ -49,7 +50,10 @@ def read_text(
 
 
 def _utf8(values: pa.Array) -> pa.Array:
-    return values.cast(pa.string())
+    try:
+        return values.cast(pa.string())
+    except pa.ArrowInvalid:
+        return pa.array([None if one is None else utf8_or_marked(one) for one in values.to_pylist()], pa.string())
 
 
 def _blocks(socket: Any, on_warnings: Callable[[], None] = lambda: None) -> Iterator[tuple[bytearray, np.ndarray]]:

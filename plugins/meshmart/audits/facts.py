@@ -12,6 +12,7 @@ from meshmart.steps.fact import FactBuild
 from meshmart.steps.ods import last_good_rows
 from meshmart.steps.placeholder import PLACEHOLDER_KEY
 from meshmart.steps.spellings import spellings_of
+from meshmart.steps.unfit import with_unfit
 
 
 def audit_fact(build: FactBuild, since: int) -> Iterator[Result]:
@@ -40,7 +41,8 @@ def _accounted_for(build: FactBuild, driver: str, since: int) -> Result:
         on=all_of([matching(table.key, "s", "f"), _span_of_new_keys(build, driver, since)]),
         differs=any_of(each("{c:s} IS DISTINCT FROM {c:f}", numbers)),
     )
-    warehouse.pull("stage_unpublished", over(differing, stream=build.stream_over({driver + CURRENT: landed})), needed)
+    rows = with_unfit(build.stream_over({driver + CURRENT: landed}), list(stream))
+    warehouse.pull("stage_unpublished", over(differing, stream=rows), needed)
     held = sql("SELECT row_key FROM meta_quarantine WHERE table_name = {table:value}", table=build.step.table)
     warehouse.pull("stage_held", held, {"row_key": TEXT})
     event = sql("{c}", c=table.event_time)

@@ -18,6 +18,7 @@ from meshmart.steps.derived import Build
 from meshmart.steps.increments import apply_delta
 from meshmart.steps.replacement import Replacement
 from meshmart.steps.spellings import knowing_collations
+from meshmart.steps.stream_rows import pull_selected
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class SelectedBuild(Build):
         return sql("{table} AS t WHERE {days}", table=self.step.table, days=among(str(self.date_column), dates.ours))
 
     def _select(self, name: str, table: str, chosen: Sql) -> None:
-        self.warehouse.pull(name, self._reading({table: chosen}), self.columns)
+        pull_selected(self.warehouse, name, self._reading({table: chosen}), self.columns, self.step.table)
 
     def _reading(self, chosen: Mapping[str, Sql]) -> exp.Query:
         """The SELECT over some rows of its inputs. A star does not stand for meshmart's own columns."""
@@ -81,7 +82,7 @@ class SelectedBuild(Build):
         dates = self.changed_dates(0)
         slices = self.warehouse.slices_for(dates.table) if dates and dates.ours == sorted(dates.theirs) else 1
         if not dates or (slices := min(slices, len(dates.ours))) < 2:
-            self.warehouse.pull("stage_selected", self._reading({}), self.columns)
+            pull_selected(self.warehouse, "stage_selected", self._reading({}), self.columns, self.step.table)
             return
         cuts = [dates.ours[len(dates.ours) * number // slices] for number in range(1, slices)]
         self.stage.create("stage_selected", no_rows(self.columns))

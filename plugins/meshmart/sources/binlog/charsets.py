@@ -3,6 +3,8 @@
 import codecs
 from collections.abc import Callable
 
+from meshmart.undecodable import utf8_or_marked
+
 _MULTI_BYTE = {
     "big5": "big5",
     "cp932": "cp932",
@@ -44,7 +46,7 @@ _DEVIATIONS = {
 
 def text_decoder(charset: str) -> Callable[[bytes], str]:
     if charset.startswith("utf8"):
-        return bytes.decode
+        return utf8_or_marked
     if codec := _MULTI_BYTE.get(charset):
         return lambda data: data.decode(codec)
     if charset not in _SINGLE_BYTE:

@@ -15,6 +15,7 @@ from meshmart.statements import Sql, all_of, each, literal, sql
 from meshmart.steps.landing.forgotten import Forgotten, fields_of
 from meshmart.steps.landing.reads import Read
 from meshmart.steps.landing.values import is_zero_date, parsed
+from meshmart.undecodable import MARK
 
 _LINE = sql("substr(_problem, strpos(_problem, ': ') + 2)")
 _BROKEN_LINES = sql("SELECT _row, {line} AS line FROM stage_odd WHERE _problem IS NOT NULL", line=_LINE)
@@ -114,6 +115,10 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]]) -
                 f"{name} is not a zero date; those land as NULL", "warn", sql("{lost} AND {zero}", lost=lost, zero=zero)
             )
     gate.complete([*table.key, *table.required], "quarantine", unless=sql("_problem IS NOT NULL"))
+    if not read.digest:
+        texts = (c for c in plan.present if plan.columns[c].kind == "text")
+        marked = {f"{c} is valid UTF-8": sql("starts_with({c}, {mark:value})", c=c, mark=MARK) for c in texts}
+        gate.conditions(marked, "quarantine")
     if table.key and not read.is_log:
         gate.unique_key("quarantine", drop_copies=True)
     own_rules = len(gate.results)
