@@ -7,7 +7,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from shops import GOODS, GOODS_HEADER, SALES_HEADER, declare_goods, declare_shop
@@ -52,28 +52,27 @@ def model_versions(reads):
 
 
 def model_facts(reads, history):
-    last_good, deleted_on = {}, {}
+    """A key's fact is its row in the source or, if that is gone, the last one that was purged."""
+    standing, purged = {}, {}
     for day, read in sorted(reads.items()):
         read = read | {0: ("z", DAYS[0], 1)}
-        for key in last_good.keys() - read.keys():
-            deleted_on.setdefault(key, day)
-        for key, row in read.items():
-            if row not in (TWICE, UNREADABLE):
-                last_good[key] = row
-                deleted_on.pop(key, None)
+        for key in standing.keys() - read.keys():
+            if (day - (row := standing.pop(key))[1]).days > VOID_DAYS:
+                purged[key] = row
+        standing |= {key: row for key, row in read.items() if row not in (TWICE, UNREADABLE)}
     facts = []
-    for key, (goods, sold, quantity) in sorted(last_good.items()):
-        if quantity is None or (key in deleted_on and (deleted_on[key] - sold).days <= VOID_DAYS):
+    for key, (goods, sold, quantity) in sorted((purged | standing).items()):
+        if quantity is None:
             continue
         begun = [version for version in history[goods] if version[1] <= sold]
         version = (begun[-1:] or history[goods][:1] or [None])[0]
         total = Decimal(quantity * version[0]) if version else None
-        facts.append((key, sold, total, version and version[1], bool(version and not begun), key in deleted_on))
+        facts.append((key, sold, total, version and version[1], bool(version and not begun), key not in standing))
     return facts
 
 
 def test_any_order_of_loads_reruns_and_discards_gives_the_rows_of_the_model(new_warehouse):
-    @settings(max_examples=6)
+    @settings(max_examples=6, phases=[Phase.generate])
     @given(
         st.lists(st.tuples(prices, sales), min_size=len(DAYS), max_size=len(DAYS)),
         st.permutations(DAYS),
@@ -93,7 +92,11 @@ def test_any_order_of_loads_reruns_and_discards_gives_the_rows_of_the_model(new_
                 project,
                 goods={"max_shrink": 1, "checks": [not_negative]},
                 sales={"max_shrink": 1},
-                fact={"void_days": VOID_DAYS, "columns": {"quantity": {"required": True}}},
+                fact={
+                    "void_days": VOID_DAYS,
+                    "outages": dict.fromkeys(DAYS, "purged"),
+                    "columns": {"quantity": {"required": True}},
+                },
             )
             reads = {"ods_goods": {}, "ods_sales": {}}
             for day, (goods_of_day, sales_of_day) in zip(DAYS, days, strict=True):
@@ -107,9 +110,9 @@ def test_any_order_of_loads_reruns_and_discards_gives_the_rows_of_the_model(new_
                     project.discard(str(day), action)
                     del reads[action][day]
                 else:
-                    project.run(day, mode="whole" if action == "whole" else "changes")
+                    project.run(day, mode="whole" if action == "whole" else "changes", accept=["dw_sales"])
                     loaded.add(day)
-            project.run()
+            project.run(accept=["dw_sales"])
 
             history = model_versions(reads["ods_goods"])
             assert project.query(

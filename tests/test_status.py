@@ -33,3 +33,19 @@ def test_a_table_that_has_taken_in_no_read_of_one_input_is_not_fresh_by_the_othe
     with run.reading() as warehouse:
         fresh = {one.table for one in table_statuses(run.project, warehouse) if one.fresh_as_of}
     assert fresh == {"ods_goods", "dw_goods", "ods_sales"}
+
+
+def test_run_and_status_count_the_facts_that_are_archived_assumed_or_on_a_placeholder(embedded):
+    declare_shop(embedded, sales={"max_shrink": 1}, fact={"void_days": 1})
+    embedded.export("goods/2024-03-05", GOODS_HEADER, "g,tea,2")
+    sales = ["1,g,2024-03-01,1", "2,g,2024-03-02,1", "3,x,2024-03-05,1", "4,y,2024-03-05,1", "5,z,2024-03-05,1"]
+    embedded.export("sales/2024-03-05", SALES_HEADER, *sales)
+    assert embedded.run()["dw_sales"].note == "2 assumed, 3 on a placeholder"
+    embedded.export("sales/2024-03-06", SALES_HEADER, *sales[1:-1])
+    embedded.run()
+    counts = "1 archived, 2 assumed, 2 on a placeholder"
+    assert embedded.run()["dw_sales"].note == f"nothing new upstream; {counts}"
+    (embedded.root / "include/tables/dm_revenue.yaml").unlink()
+    status = embedded.command("status").stdout
+    assert f"Facts in dw_sales: {counts}." in status
+    assert "no longer kept up to date: dm_revenue." in status

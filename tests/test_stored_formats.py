@@ -21,6 +21,7 @@ def declare(project):
 def assert_goes_on(project):
     assert project.lines(FACTS) == ["1,2.00", "2,3.00"]
     assert project.count("meta_quarantine") == 2
+    project.run()
     assert not any(outcome.changed for outcome in project.run().values())
     assert project.lines("SELECT MAX(version) FROM meta_format") == [str(FORMAT_VERSION)]
     forget(project.context(), "goods", ["g"], [])

@@ -18,11 +18,13 @@ def status() -> None:
     """Show how fresh each table is, and what work is pending."""
     from tabulate import tabulate
 
+    from meshmart.state.inventory import undeclared_tables
     from meshmart.state.status import table_statuses
 
     run = run_here()
     with run.reading() as warehouse:
         statuses = table_statuses(run.project, warehouse)
+        undeclared = [table.name for table in undeclared_tables(run.project, warehouse)]
     rows = [
         (
             one.table,
@@ -35,6 +37,11 @@ def status() -> None:
         for one in statuses
     ]
     print(tabulate(rows, ("table", "kind", "fresh as of (UTC)", "lag", "quarantined", "pending")))
+    for one in statuses:
+        if flagged := str(one.flagged):
+            print(f"\nFacts in {one.table}: {flagged}.")
+    if undeclared:
+        print(f"\nNo longer declared, and so no longer kept up to date: {', '.join(undeclared)}.")
     for one in statuses:
         if one.failure:
             print(f"\nThe last step of {one.table} failed: {one.failure.removeprefix(f'{one.table}: ')}")

@@ -4,7 +4,15 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
 
 from meshmart.column_types import Columns, ColumnType
 from meshmart.declarations.collations import COLLATION
@@ -188,6 +196,9 @@ class Enrichment(Document):
     surrogate_key: Name | None = None
 
 
+_LONGEST_VOID_DAYS = 365_000
+"""Any more mean the same, and leave no room for arithmetic on dates."""
+
 FACT_FLAGS = ("is_assumed", "is_placeholder", "is_archived")
 
 
@@ -197,11 +208,11 @@ class FactTable(Table):
     stream: str
     event_time: Name
     date_column: Name = "event_date"
-    void_days: int | None = Field(None, ge=0, le=36_500)
+    void_days: Annotated[int, Field(ge=0), AfterValidator(lambda days: min(days, _LONGEST_VOID_DAYS))] | None = None
     """A row that the source deletes more than this many days after its date stays, as archived."""
     purge_hours: float = Field(0, ge=0, le=24 * 366)
     """Joined rows that are deleted up to so long before an archived fact's row were purged with it."""
-    outages: dict[date, Literal["voided", "purged"]] = {}
+    outages: dict[Annotated[date, PlainSerializer(str)], Literal["voided", "purged"]] = {}
     """By the day that found them, what became of rows that may have been deleted on either side of `void_days`."""
     enrich: tuple[Enrichment, ...] = ()
     measures: dict[Name, str] = {}

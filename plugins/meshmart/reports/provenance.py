@@ -6,7 +6,7 @@ from datetime import datetime
 from meshmart.declarations.project import Project, table_behind
 from meshmart.declarations.reports import Report
 from meshmart.engines import Warehouse
-from meshmart.state.status import table_statuses
+from meshmart.state.status import oldest, table_statuses
 from meshmart.statements import sql
 
 COUNT_COLUMNS = ("sales", "assumed_sales", "placeholder_sales")
@@ -41,7 +41,7 @@ class Origins:
         above = [s for table, s in self._statuses.items() if inputs & {table, *self._project.below(table)}]
         counts = [self._counted(status.table) for status in above if count_facts and status.kind == "fact"]
         return Provenance(
-            min(filter(None, (self._statuses[table].fresh_as_of for table in inputs)), default=None),
+            oldest({self._statuses[table].fresh_as_of for table in inputs}),
             any(status.pending or status.failure for status in above),
             Counts(*map(sum, zip(*counts, strict=True))) if counts else None,
         )

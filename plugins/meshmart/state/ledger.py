@@ -46,6 +46,18 @@ class Reshaping(BaseModel):
     after: "TableState"
 
 
+class Flagged(BaseModel, frozen=True):
+    """How many of a fact's rows have each of its flags."""
+
+    archived: int = 0
+    assumed: int = 0
+    placeholder: int = 0
+
+    def __str__(self) -> str:
+        counts = {"archived": self.archived, "assumed": self.assumed, "on a placeholder": self.placeholder}
+        return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
 class TableState(BaseModel):
     kind: str = ""
     key: list[str] = []
@@ -72,6 +84,7 @@ class TableState(BaseModel):
     """No ODS row is stamped later."""
     forgets_by: list[list[str]] = []
     """The sets of source columns by which people were forgotten."""
+    flagged: Flagged = Flagged()
     provenance: Provenance | None = None
     project: str = ""
     """For an ODS table that is declared: the folder of the project that last loaded the warehouse."""

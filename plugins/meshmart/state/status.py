@@ -1,12 +1,14 @@
 """How fresh each table is, and what waits."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 
+from meshmart.business_time import DAY, now
 from meshmart.declarations.project import Project
 from meshmart.engines import Warehouse
-from meshmart.state.ledger import LIVE, Ledger, TableState
+from meshmart.state.ledger import LIVE, Flagged, Ledger, TableState
 from meshmart.statements import TRUE, sql
 
 
@@ -20,6 +22,7 @@ class TableStatus:
     pending: str
     failure: str
     """Why the table's last step failed, if it did."""
+    flagged: Flagged
 
 
 def _landed_up_to(
@@ -40,7 +43,7 @@ def _landed_up_to(
     return frozenset()
 
 
-def _oldest(times: frozenset[datetime | None]) -> datetime | None:
+def oldest(times: Set[datetime | None]) -> datetime | None:
     return None if None in times else min(filter(None, times), default=None)
 
 
@@ -48,8 +51,8 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
     ledger = Ledger(warehouse)
     states = ledger.states()
 
-    def by_table(query: str) -> dict[str, tuple]:
-        return {table: tuple(rest) for table, *rest in warehouse.rows(sql(query))}
+    def by_table(query: str, **parts: object) -> dict[str, tuple]:
+        return {table: tuple(rest) for table, *rest in warehouse.rows(sql(query, **parts))}
 
     held = by_table("SELECT table_name, COUNT(*) FROM meta_quarantine GROUP BY table_name")
     waiting = by_table(
@@ -57,7 +60,10 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
     )
     failures = by_table(
         "SELECT table_name, note FROM meta_run_log JOIN (SELECT table_name, MAX(started_at) AS started_at "
-        "FROM meta_run_log GROUP BY table_name) AS latest USING (table_name, started_at) WHERE status = 'failed'"
+        "FROM meta_run_log WHERE started_at < {limit} GROUP BY table_name) AS latest "
+        "USING (table_name, started_at) WHERE status = 'failed'",
+        # A step that was logged under a wrong clock would hide all later ones.
+        limit=now() + DAY,
     )
 
     @cache
@@ -91,10 +97,11 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
             TableStatus(
                 table,
                 step.kind,
-                _oldest(freshness(table, float("inf"))),
+                oldest(freshness(table, float("inf"))),
                 held.get(table, (0,))[0],
                 "; ".join(pending),
                 failures.get(table, ("",))[0],
+                states[table].flagged if table in states else Flagged(),
             )
         )
     return statuses

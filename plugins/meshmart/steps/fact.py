@@ -1,6 +1,8 @@
 """A fact table: the stream's new rows, and the published rows that a change in a master touches."""
 
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
 
@@ -12,23 +14,24 @@ from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
 from meshmart.declarations.project import CURRENT, table_behind
 from meshmart.declarations.tables import FactTable
 from meshmart.engines import Shape
-from meshmart.run import Session
-from meshmart.state.ledger import LIVE, Batch
+from meshmart.run import Outcome, Session
+from meshmart.state.ledger import LIVE, Batch, Flagged
 from meshmart.statements import Sql, among, each, matching, sql
 from meshmart.steps.deletes.archive import Archive
 from meshmart.steps.deletes.questions import ask_about_deletes
 from meshmart.steps.derived import Build
 from meshmart.steps.enrichment import enrich
 from meshmart.steps.fact_keys import choose_keys
-from meshmart.steps.measures import hold_unfit
+from meshmart.steps.measures import control_totals, hold_unfit
 from meshmart.steps.ods import last_good_rows
 from meshmart.steps.replacement import Replacement
+from meshmart.steps.spellings import knowing_collations
 from meshmart.steps.stream_rows import dated, pull_stream
 
 
 class FactBuild(Build):
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
+        super().__init__(knowing_collations(session))
         assert isinstance(self.step.declaration, FactTable) and self.step.select
         self.table, self.select = self.step.declaration, self.step.select
         self.fact = self.catalog.fact(self.step)
@@ -127,7 +130,9 @@ class FactBuild(Build):
             {one.master: self.states[one.master] for one in self.table.enrich},
             sql("FROM stage_dated WHERE {chosen}", chosen=chosen),
         )
-        self._control_totals = self._totals(sql("FROM stage_dated WHERE {chosen}", chosen=chosen))
+        self._control_totals = control_totals(
+            self.stage, self.fact.stream, sql("FROM stage_dated WHERE {chosen}", chosen=chosen)
+        )
         self.stage.drop("stage_dated")
 
     def stream_over(self, substitutes: Mapping[str, Sql]) -> exp.Query:
@@ -143,20 +148,32 @@ class FactBuild(Build):
         self.stage.create("stage_source_keys", sql("FROM ({rows}) AS k ({theirs})", rows=rows, theirs=state.key))
         self.warehouse.share("stage_source_keys", {name: state.columns[name] for name in state.key})
 
-    def _totals(self, rows: Sql) -> tuple[object, ...]:
-        exact = [name for name, column in self.fact.stream.items() if column.kind in ("integer", "decimal")]
-        return self.stage.rows(
-            sql("SELECT {sums} FROM ({rows})", sums=[sql("COUNT(*)"), *each("SUM({c})", exact)], rows=rows)
-        )[0]
-
     def check(self, gate: Gate, replacement: Replacement) -> Sql:
-        is_same = self._totals(sql("FROM stage_new")) == self._control_totals
+        is_same = control_totals(self.stage, self.fact.stream, sql("FROM stage_new")) == self._control_totals
         gate.verdict("the join keeps the stream's count and sums", "" if is_same else "they differ")
         hold_unfit(gate)
         gate.complete([*self.key, self.table.event_time, *self.table.required], "quarantine")
         gate.unique_key("quarantine", drop_copies=True)
         ask_about_deletes(self, gate, bool(replacement.old_rows))
-        return super().check(gate, replacement)
+        rows = super().check(gate, replacement)
+        self._count_flags(rows)
+        return rows
+
+    def _count_flags(self, rows: Sql) -> None:
+        """By what the batch changes, since counting the table would cost more than most batches do."""
+        flags = list(Flagged.model_fields)
+        counts = each("COUNT(CASE WHEN {c} THEN 1 END)", (f"is_{flag}" for flag in flags))
+
+        def counted(rows: Sql) -> Counter[str]:
+            (found,) = self.stage.rows(sql("SELECT {counts} FROM ({rows})", counts=counts, rows=rows))
+            return Counter(dict(zip(flags, found, strict=True)))
+
+        kept = Counter() if self.is_whole else Counter(dict(self.state.flagged)) - counted(sql("FROM stage_old"))
+        self.state.flagged = Flagged(**kept + counted(rows))
+
+    def run(self) -> Outcome:
+        outcome = super().run()
+        return replace(outcome, note="; ".join(filter(None, (outcome.note, str(self.state.flagged)))))
 
     @property
     def judges_master_values(self) -> bool:

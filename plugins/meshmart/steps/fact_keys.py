@@ -10,6 +10,7 @@ from meshmart.column_types import DATE, TEXT
 from meshmart.statements import TRUE, Sql, all_of, each, over, sql
 from meshmart.steps.deletes.joined import MINUTE
 from meshmart.steps.repairs import want_touched_by
+from meshmart.steps.unfit import with_unfit
 
 if TYPE_CHECKING:
     from meshmart.steps.fact import FactBuild
@@ -65,5 +66,7 @@ def _want_due_days(build: "FactBuild") -> None:
         first, last = clock.start_of(first), clock.close_of(last)
     due = "SELECT {key} FROM stream WHERE {event} BETWEEN {first} AND {last}"
     query = sql(due, key=build.key, event=event, first=first, last=last)
-    build.warehouse.pull("stage_more", over(query, stream=build.stream_over({})), build.key)
+    build.warehouse.pull(
+        "stage_more", over(query, stream=with_unfit(build.stream_over({}), list(build.fact.stream))), build.key
+    )
     build.stage.insert("stage_wanted", sql("FROM stage_more"))

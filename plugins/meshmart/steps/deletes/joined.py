@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from meshmart.state.ledger import LIVE, Batch, Ledger, TableState
-from meshmart.statements import TRUE, Sql, among, matching, sql
+from meshmart.statements import TRUE, Sql, matching, sql
 
 MINUTE = timedelta(minutes=1)
 
@@ -52,7 +52,7 @@ class Purge:
         is_undated = self.read.origin == LIVE and self.read.digest
         load = sql("NOT {load}", load=_of_load(self.read)) if is_undated else _of_load(self.last_seen)
         alongside = ledger.last_read(table, sql("{load} AND stamp < {stamp}", load=load, stamp=self.read.stamp))
-        stamp = max(filter(None, (first_stamp, self.last_seen.stamp, alongside and alongside.stamp)))
+        stamp = max([first_stamp, *(one.stamp for one in (self.last_seen, alongside) if one and one.stamp)])
         if not self.minute:
             return sql("{{0}}._stamp <= {stamp}", stamp=stamp)
         return sql(

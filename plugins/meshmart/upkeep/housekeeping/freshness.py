@@ -35,9 +35,11 @@ def stale_tables(project: Project, warehouse: Warehouse) -> dict[str, str]:
             continue
         if step.layer == "ods":
             read = ledger.last_read(table)
+            is_live = read and read.origin == LIVE
+            fresh = read and read.stamp and (states[table].watch.fresh_as_of(read.stamp) if is_live else read.stamp)
             # A day's export is stamped at midnight but made after it, and so waits a day for the next run.
-            if read and read.stamp and read.stamp < (oldest if read.origin == LIVE else oldest - DAY):
-                stale[table] = f"{table} shows the source as it was {_hours_since(read.stamp)} ago."
+            if fresh and fresh < (oldest if is_live else oldest - DAY):
+                stale[table] = f"{table} shows the source as it was {_hours_since(fresh)} ago."
         for name in step.upstream:
             used = states[table].used.get(name, 0)
             if name in states and states[name].last_batch > used:
