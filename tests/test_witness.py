@@ -155,7 +155,7 @@ def test_a_row_on_which_the_stream_fails_is_accounted_for_by_the_quarantine(proj
     declare_shop(project)
     project.edit("include/sql/dw/dw_sales.sql", "quantity", "quantity * 1000000 AS quantity")
     sell(project, sales=[*SOLD, "5,a,2024-12-02,9400000000000001"])
-    project.run(tables=list(project.context().project.steps))
+    project.run()
     assert rows(project) == {"selected": 4, "published": 4, "quarantined, not computed": 1}
     assert rows(project, "dm_revenue") == {"selected": 2, "published": 2}
 
@@ -176,7 +176,7 @@ def test_a_join_finds_the_spellings_that_the_source_finds(embedded, mariadb):
     join = "ods_sales_current JOIN ods_goods_current ON id = goods_id"
     embedded.edit("include/sql/dw/dw_sales.sql", "ods_sales_current", join)
     embedded.run()
-    assert rows(embedded)["selected"] == 3
+    assert rows(embedded) == {"selected": 3, "published": 3}
 
 
 def test_no_personal_key_or_sum_is_shown(embedded):
