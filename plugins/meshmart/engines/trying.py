@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
+from meshmart.mysql_dialect.table import Translated
+
 _FAILS = "MESHMART_FAILS"
 
 Lenient = Callable[[exp.Expr], exp.Expr]
@@ -58,6 +60,8 @@ def _is_null(value: exp.Expr) -> exp.Expr:
 
 
 def _operands(node: exp.Expr) -> list[exp.Expr]:
+    if isinstance(node, Translated):
+        return node.expressions
     if isinstance(node, exp.Div):
         # A division by zero is NULL in MySQL, and no failure.
         return [node.this, exp.Nullif(this=node.expression.copy(), expression=exp.Literal.number(0))]

@@ -49,10 +49,11 @@ class MySqlWarehouse(Warehouse):
         self.driver, self._connect = driver, connect
         self.stage = stage
         self._grown: set[str] = set()
+        self.server = "mariadb" if "MariaDB" in driver.get_server_info() else "mysql"
         # Only these collations tell 'a' from 'A' and from 'a '.
-        self.collation = "utf8mb4_nopad_bin" if "MariaDB" in driver.get_server_info() else "utf8mb4_0900_bin"
+        self.collation = "utf8mb4_nopad_bin" if self.server == "mariadb" else "utf8mb4_0900_bin"
         self.run(
-            f"SET NAMES utf8mb4 COLLATE {self.collation}, {STRICT}, div_precision_increment = 16, "
+            f"SET NAMES utf8mb4 COLLATE {self.collation}, {STRICT}, div_precision_increment = 4, "
             "group_concat_max_len = 1073741824, net_write_timeout = 3600, "
             "tmp_table_size = 268435456, max_heap_table_size = 268435456, sort_buffer_size = 16777216"
         )
@@ -84,7 +85,7 @@ class MySqlWarehouse(Warehouse):
 
     def query(self, query: Query) -> tuple[list[str], Iterator[Row]]:
         cursor = self.driver.cursor(SSCursor)
-        cursor.execute(to_mysql(query))
+        cursor.execute(to_mysql(query, self.server))
         return [column[0] for column in cursor.description or ()], iter(cursor.fetchone, None)
 
     def execute(self, statement: Sql) -> None:
@@ -93,7 +94,7 @@ class MySqlWarehouse(Warehouse):
     def pull(self, name: str, query: Query, columns: Columns) -> int:
         schema = text_schema(columns)
         typed = [sql("CAST({c} AS {type}) AS {c}", c=c, type=type) for c, type in columns.items()]
-        with self.stage.spooled(schema, read_text(self.driver, to_mysql(query), schema)) as rows:
+        with self.stage.spooled(schema, read_text(self.driver, to_mysql(query, self.server), schema)) as rows:
             return self.stage.create(name, sql("SELECT {typed} FROM ({rows})", typed=typed, rows=rows))
 
     def share(self, name: str, columns: Columns, is_key: bool = True) -> None:

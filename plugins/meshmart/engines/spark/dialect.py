@@ -10,6 +10,8 @@ from sqlglot.optimizer.qualify import qualify
 
 from meshmart.column_types import Columns, ColumnType
 from meshmart.engines.trying import spell_out
+from meshmart.mysql_dialect.rendering import guard, render
+from meshmart.mysql_dialect.table import can_fail
 
 # Functions that would reach Spark unchanged, or with another meaning. `x` and `y` are the arguments.
 _FORMS = {
@@ -56,6 +58,7 @@ def to_spark(tree: exp.Expr) -> str:
     for node in reversed(list(tree.walk())):
         if (rewritten := _rewritten(node)) is not None:
             node.replace(rewritten)
+    render(root, "spark")
     return root.this.sql("spark", identify=True, comments=False, copy=False)
 
 
@@ -74,7 +77,7 @@ def _call(name: str, *arguments: exp.Expr) -> exp.Expr:
 
 
 def _can_fail(node: exp.Expr) -> bool:
-    return type(node) in (*_TRIED, exp.Div, exp.Neg, exp.Cast, exp.TsOrDsToDate)
+    return can_fail(node) or type(node) in (*_TRIED, exp.Div, exp.Neg, exp.Cast, exp.TsOrDsToDate)
 
 
 def _lenient(node: exp.Expr) -> exp.Expr:
@@ -84,7 +87,7 @@ def _lenient(node: exp.Expr) -> exp.Expr:
         return _call("try_subtract", exp.Literal.number(0), node.this)
     if isinstance(node, exp.TsOrDsToDate):
         return exp.TryCast(this=node.this, to=exp.DataType.build("date"), safe=True)
-    return exp.TryCast(this=node.this, to=node.args["to"], safe=True) if type(node) is exp.Cast else node
+    return exp.TryCast(this=node.this, to=node.args["to"], safe=True) if type(node) is exp.Cast else guard(node)
 
 
 def _rewritten(node: exp.Expr) -> exp.Expr | None:

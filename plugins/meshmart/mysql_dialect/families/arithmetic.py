@@ -1,0 +1,173 @@
+"""Arithmetic. Exact numbers stay exact, and a quotient has the digits that MySQL gives it."""
+
+from meshmart.column_types import MAX_PRECISION
+from meshmart.mysql_dialect.table import Call, Family, Form, everywhere
+from meshmart.mysql_dialect.types import DOUBLE, INTEGER, Type, decimal
+
+arithmetic = Family("arithmetic", "Arithmetic")
+
+_INCREMENT = 4
+"""MySQL's div_precision_increment."""
+_WORD = 9
+"""MySQL computes with so many digits at a time."""
+_MOST_CARRIED = 24
+_NARROW = 18
+"""DuckDB computes in 64 bits, and overflows, if both sides have at most so many digits."""
+_TRIED = {"+": "try_add", "-": "try_subtract", "*": "try_multiply"}
+
+
+def _kind(call: Call) -> str:
+    kinds = {type.kind for type in call.types}
+    return next(kind for kind in ("double", "decimal", "integer") if kind in kinds)
+
+
+def _in_doubles(call: Call) -> str | None:
+    """The call again, if only one side is a double."""
+    if _kind(call) == "double" and any(type.kind != "double" for type in call.types):
+        return f"@0:double {call.name} @1:double"
+    return None
+
+
+def _exactly(place: str, scale: int, precision: int = MAX_PRECISION) -> str:
+    return f"CAST({place} AS DECIMAL({precision},{scale}))"
+
+
+def _overflowing(type: Type, name: str, left: str, right: str, spark_left: str) -> Form:
+    """For a fact, MySQL computes whole numbers as decimals, which have room."""
+    mysql = f"CAST(@0 AS DECIMAL(65,0)) {name} @1" if type.kind == "integer" else None
+    guarded = Form(type, spark=f"{_TRIED[name]}({spark_left}, {right})", mysql=mysql)
+    signed = f"CAST(@0 AS SIGNED) {name} CAST(@1 AS SIGNED)" if (type.kind, name) == ("integer", "-") else None
+    forms = (f"{left} {name} {right}", f"{spark_left} {name} {right}", signed or f"@0 {name} @1")
+    return Form(type, *forms, can_fail=True, guarded=guarded, only_overflows=True)
+
+
+def _shed(call: Call, most: tuple[int, int]) -> str | None:
+    """The call again with fewer hidden digits, where they would leave too few before the point."""
+    kept = [max(min(type.carried, limit), type.scale) for type, limit in zip(call.types, most, strict=True)]
+    if kept == [type.carried for type in call.types]:
+        return None
+    left, right = (
+        f"MESHMART_CARRY(@{at}, {digits})" if digits < call.types[at].carried else f"@{at}"
+        for at, digits in enumerate(kept)
+    )
+    return f"{left} {call.name} {right}"
+
+
+@arithmetic.rule("MESHMART_CARRY", "decimal, integer!")
+def _carry(call: Call) -> Form:
+    return everywhere(decimal(call.types[0].scale, call.constant(1)), _exactly("@0", call.constant(1)))
+
+
+@arithmetic.rule("+", "number, number", "i + n", "x + y", "x / 3 + y", "2000000000 + 2000000000", written="@0 + @1")
+@arithmetic.rule("-", "number, number", "i - n", "x - i", "f - y", "SUM(x) OVER () - i / 7", written="@0 - @1")
+@arithmetic.rule(
+    "*", "number, number", "i * i", "x * y", "x * f", "x / 3 * 3", "x * x * y", "(x / y) * (y / 0.7)", written="@0 * @1"
+)
+def _operation(call: Call) -> Form | str:
+    (a, b), kind = call.types, _kind(call)
+    if kind == "double":
+        return _in_doubles(call) or _overflowing(DOUBLE, call.name, "@0", "@1", "@0")
+    if kind == "integer":
+        return _overflowing(INTEGER, call.name, "CAST(@0 AS BIGINT)", "@1", "CAST(@0 AS BIGINT)")
+    if call.name != "*":
+        needed = max(a.digits, b.digits) + max(a.carried, b.carried)
+        type = decimal(max(a.scale, b.scale), max(a.carried, b.carried), max(a.digits, b.digits) + 1)
+    elif a.carried + b.carried > _MOST_CARRIED and (again := _shed(call, (_MOST_CARRIED // 2,) * 2)):
+        return again
+    else:
+        needed = a.digits + a.carried + b.digits + b.carried
+        type = decimal(a.scale + b.scale, a.carried + b.carried, a.digits + b.digits)
+    wide = _exactly("@0", a.carried, max(a.digits + a.carried, _NARROW + 1)) if needed > _NARROW else "@0"
+    return _overflowing(type, call.name, wide, "@1", "@0")
+
+
+@arithmetic.rule("NEGATIVE", "number", "-i", "-x", "-f", "- - x", "-b", written="-@0")
+def _negative(call: Call) -> Form | str:
+    (type,) = call.types
+    return "0 - @0" if type.kind == "integer" else everywhere(type, "- @0")
+
+
+def _unscaled(place: str, type: Type, more: int = 0) -> str:
+    """In DuckDB, a decimal's digits as a whole number, with so many more zeros."""
+    if type.carried > _WORD:
+        digits = f"replace(CAST({_exactly(place, type.carried)} AS VARCHAR), '.', '')"
+    else:
+        digits = f"{_exactly(place, type.carried)} * {10**type.carried}" if type.carried else place
+    return f"(CAST({digits} AS HUGEINT) * {10**more})" if more else f"CAST({digits} AS HUGEINT)"
+
+
+def _unit(scale: int) -> str:
+    return f"0.{'0' * (scale - 1)}1"
+
+
+def _words(digits: int) -> int:
+    return -(-digits // _WORD) * _WORD
+
+
+@arithmetic.rule(
+    "/",
+    "number, number",
+    "i / n",
+    "x / y",
+    "ROUND(x * 19 / 100, 2)",
+    "ROUND(2.01 / 2, 2)",
+    "f / n",
+    "x / 7 / 3",
+    "x / (i / 7)",
+    "CAST(x / y AS DECIMAL(38,18))",
+    "1 / 3 = 0.3333",
+    "i / 3 * 3000000000",
+    "99999999999999.99 / y",
+    note="Exact, with four more digits than the left side, and further ones for what is computed from it. "
+    "Dividing by zero gives NULL.",
+    written="@0 / @1",
+)
+def _quotient(call: Call) -> Form | str:
+    a, b = call.types
+    if _kind(call) == "double":
+        return _in_doubles(call) or Form(DOUBLE, "@0 / NULLIF(@1, 0)", "try_divide(@0, @1)", "@0 / @1")
+    if again := _shed(call, (2 * _WORD, _WORD)):
+        return again
+    in_mysql = _words(max(_words(a.carried) + _words(b.carried), a.carried + b.carried + _INCREMENT))
+    carried = max(min(in_mysql, 2 * _WORD, max(_MOST_CARRIED - b.carried, _WORD)), a.carried)
+    whole = f"{_unscaled('@0', a, carried + b.carried - a.carried)} // NULLIF({_unscaled('@1', b)}, 0)"
+    # Spark would round the last digit, which MySQL cuts off. So what it would round is taken away first.
+    divisor = f"NULLIF({_exactly('@1', b.carried, min(b.digits + b.carried, MAX_PRECISION))}, 0)"
+    rest = f"({_exactly('@0', a.carried)} % {divisor})"
+    fraction = f"({rest} - {rest} % ({divisor} * {_unit(carried)})) / {divisor}"
+    spark = _exactly(
+        f"({_exactly('@0', a.carried)} div {divisor}) + {_exactly(fraction, carried, carried + 1)}", carried
+    )
+    mysql = _exactly(
+        "@0 / @1" if carried == in_mysql else f"TRUNCATE({_exactly('@0 / @1', 30, 65)}, {carried})", carried, 65
+    )
+    type = decimal(min(a.scale + _INCREMENT, carried), carried)
+    return Form(type, f"{_exactly(whole, 0)} * {_unit(carried)}", spark, mysql)
+
+
+@arithmetic.rule("DIV", "number, number", "i DIV n", "19.99 DIV 2", "x DIV y", "f DIV 0.5", written="@0 DIV @1")
+def _whole_quotient(call: Call) -> Form | str:
+    a, b = call.types
+    if _kind(call) == "double":
+        left, right = (
+            _exactly(f"@{at}", 16) if one.kind == "double" else f"@{at}" for at, one in enumerate(call.types)
+        )
+        return f"{left} DIV {right}"
+    scale = max(a.carried, b.carried)
+    left, right = _unscaled("@0", a, scale - a.carried), _unscaled("@1", b, scale - b.carried)
+    duckdb = f"CAST({left} // NULLIF({right}, 0) AS BIGINT)" if scale else "@0 // NULLIF(@1, 0)"
+    return Form(INTEGER, duckdb, f"{_exactly('@0', scale)} div NULLIF({_exactly('@1', scale)}, 0)", "@0 DIV @1")
+
+
+@arithmetic.rule("MOD", "number, number", "i % n", "MOD(x, y)", "x MOD 2", "f % 2", note="Also `a % b` and `a MOD b`.")
+def _remainder(call: Call) -> Form | str:
+    (a, b), kind = call.types, _kind(call)
+    if kind != "decimal":
+        return _in_doubles(call) or Form(Type(kind), "@0 % NULLIF(@1, 0)", "try_mod(@0, @1)", "@0 % @1")
+    type = decimal(max(a.scale, b.scale), max(a.carried, b.carried))
+    exact = f"{_exactly('@0', type.carried)} % NULLIF({_exactly('@1', type.carried)}, 0)"
+    return Form(type, exact, exact, "@0 % @1")
+
+
+arithmetic.refuse("+, -", "For dates write DATEDIFF(a, b), or d + INTERVAL 1 DAY.")
+arithmetic.refuse("^", "It is a bitwise XOR. For a power write POW(a, b).")

@@ -1,0 +1,151 @@
+"""Conversions between numbers, truths and text, asked for or not."""
+
+from meshmart.column_types import MAX_PRECISION
+from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere, quoted
+from meshmart.mysql_dialect.types import BOOLEAN, DOUBLE, INTEGER, TEXT, Type
+
+casts = Family("conversions", "Casts")
+
+_DIGITS = "([0-9]+[.]?[0-9]*|[.][0-9]+)"
+_NUMBER = f"[-+]?{_DIGITS}([eE][-+]?[0-9]+)?"
+_TO_DOUBLE = Form(DOUBLE, "CAST(@0 AS DOUBLE)", "CAST(@0 AS DOUBLE)", "CAST(@0 AS DOUBLE)")
+
+
+def _leading(pattern: str) -> str:
+    """MySQL reads as much of a text as is a number, and takes none for 0."""
+    found = f"regexp_extract(@0, {quoted(f'^[ {chr(9)}]*({pattern})')}, 1)"
+    return f"CASE {found} WHEN '' THEN '0' ELSE {found} END"
+
+
+def _from_text(type: Type, name: str, mysql: str, pattern: str, fits: str = "TRUE") -> Form:
+    """A fact whose text is no number goes to the quarantine."""
+    whole = quoted(f"^ *{pattern}{'([.]0*)?' * (type == INTEGER)} *$")
+    value, tried = (f"{cast}({_leading(pattern)} AS {name})" for cast in ("CAST", "TRY_CAST"))
+    guarded = Form(
+        type,
+        f"CASE WHEN regexp_matches(@0, {whole}) THEN {tried} END",
+        f"CASE WHEN @0 RLIKE {whole} THEN {tried} END",
+        f"CASE WHEN @0 REGEXP {whole} AND {fits} THEN {mysql} END",
+    )
+    return Form(type, value, value, mysql, can_fail=True, guarded=guarded)
+
+
+@casts.conversion("boolean", "integer", "(i > 0) + b", "CONCAT(b)")
+def _truth_as_number(call: Call) -> Form:
+    return Form(INTEGER, "CAST(@0 AS BIGINT)", "CAST(@0 AS BIGINT)", "@0")
+
+
+def _as_truth(call: Call) -> Form:
+    return everywhere(BOOLEAN, "@0 <> 0")
+
+
+for _kind, _column in (("integer", "i"), ("decimal", "x"), ("double", "f")):
+    casts.conversion(_kind, "boolean", f"NOT {_column}")(_as_truth)
+casts.conversion("text", "boolean", "IF(digits, 1, 2)")(lambda _: "@0:double <> 0")
+casts.conversion("integer", "double", "i + f")(lambda _: _TO_DOUBLE)
+casts.conversion("integer", "decimal")(lambda _: everywhere(Type("decimal", precision=19), "CAST(@0 AS DECIMAL(19,0))"))
+
+
+@casts.conversion("decimal", "double", "x + f", "x / 7 + f")
+def _decimal_as_double(call: Call) -> Form:
+    """DuckDB's own cast of a wide decimal does not always give the nearest double."""
+    duckdb = "CAST(CAST(@0 AS VARCHAR) AS DOUBLE)" if call.types[0].precision > 15 else _TO_DOUBLE.duckdb
+    return Form(DOUBLE, duckdb, _TO_DOUBLE.spark, _TO_DOUBLE.mysql)
+
+
+@casts.conversion("text", "double", "digits + 1", "digits = 12", "s * 2")
+def _text_as_double(call: Call) -> Form:
+    return _from_text(DOUBLE, "DOUBLE", "CAST(@0 AS DOUBLE)", _NUMBER)
+
+
+def _rounded(rounding: str, duckdb: str) -> Form:
+    mysql, spark = "CAST(@0 AS SIGNED)", f"CAST({rounding}(@0) AS BIGINT)"
+    fitting = f"CASE WHEN ABS(@0) < 9223372036854775807.5 THEN {mysql} END"
+    guarded = Form(INTEGER, f"TRY_CAST({duckdb} AS BIGINT)", f"TRY_{spark}", fitting)
+    return Form(INTEGER, f"CAST({duckdb} AS BIGINT)", spark, mysql, can_fail=True, guarded=guarded)
+
+
+casts.conversion("decimal", "integer", "CAST(x AS SIGNED)")(lambda _: _rounded("round", "@0"))
+casts.conversion("double", "integer", "CAST(f AS SIGNED)")(lambda _: _rounded("rint", "round_even(@0, 0)"))
+
+
+@casts.conversion("text", "integer", "CAST(digits AS SIGNED)")
+def _text_as_integer(call: Call) -> Form:
+    fits = "ABS(CAST(@0 AS DECIMAL(65,0))) <= 9223372036854775807"
+    return _from_text(INTEGER, "BIGINT", "CAST(@0 AS SIGNED)", "[-+]?[0-9]+", fits)
+
+
+@casts.conversion("integer", "text", "CAST(i AS CHAR)")
+def _integer_as_text(call: Call) -> Form:
+    return Form(TEXT, "CAST(@0 AS VARCHAR)", "CAST(@0 AS STRING)", "CAST(@0 AS CHAR)")
+
+
+@casts.conversion("decimal", "text", "CAST(x AS CHAR)", "CAST(x / 3 AS CHAR)", "CAST(y * y AS CHAR)")
+def _decimal_as_text(call: Call) -> Form:
+    """DuckDB leaves out the 0 before the point where a type has no room for it."""
+    shown = f"CAST(@0 AS DECIMAL(38,{call.types[0].scale}))"
+    return Form(TEXT, f"CAST({shown} AS VARCHAR)", f"CAST({shown} AS STRING)", f"CAST({shown} AS CHAR)")
+
+
+@casts.conversion("double", "text")
+def _double_as_text(call: Call) -> Form:
+    raise RefusalError("Engines spell a double differently. Write CAST(… AS DECIMAL(18,2)) first.")
+
+
+casts.add("CAST AS SIGNED", "integer", "@0", "CAST(b AS SIGNED)", "CONVERT(-2.5, SIGNED)", written="CAST(@0 AS SIGNED)")
+casts.add("CAST AS DOUBLE", "double", "@0", "CAST(x AS DOUBLE)", "CAST(digits AS DOUBLE)", written="CAST(@0 AS DOUBLE)")
+casts.add("CAST AS CHAR", "text", "@0", "CAST(s AS CHAR)", written="CAST(@0 AS CHAR)")
+casts.add(
+    "CAST AS CHAR",
+    "text, integer!",
+    Form(TEXT, "left(@0, @1)", "left(@0, @1)", "CAST(@0 AS CHAR(@1))"),
+    "CAST(s AS CHAR(2))",
+    written="CAST(@0 AS CHAR(@1))",
+)
+casts.add(
+    "CAST AS UNSIGNED",
+    "integer",
+    Form(
+        INTEGER,
+        "CAST(CAST(@0 AS UBIGINT) AS BIGINT)",
+        "CASE WHEN @0 < 0 THEN CAST(concat('unsigned ', @0) AS BIGINT) ELSE @0 END",
+        "CAST(CAST(0 AS UNSIGNED) + @0 AS SIGNED)",
+        can_fail=True,
+        guarded=Form(INTEGER, *["CASE WHEN @0 >= 0 THEN @0 END"] * 3),  # type: ignore[arg-type,misc]
+    ),
+    "CAST(ABS(x) AS UNSIGNED)",
+    note="A negative number is an error.",
+    written="CAST(@0 AS UNSIGNED)",
+)
+
+
+@casts.rule(
+    "CAST AS DECIMAL",
+    "double|decimal|integer|text, integer!?, integer!?",
+    "CAST(x AS DECIMAL(12,1))",
+    "CAST(f AS DECIMAL(12,2))",
+    "CAST(digits AS DECIMAL(12,1))",
+    "CAST(x AS DECIMAL)",
+    "CAST(i / 7 AS DECIMAL(18,6))",
+    note="A number that does not fit is an error.",
+    written="CAST(@0 AS DECIMAL(@1, @2))",
+)
+def _as_decimal(call: Call) -> Form:
+    size, scale = min(call.constant(1) or 10, MAX_PRECISION), call.constant(2) or 0
+    if scale > min(size, 30):
+        raise RefusalError("The scale is at most the precision, and at most 30.")
+    type, name = Type("decimal", scale, precision=size), f"DECIMAL({size},{scale})"
+    wide = f"CAST(@0 AS DECIMAL(65,{scale}))"
+    fits = f"ABS({wide}) < {10 ** (size - scale)}"
+    # MySQL would give the nearest value that fits. The sum overflows instead.
+    mysql = f"{wide} + IF({fits}, 0, 9223372036854775807 + (@0 IS NOT NULL) - (@0 IS NULL))"
+    if call.types[0].kind == "text":
+        return _from_text(type, name, mysql, _NUMBER, fits)
+    value = "CAST(@0 AS VARCHAR)" if call.types[0].kind == "double" else "@0"
+    guarded = Form(type, f"TRY_CAST({value} AS {name})", f"TRY_CAST(@0 AS {name})", f"IF({fits}, {wide}, NULL)")
+    return Form(type, f"CAST({value} AS {name})", f"CAST(@0 AS {name})", mysql, can_fail=True, guarded=guarded)
+
+
+casts.refuse("CAST AS FLOAT", "Write CAST(… AS DOUBLE), or CAST(… AS DECIMAL(18,2)) for money.")
+casts.refuse("CAST AS BINARY, CAST AS CHARACTER SET, COLLATE", "Leave it out: text compares exactly as it is.")
+casts.refuse("CAST AS BOOLEAN", "Write a comparison, such as x <> 0.")

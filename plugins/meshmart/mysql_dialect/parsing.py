@@ -1,0 +1,46 @@
+"""Parses MySQL, and keeps calls as they are written: SQLGlot would rename them and rewrite their formats."""
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.parsers.mysql import MySQLParser
+from sqlglot.tokens import TokenType
+
+# Other modules know these by their classes.
+_KEPT = """AVG COUNT MAX MIN SUM STD STDDEV STDDEV_POP STDDEV_SAMP VARIANCE VAR_POP VAR_SAMP BIT_AND BIT_OR BIT_XOR
+    ANY_VALUE GROUPING ROW_NUMBER RANK DENSE_RANK PERCENT_RANK CUME_DIST NTILE LAG LEAD FIRST_VALUE LAST_VALUE NTH_VALUE
+    COALESCE IFNULL IF"""
+_WITH_KEYWORDS = "CAST CONVERT EXTRACT GROUP_CONCAT POSITION SUBSTRING SUBSTR MID TRIM CHAR"
+_UNIT_FIRST = ("TIMESTAMPADD", "TIMESTAMPDIFF", "GET_FORMAT")
+
+
+def call(name: str, *arguments: exp.Expr | None) -> exp.Anonymous:
+    return exp.Anonymous(this=name, expressions=[one for one in arguments if one is not None])
+
+
+class _Parser(MySQLParser):
+    FUNCTIONS = {name: MySQLParser.FUNCTIONS[name] for name in _KEPT.split()}
+    FUNCTION_PARSERS = {
+        **{name: MySQLParser.FUNCTION_PARSERS[name] for name in _WITH_KEYWORDS.split()},
+        "JSON_VALUE": lambda self: self._json_value(),
+    }
+    COLUMN_OPERATORS = {
+        **MySQLParser.COLUMN_OPERATORS,
+        TokenType.ARROW: lambda _, this, path: call("JSON_EXTRACT", this, path),
+        TokenType.DARROW: lambda _, this, path: call("JSON_UNQUOTE", call("JSON_EXTRACT", this, path)),
+    }
+    # In a call, `j -> '$.a'` would be taken for a lambda.
+    LAMBDAS = {}
+
+    def _json_value(self) -> exp.Expr:
+        value = call("JSON_VALUE", *self._parse_csv(self._parse_bitwise))
+        return exp.Cast(this=value, to=self._parse_types()) if self._match(TokenType.RETURNING) else value
+
+
+def parse(text: str) -> list[exp.Expr]:
+    parsed = _Parser(dialect="mysql").parse(sqlglot.tokenize(text, "mysql"), text)
+    statements = [one for one in parsed if one and not isinstance(one, exp.Semicolon)]
+    for statement in statements:
+        for one in statement.find_all(exp.Anonymous):
+            if one.name.upper() in _UNIT_FIRST and one.expressions:
+                one.expressions[0].replace(exp.var(one.expressions[0].name.upper().removeprefix("SQL_TSI_")))
+    return statements

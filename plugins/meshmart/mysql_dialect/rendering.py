@@ -1,0 +1,65 @@
+"""Writes typed calls in an engine's own SQL."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from sqlglot import exp
+
+from meshmart.mysql_dialect.table import Form, Translated, form_of
+
+_PLACE = re.compile(r"@(\d+|\*|'[0-9a-f]*')")
+_LONGEST_REPEATED = 400
+# An argument that a form names several times is computed once, or nested calls would grow without bound.
+_BINDINGS = {
+    "duckdb": ("list_transform([struct_pack({values})], lambda _v: {body})[1]", "a{at} := {value}"),
+    "spark": ("transform(array(named_struct({values})), _v -> {body})[0]", "'a{at}', {value}"),
+}
+
+
+def render(root: exp.Expr, engine: str) -> None:
+    """Changes the tree, whose root is no call. The engine is duckdb, spark, mysql or mariadb."""
+    for node in reversed(list(root.walk())):
+        if form := form_of(node):
+            node.replace(exp.Var(this=f"({_text(node, form, engine)})"))
+
+
+def guard(node: exp.Expr) -> exp.Expr:
+    """Changes a typed call to its form for facts."""
+    if (form := form_of(node)) and form.guarded:
+        given = {engine: text for engine in ("duckdb", "spark", "mysql") if (text := getattr(form.guarded, engine))}
+        mariadb = form.guarded.mariadb if form.guarded.mysql else form.guarded.mariadb or form.mariadb
+        node.meta["form"] = replace(form, **given, mariadb=mariadb, guarded=None)
+    return node
+
+
+def _text(node: exp.Expr, form: Form, engine: str) -> str:
+    dialect = "mysql" if engine == "mariadb" else engine
+    template = getattr(form, engine) or getattr(form, dialect) or f"{node.name}(@*)"
+    arguments = node.expressions if isinstance(node, Translated) else [node.this, *node.expressions]
+    texts = [_argument(one, dialect) for one in arguments]
+
+    def filled(values: list[str]) -> str:
+        def value(place: re.Match[str]) -> str:
+            if place[1].startswith("'"):
+                return exp.Literal.string(bytes.fromhex(place[1].strip("'")).decode()).sql(dialect)
+            return ", ".join(values) if place[1] == "*" else values[int(place[1])]
+
+        return _PLACE.sub(value, template)
+
+    uses = Counter(_PLACE.findall(template))
+    repeated = sum(len(text) * (uses[str(at)] + uses["*"] - 1) for at, text in enumerate(texts) if len(text) > 80)
+    if engine not in _BINDINGS or repeated <= _LONGEST_REPEATED or not isinstance(node, Translated):
+        return filled(texts)
+    whole, one = _BINDINGS[engine]
+    bound = [at for at, argument in enumerate(arguments) if not isinstance(argument, exp.Literal | exp.Null)]
+    return whole.format(
+        values=", ".join(one.format(at=at, value=texts[at]) for at in bound),
+        body=filled([f"_v.a{at}" if at in bound else text for at, text in enumerate(texts)]),
+    )
+
+
+def _argument(node: exp.Expr, dialect: str) -> str:
+    text = node.sql(dialect, identify=True, comments=False)
+    is_closed = isinstance(node, exp.Var | exp.Column | exp.Paren | exp.Literal | exp.Null) and not text.startswith("-")
+    return text if is_closed else f"({text})"
