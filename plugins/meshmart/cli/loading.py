@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Accept = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="TABLE", help="Waive this table's guards once: a mass deletion, many bad rows, a narrowed type."
+        metavar="TABLE", help="Waive this table's guards once: a mass deletion, many bad rows, another source."
     ),
 ]
 

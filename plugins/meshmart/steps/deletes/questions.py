@@ -60,8 +60,8 @@ def _archived_before(build: "FactBuild") -> int:
     former = Archive(build, driver, FORMER_VOID_DAYS)
     if not former.collect(is_whole=True):
         return 0
-    kept = "FROM stage_purged WHERE _found_in < {last} AND NOT _is_in_source AND {day} IS NOT NULL"
-    return build.stage.count(sql(kept, last=last.batch_id, day=build.table.date_column))
+    kept = "FROM stage_purged WHERE _deleted_on <= {last} AND NOT _is_in_source AND {day} IS NOT NULL"
+    return build.stage.count(sql(kept, last=build.session.clock.day_of(last.written_at), day=build.table.date_column))
 
 
 def _outages(build: "FactBuild", archive: Archive) -> str:
