@@ -47,12 +47,17 @@ class Clock:
     def _zone_at(self, moment: datetime) -> tzinfo:
         return ZoneInfo(self.zone) if _SHIFTED[0] <= moment <= _SHIFTED[1] else UTC
 
+    def local_of(self, instant: datetime) -> datetime:
+        return instant.replace(tzinfo=UTC).astimezone(self._zone_at(instant)).replace(tzinfo=None)
+
+    def instant_of(self, local: datetime) -> datetime:
+        return utc(local.replace(tzinfo=self._zone_at(local)))
+
     def day_of(self, instant: datetime) -> date:
-        return instant.replace(tzinfo=UTC).astimezone(self._zone_at(instant)).date()
+        return self.local_of(instant).date()
 
     def start_of(self, day: date) -> datetime:
-        midnight = datetime.combine(day, time())
-        return utc(midnight.replace(tzinfo=self._zone_at(midnight)))
+        return self.instant_of(datetime.combine(day, time()))
 
     def close_of(self, day: date) -> datetime:
         return datetime.max if day == date.max else self.start_of(day + DAY) - TICK

@@ -6,7 +6,16 @@ from datetime import date, datetime
 from functools import cached_property, partial
 from typing import Literal
 
-from meshmart.checkpoint.expectations import FINDINGS, Finding, Suite, columns_needed, findings_of_whole, is_row_wise
+from meshmart.checkpoint.expectations import (
+    FINDINGS,
+    Finding,
+    Suite,
+    columns_needed,
+    findings_of_whole,
+    follows_order,
+    is_row_wise,
+    verify_checks,
+)
 from meshmart.checkpoint.row_wise import judge_rows
 from meshmart.column_types import INTEGER, TEXT, Columns, ColumnType
 from meshmart.declarations.privacy import MASK, personal_columns
@@ -164,7 +173,9 @@ class Gate:
         """Runs the row-wise checks among these over some of the staged rows, a chunk at a time."""
         if not (checks := [check for check in checks if is_row_wise(check)]) or not (count := self.stage.count(rows)):
             return
-        for check, tally in zip(checks, judge_rows(self.stage, checks, self.columns, rows, count), strict=True):
+        verify_checks(self._session.step, self.columns)
+        tallies = judge_rows(self.stage, checks, self.columns, self._session.clock, rows, count)
+        for check, tally in zip(checks, tallies, strict=True):
             unexpected = tally.unexpected
             if unexpected and (erasable := self._erasable(columns_needed(check, self.columns))):
                 unexpected = sql(
@@ -174,14 +185,14 @@ class Gate:
                     is_erased=any_of(map(is_erased, each("{c}", erasable))),
                 )
             bad = self._list(check.name, unexpected) if unexpected else 0
-            passed = not bad or (tally.judged - bad) / tally.judged >= check.arguments.get("mostly", 1)
+            passed = not bad or (tally.judged - bad) / tally.judged >= float(check.arguments.get("mostly", 1))
             self._record(check, Finding(passed, crash=tally.crash), tally.judged, bad)
 
     def expect_of_all_rows(self, checks: Sequence[Check], rows: Sql, published: Published | None = None) -> None:
         """Runs the other checks, each over just its columns, of the table as it would be after publishing."""
+        if (checks := [check for check in checks if not is_row_wise(check)]) and self.rows:
+            verify_checks(self._session.step, self.columns)
         for check in checks:
-            if is_row_wise(check):
-                continue
             needed = columns_needed(check, self.columns) or list(self.columns)[:1]
             both = list(dict.fromkeys([*needed, *self.key]))
             query = sql("SELECT _row, {both} FROM ({rows})", both=both, rows=rows)
@@ -191,8 +202,9 @@ class Gate:
                 )
             query = sql("SELECT _row, {both} FROM ({query})", both=map(self._unless_erased, both), query=query)
             if count := self.stage.count(query):
-                judge = partial(findings_of_whole, check, self.columns, needed)
-                self.stage.transform("stage_findings", query, judge, FINDINGS, order=self.key or both)
+                judge = partial(findings_of_whole, check, self.columns, self._session.clock, needed)
+                order = self.key or (["_row"] if follows_order(check) else both)
+                self.stage.transform("stage_findings", query, judge, FINDINGS, order=order)
                 summary = """SELECT bool_and(passed), SUM(passed_over), MAX(observed), MAX(crash), COUNT(_row)
                              FROM stage_findings"""
                 ((passed, passed_over, observed, crash, bad),) = self.stage.rows(sql(summary))
@@ -201,7 +213,7 @@ class Gate:
                 self._record(check, Finding(passed, observed=observed, crash=crash), count - passed_over, bad)
             elif check.expect.startswith("table_"):
                 nothing = self.stage.local.arrow(no_rows({name: self.columns[name] for name in needed}))
-                self._record(check, Suite([check], self.columns).run(nothing)[0], 0, 0)
+                self._record(check, Suite([check], self.columns, self._session.clock).run(nothing)[0], 0, 0)
 
     def _record(self, check: Check, finding: Finding, judged: int, bad: int) -> None:
         status: Literal["passed", "failed", "crashed"] = (

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from meshmart.checkpoint.expectations import FINDINGS, columns_needed, findings_of
+from meshmart.business_time import Clock
+from meshmart.checkpoint.expectations import FINDINGS, columns_needed, findings_of, has_condition
 from meshmart.column_types import Columns
 from meshmart.declarations.tables import Check
 from meshmart.engines.stage import CHUNK_ROWS, Stage
@@ -20,18 +21,22 @@ _FEW_VALUES = 50_000
 @dataclass(frozen=True)
 class Tally:
     judged: int
-    """Most expectations pass over NULL."""
+    """Without the rows that a `row_condition` leaves out. Most expectations also pass over NULL."""
     crash: str
     unexpected: Sql | None
     """A query for the `_row` of each unexpected row, if there is any."""
 
 
-def judge_rows(stage: Stage, checks: Sequence[Check], columns: Columns, rows: Sql, count: int) -> list[Tally]:
+def judge_rows(
+    stage: Stage, checks: Sequence[Check], columns: Columns, clock: Clock, rows: Sql, count: int
+) -> list[Tally]:
     needs = [columns_needed(check, columns) for check in checks]
-    few = _with_few_values(stage, [names[0] for names in needs if len(names) == 1], rows) if count > CHUNK_ROWS else []
+    # Among a column's values only NULL is then passed over, so that the rows judged can be counted.
+    alone = {at: needs[at][0] for at, check in enumerate(checks) if len(needs[at]) == 1 and not has_condition(check)}
+    few = _with_few_values(stage, list(alone.values()), rows) if count > CHUNK_ROWS else []
     groups: dict[str | None, list[int]] = defaultdict(list)
-    for position, names in enumerate(needs):
-        groups[names[0] if len(names) == 1 and names[0] in few else None].append(position)
+    for position in range(len(checks)):
+        groups[alone[position] if alone.get(position) in few else None].append(position)
     tallies = {}
     for number, (column, positions) in enumerate(groups.items()):
         values, findings = f"stage_values_{number}", f"stage_findings_{number}"
@@ -42,7 +47,7 @@ def judge_rows(stage: Stage, checks: Sequence[Check], columns: Columns, rows: Sq
             units = sql("FROM {values}", values=values)
             nulls = stage.value(sql("SELECT MAX(_count) FROM {values} WHERE {c} IS NULL", values=values, c=column)) or 0
         needed = dict.fromkeys(name for position in positions for name in needs[position])
-        judge = partial(findings_of, [checks[position] for position in positions], columns)
+        judge = partial(findings_of, [checks[position] for position in positions], columns, clock)
         stage.transform(
             findings, sql("SELECT _row, {needed} FROM ({units})", needed=needed, units=units), judge, FINDINGS
         )

@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Iterable
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -38,6 +40,18 @@ class _Loader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+
+def _fraction(loader: _Loader, node: yaml.ScalarNode) -> float | Decimal:
+    """A number keeps the digits that a float would lose."""
+    rounded = loader.construct_yaml_float(node)
+    with suppress(InvalidOperation):
+        if (written := Decimal(node.value)) != Decimal(repr(rounded)):
+            return written
+    return rounded
+
+
+_Loader.add_constructor("tag:yaml.org,2002:float", _fraction)
 
 
 def read_text(root: Path, file: str) -> str:
