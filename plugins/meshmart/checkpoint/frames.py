@@ -23,6 +23,7 @@ from meshmart.checkpoint.values import (
     shown,
     typed,
     widened,
+    with_one_zero,
 )
 from meshmart.column_types import Columns, ColumnType
 from meshmart.declarations.documents import suggestion
@@ -140,8 +141,10 @@ def compared(subject: Subject) -> Frame:
     return Frame(_ranked(subject, subject.names, [])[0].columns)
 
 
-def side_by_side(subject: Subject) -> Frame:
-    return Frame({name: _ranked(subject, [name], [])[0].columns[name] for name in subject.names})
+def told_apart(subject: Subject) -> Frame:
+    """Where only equality within a column matters, numbering its values saves sorting them."""
+    arrays = {name: with_one_zero(subject.exact(name)) for name in subject.names}
+    return Frame({name: values.dictionary_encode().indices for name, values in arrays.items()})
 
 
 def members(subject: Subject) -> Frame:
@@ -282,8 +285,8 @@ ROW_WISE: dict[str, Framing] = {
 IN_ORDER: dict[str, Framing] = {"column_values_to_be_increasing": compared, "column_values_to_be_decreasing": compared}
 
 ACROSS_ROWS: dict[str, Framing] = IN_ORDER | {
-    "column_values_to_be_unique": compared,
-    "compound_columns_to_be_unique": side_by_side,
+    "column_values_to_be_unique": told_apart,
+    "compound_columns_to_be_unique": told_apart,
     "column_value_z_scores_to_be_less_than": spread,
     "column_values_to_not_be_outliers": spread,
 }
@@ -299,8 +302,8 @@ FRAMINGS: dict[str, Framing] = {
     "column_distinct_values_to_contain_set": members,
     "column_distinct_values_to_equal_set": members,
     "column_most_common_value_to_be_in_set": members,
-    "column_unique_value_count_to_be_between": compared,
-    "column_proportion_of_unique_values_to_be_between": compared,
+    "column_unique_value_count_to_be_between": told_apart,
+    "column_proportion_of_unique_values_to_be_between": told_apart,
     "column_proportion_of_non_null_values_to_be_between": presence,
     "column_values_to_be_of_type": declared_type,
     "column_values_to_be_in_type_list": declared_type,

@@ -117,6 +117,11 @@ def in_last_places(values: pa.Array) -> pa.Array:
     return widened([values])[0].view(pa.decimal256(_WIDEST, 0))
 
 
+def with_one_zero(values: pa.Array) -> pa.Array:
+    """Arrow tells -0.0 from 0.0, until zero is added."""
+    return pc.add(values, 0.0) if pa.types.is_floating(values.type) else values
+
+
 class Ranks:
     """Floats that are ordered and equal just as some columns' values, and the values compared with them, are.
 
@@ -125,8 +130,7 @@ class Ranks:
 
     def __init__(self, arrays: Sequence[pa.Array], named: Iterable[Any]) -> None:
         arrays = widened(arrays) if len({one.type for one in arrays}) > 1 else arrays
-        # Arrow tells -0.0 from 0.0, until zero is added.
-        arrays = [pc.add(one, 0.0) if pa.types.is_floating(one.type) else one for one in arrays]
+        arrays = [with_one_zero(one) for one in arrays]
         self.values = pa.chunked_array(arrays).unique().drop_null().sort()
         self.columns = [pc.index_in(one, self.values).cast(pa.float64()) for one in arrays]
         ordered = sorted(set(named) - {None})
