@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from meshmart.column_types import ColumnType
 from meshmart.declarations.file_format import FileFormat
-from meshmart.errors import SourceError
+from meshmart.errors import SourceError, quoting
 from meshmart.sources.base import BATCH_ROWS, LINE, PROBLEM
 from meshmart.sources.folder import Export, FolderSource, delimited
 
@@ -221,7 +221,10 @@ def test_values_are_respelled_or_left_as_they_are(save, type, spellings):
 )
 def test_an_ambiguous_value_stops_the_read_until_declared(save, type, values, file, meant):
     path = save(one_column(values))
-    with pytest.raises(SourceError, match=rf"sales.csv, line 2: '{values[0]}'.*file: \{{{next(iter(file))}:"):
+    with (
+        pytest.raises(SourceError, match=rf"sales.csv, line 2: '{values[0]}'.*file: \{{{next(iter(file))}:"),
+        quoting(True),
+    ):
         read(path, {"value": type})
     assert read(path, {"value": type}, **file)[0] == (meant,)
 

@@ -4,6 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from meshmart.errors import MeshmartError
+from meshmart.state.ledger import Ledger
 from meshmart.state.schema import META
 from meshmart.upkeep.backup import back_up, restore
 from meshmart.upkeep.forget import forget
@@ -138,3 +139,88 @@ def test_an_omitted_column_is_never_stored(embedded):
     assert embedded.lines("SELECT id, town FROM dw_people") == ["1,Nelson"]
     assert embedded.count("meta_quarantine") == 2
     assert traces(embedded, "secret") == []
+
+
+def rename(project, old, new):
+    for file in [*project.root.glob(f"include/**/{old}.*")]:
+        file.rename(file.with_stem(new))
+
+
+def as_format_2(project):
+    """Which recorded neither personal columns nor sources."""
+    with project.context().writing() as warehouse, warehouse.transaction():
+        ledger = Ledger(warehouse)
+        for table, state in ledger.states().items():
+            ledger.save_state(table, state.model_copy(update={"personal": None, "provenance": None}))
+
+
+def test_a_renamed_mart_forgets_too_and_keeps_what_is_known_to_be_of_others(project):
+    declare_club(project)
+    project.run()
+    rename(project, "dm_spent", "dm_takings")
+    done = project.command("forget", "people", "7")
+    assert "no longer declared: dm_spent" in done.stderr
+    assert traces(project, "Zelda") == []
+    rows = project.query(SPENT)
+    assert [(name[0], spent) for name, spent in rows] == [("C", 1), ("B", 5), ("~", 10), ("~", 20)]
+    rename(project, "dm_takings", "dm_spent")
+    project.run(tables=["dm_spent"])
+    assert project.lines(SPENT) == ["Cy,1.00", "Bob,5.00", "(forgotten),30.00"]
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_tables_whose_declarations_were_renamed_or_removed_forget_too(embedded, is_recorded):
+    declare_club(embedded)
+    short = {"expect": "column_value_lengths_to_be_between", "column": "who", "max_value": 9, "else": "quarantine"}
+    select = "SELECT DISTINCT REVERSE(name) AS who, town FROM dw_people WHERE id IS NOT NULL"
+    embedded.declare("dm_mirrored", select, kind="mart", serve=True)
+    embedded.declare("dm_short", select, kind="mart", checks=[short])
+    embedded.declare("ods_firms", kind="full", key=["id"], columns=PEOPLE)
+    embedded.export("firms", ",".join(PEOPLE), "7,Acme,1900-01-01,Nelson")
+    embedded.run()
+    if not is_recorded:
+        as_format_2(embedded)
+    for table in ("dm_mirrored", "dm_short", "dm_spent", "dw_sales", "ods_firms"):
+        (embedded.root / f"include/tables/{table}.yaml").unlink()
+    rename(embedded, "ods_people", "ods_members")
+    embedded.edit("include/tables/ods_members.yaml", "kind: zipper", "kind: zipper\nsource: people")
+    embedded.run()
+    assert {"ods_people", "dw_people", "dw_sales", "dm_mirrored"} <= {*traces(embedded, "Zelda", "adleZ")}
+
+    done = embedded.command("forget", "members", "7")
+    assert done.returncode == 0, done.stderr
+    assert traces(embedded, "Zelda", "adleZ", "1971-") == []
+    assert embedded.lines("SELECT DISTINCT name, born, town FROM dw_people WHERE id = 8") == ["Bob,1980-01-01,Napier"]
+    assert embedded.lines("SELECT SUM(amount) FROM dw_sales") == ["36.00"]
+    assert embedded.lines("SELECT name FROM ods_firms") == ["Acme"]
+    assert "ods_firms has personal columns too" in done.stderr
+    assert not (embedded.root / ".meshmart/served/dm_mirrored").exists()
+    assert embedded.command("forget", "ods_firms", "7").returncode == 0
+    assert traces(embedded, "Acme") == []
+
+
+def test_archived_facts_and_a_column_that_left_its_declaration_forget_too(embedded):
+    buyer, sales = {"type": "text", "personal": True}, {"sale_id": "integer", "id": "integer", "sold_on": "date"}
+    embedded.declare("ods_sales", kind="incremental", key=["sale_id"], columns=sales | {"buyer": buyer, "mail": buyer})
+    stream = "SELECT sale_id, sold_on, buyer FROM ods_sales_current"
+    embedded.declare("dw_sales", stream, kind="fact", key=["sale_id"], event_time="sold_on", void_days=1)
+    header, bob = "sale_id,id,sold_on,buyer,mail", "2,8,2024-03-01,Bob,b@x"
+    embedded.export("sales/2024-03-10", header, "1,7,2024-03-01,Zelda,Zelda@x", bob)
+    embedded.export("sales/2024-03-11", header, bob)
+    embedded.run()
+    embedded.declare("ods_sales", kind="incremental", key=["sale_id"], columns=sales | {"buyer": buyer})
+    done = embedded.command("forget", "sales", "7", "--by", "id")
+    assert done.returncode == 0, done.stderr
+    assert embedded.lines("SELECT buyer FROM dw_sales WHERE is_archived") == ["(forgotten)"]
+    embedded.run(mode="whole")
+    assert traces(embedded, "Zelda") == []
+
+
+def test_the_draft_of_a_swap_that_was_cut_short_goes(mariadb, tmp_path):
+    project, draft = Project(tmp_path / "project", mariadb.new_database()), "meta_swap_" + "0f" * 16
+    project.declare("ods_people", kind="full", key=["id"], columns=PEOPLE)
+    project.export("people", ",".join(PEOPLE), "7,Zelda,1971-02-03,Nelson")
+    project.run()
+    project.tamper(*(f"CREATE TABLE {name} AS SELECT * FROM ods_people" for name in (draft, "meta_swap_rates")))
+    assert project.command("forget", "people", "7").returncode == 0
+    assert list(project.rows(layers=("meta_swap_",))) == ["meta_swap_rates"]

@@ -1,5 +1,6 @@
 """Opens SQLAlchemy URLs, for sources and warehouses alike, and words their failures without the password."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -10,11 +11,19 @@ import sqlalchemy as sa
 
 from meshmart import tls
 from meshmart.connections import safe_name
-from meshmart.errors import MeshmartError, UnreachableError
+from meshmart.errors import MeshmartError, Quoted, UnreachableError, database_text
 from meshmart.mysql_client import CONNECT_SECONDS, MySqlConnection
 
 # Too many connections, shutdown, lock wait, deadlock, interrupted, killed, and the client's "no answer" codes.
 _PASSING_FAILURES = {0, 1040, 1053, 1205, 1213, 1317, 1927, 2002, 2003, 2006, 2013}
+# Logins and grants, names and shapes of tables, the server's limits, and the client's own codes.
+_ABOUT_NO_ROW = {
+    *_PASSING_FAILURES,
+    *(*range(1040, 1061), 1129, 1130, 1142, 1143, 1227, 1251, 1370, 1698, 1820, 1862, 3118, 3159, 4151),
+    *(1070, 1071, 1074, 1111, 1117, 1118, 1146, 1242, 1267, 1305, 1356),
+    *(1021, 1030, 1038, 1104, 1114, 1148, 1153, 1203, 1226, 1290, 1792, 1969, 3024, 3948),
+    *range(2000, 3000),
+}
 
 
 def parse_url(location: str) -> sa.URL:
@@ -33,14 +42,31 @@ def parse_url(location: str) -> sa.URL:
     return url.update_query_pairs(tls.empty_options(location)) if url.get_backend_name() == "mysql" else url
 
 
+def _answer_of(error: BaseException) -> str | Quoted:
+    text = str(error.args[-1] or "the connection was lost")
+    if isinstance(error, pymysql.MySQLError):
+        code = error.args[0]
+        return (
+            text
+            if code in _ABOUT_NO_ROW
+            else database_text(text, f"error {code}" if isinstance(code, int) else "an error")
+        )
+    if isinstance(error, sqlite3.Error):
+        is_about_no_row = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) != sqlite3.SQLITE_ERROR
+    else:
+        # The DB-API's class for failures of the connection and the server.
+        is_about_no_row = type(error).__name__ == "OperationalError"
+    return text if is_about_no_row else database_text(text, type(error).__name__)
+
+
 @contextmanager
 def failures_of(role: str, location: str) -> Iterator[None]:
     try:
         yield
     except (pymysql.MySQLError, sa.exc.DBAPIError) as error:
         cause = getattr(error, "orig", None) or error
-        message = f"The {role} {safe_name(location)} answered: {cause.args[-1] or 'the connection was lost'}"
-        raise (UnreachableError if cause.args[0] in _PASSING_FAILURES else MeshmartError)(message) from None
+        kind = UnreachableError if cause.args[0] in _PASSING_FAILURES else MeshmartError
+        raise kind(f"The {role} {safe_name(location)} answered: ", _answer_of(cause)) from None
 
 
 def _open_mysql(url: sa.URL, options: dict[str, Any]) -> pymysql.Connection:

@@ -1,8 +1,65 @@
 """Failures that a user can act on. Each is shown as one message, without a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+MASK = "•••"
+_WITHHELD = "Its text is withheld, as it may quote a personal value."
+
+
+@dataclass(frozen=True)
+class Quoted:
+    """A part of a message that comes from rows: a cell, a line, a would-be heading or a database's own text."""
+
+    text: str = field(repr=False)
+    instead: str = MASK
+
+    def __str__(self) -> str:
+        return self.instead
+
+
+def database_text(text: str, kind: str) -> Quoted:
+    return Quoted(text, f"{kind}. {_WITHHELD}")
+
 
 class MeshmartError(Exception):
-    """Running again does not help until something is changed."""
+    """Running again does not help until something is changed.
+
+    Its arguments are the parts of its message. The quoted ones are left out until `quoting` allows them.
+    """
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
+
+    @property
+    def is_withheld(self) -> bool:
+        return any(isinstance(part, Quoted) for part in self.args)
+
+    def reveal(self) -> None:
+        self.args = tuple(part.text if isinstance(part, Quoted) else part for part in self.args)
+
+
+class UnexpectedError(Exception):
+    """Stands for a library's error or a fault of ours, with its traceback but without its text."""
+
+
+@contextmanager
+def quoting(is_allowed: bool) -> Iterator[None]:
+    """Around work on rows. Unless they are known not to be personal, no error takes a value or a cause out of it."""
+    try:
+        try:
+            yield
+        except Exception as error:
+            if is_allowed or isinstance(error, MeshmartError | UnexpectedError | OSError | MemoryError):
+                raise
+            raise UnexpectedError(f"{type(error).__name__}. {_WITHHELD}").with_traceback(error.__traceback__) from None
+    except BaseException as error:
+        if not is_allowed:
+            error.__cause__ = error.__context__ = None
+        elif isinstance(error, MeshmartError):
+            error.reveal()
+        raise
 
 
 class DeclarationError(MeshmartError):

@@ -1,16 +1,14 @@
 """Runs steps. Airflow calls `run_step` from each task, and `meshmart run` calls them all in order."""
 
 import logging
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 
 from meshmart.audits import audit_layer
 from meshmart.business_time import now
-from meshmart.declarations.privacy import MASK, personal_columns
-from meshmart.declarations.project import Step
-from meshmart.errors import MeshmartError, SourceError, UnreachableError
+from meshmart.declarations.privacy import may_quote_task
+from meshmart.errors import MeshmartError, UnreachableError, quoting
 from meshmart.quality import publish_step
 from meshmart.run import Outcome, Run, Session
 from meshmart.serving.publisher import publish_copy
@@ -32,18 +30,6 @@ def _log_step(run: Run, started_at: datetime, status: str, outcome: Outcome) -> 
         publish_step(run, warehouse, row | result)
 
 
-def _without_personal_values(run: Run, step: Step, error: MeshmartError) -> MeshmartError:
-    """A database quotes the value that it could not convert, and a file's reader the one that it found ambiguous."""
-    personal = personal_columns(run.project)
-    columns = {name for table in (step.table, *step.upstream) for name in personal[table]}
-    columns |= {column.source for name, column in step.declaration.columns.items() if name in columns and column.source}
-    if type(error) is MeshmartError and columns:
-        return MeshmartError(re.sub(r"""(?<!\w)(['"]).*\1""", MASK, str(error)))
-    if isinstance(error, SourceError) and any(f"' in column {name} " in str(error) for name in columns):
-        return SourceError(re.sub(r"'.*'(?= in column )", MASK, str(error)))
-    return error
-
-
 def _awaiting_other_flows(session: Session) -> Outcome | None:
     """A table that several flows feed is first built by the last of them to run."""
     flow, flows_of = session.run.flow, session.run.project.flows_of
@@ -58,16 +44,13 @@ def _perform(run: Run, name: str) -> Outcome:
     if name in run.project.checkpoints:
         return audit_layer(run, run.project.checkpoints[name])
     step = run.project.steps[name]
-    try:
-        if step.layer == "ods":
-            return land(run, step)
-        with run.session(step) as session:
-            states = session.ledger.states()
-            check_project(session, states)
-            check_lineage(session, states)
-            return _awaiting_other_flows(session) or build_for(session).run()
-    except MeshmartError as error:
-        raise _without_personal_values(run, step, error) from None
+    if step.layer == "ods":
+        return land(run, step)
+    with run.session(step) as session:
+        states = session.ledger.states()
+        check_project(session, states)
+        check_lineage(session, states)
+        return _awaiting_other_flows(session) or build_for(session).run()
 
 
 def _serve(run: Run, name: str) -> None:
@@ -82,9 +65,12 @@ def run_step(run: Run, name: str) -> Outcome:
     started_at = now()
     with run.engine.kept_open():
         try:
-            outcome = _perform(run, name)
-            _serve(run, name)
+            with quoting(may_quote_task(run.project, name)):
+                outcome = _perform(run, name)
+                _serve(run, name)
         except MeshmartError as error:
+            if error.is_withheld:
+                error.args = (f"{name}: ", *error.args)
             # The warehouse may be what failed, and the step's own error is the one to show.
             with suppress(MeshmartError):
                 _log_step(run, started_at, "failed", Outcome(name, note=str(error)))

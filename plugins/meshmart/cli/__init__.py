@@ -8,7 +8,7 @@ from collections.abc import Callable
 import typer
 
 from meshmart.cli import checking, live, loading, local, querying, status, upkeep
-from meshmart.errors import MeshmartError
+from meshmart.errors import MeshmartError, quoting
 
 app = typer.Typer(
     help="A retail warehouse on Airflow that stays right whatever is rerun.",
@@ -16,10 +16,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+# It shows the tables as they are, so its errors have nothing to hide.
+_sql = quoting(is_allowed=True)(querying.sql)
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Start": (local.demo, local.init, upkeep.add, checking.check, checking.schema, local.up),
     "Load": (loading.run, live.live, loading.verify, loading.rebuild, loading.discard),
-    "Read": (querying.sql, querying.report, status.status, querying.batches),
+    "Read": (_sql, querying.report, status.status, querying.batches),
     "Keep": (upkeep.backup, upkeep.restore, upkeep.forget),
 }
 for panel, commands in _PANELS.items():

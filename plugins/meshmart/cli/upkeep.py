@@ -75,12 +75,14 @@ def forget(
     run.require_warehouse()
     erasure = forgetting.forget(run, table, key, by.split(",") if by else [])
     say(f"Erased {', '.join(erasure.columns)} in {erasure.rows:,} rows of {erasure.table}.")
+    if erasure.undeclared:
+        say(f"Also erased in tables that are no longer declared: {', '.join(erasure.undeclared)}.")
     try:
-        run_steps(run, run.project.below(erasure.table))
+        run_steps(run, erasure.to_follow)
     except MeshmartError as error:
         raise MeshmartError(
             f"{error}\nThe tables below may still hold the values. Mend this, then forget again."
         ) from None
-    forgetting.scrub(run, erasure.table)
+    forgetting.scrub(run, erasure)
     for other in erasure.others:
         say(f"{other} has personal columns too: meshmart forget {other} … --by {','.join(erasure.by)}")

@@ -1,66 +1,120 @@
-"""Which columns hold personal data. A column that is computed from one does too, unless it only counts."""
+"""Which columns may be shown. One that touches a personal or an undeclared column may not, unless it only counts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
-from sqlglot import exp
-from sqlglot.optimizer.scope import Scope, build_scope
-
-from meshmart.declarations.project import Project, table_behind
+from meshmart.declarations.exposure import Exposure, Output, Relation, exposure_of, relation_of
+from meshmart.declarations.project import CURRENT, Project, Step, table_behind
 from meshmart.declarations.selects import Select, lower_names, parse_mysql
-from meshmart.declarations.tables import FactTable
+from meshmart.declarations.tables import FACT_FLAGS, FactTable, SourceTable, reserved_columns
+from meshmart.errors import MASK as MASK
 
-MASK = "•••"
+CALENDAR_NAMES = (
+    "date_key",
+    "calendar_date",
+    "year",
+    "half",
+    "quarter",
+    "month",
+    "day",
+    "weekday",
+    "month_start",
+    "month_name",
+    "weekday_name",
+    "is_weekend",
+    "is_holiday",
+    "holiday_name",
+)
+
+_last: tuple[Project, dict[str, Relation]] | None = None
+
+
+def relations(project: Project) -> Mapping[str, Relation]:
+    """By table and view. Each step of each round of a live loop asks, so the last project's are kept."""
+    global _last
+    if (last := _last) and last[0] is project:
+        return last[1]
+    found: dict[str, Relation] = {}
+    for step in project.steps.values():
+        found[step.table] = _with_marks(step, _unmarked(project, step, found))
+        if step.layer == "ods":
+            found[step.table + CURRENT] = found[step.table]
+    _last = project, found
+    return found
 
 
 def personal_columns(project: Project) -> dict[str, set[str]]:
     """By table."""
-    found: dict[str, set[str]] = {}
-    for step in project.steps.values():
-        table = step.declaration
-        found[step.table] = personal = {name for name, column in table.columns.items() if column.personal}
-        if step.select:
-            personal |= personal_outputs(step.select, found)
-        if isinstance(table, FactTable):
-            for enrichment in table.enrich:
-                personal |= {ours for ours, theirs in enrichment.take.items() if theirs in found[enrichment.master]}
-            for name, formula in table.measures.items():
-                if any(column.name in personal for column in _shown(lower_names(parse_mysql(formula, step.file)))):
-                    personal.add(name)
-    return found
+    return {table: relations(project)[table].personal for table in project.steps}
 
 
 def personal_outputs(select: Select, personal: Mapping[str, set[str]]) -> set[str]:
-    scope = build_scope(select.written)
-    return _of_scope(scope, personal) if scope else set()
+    """Knows only the personal columns' names. What is to be shown goes by `outputs_of`."""
+    marked = {name: _all(personal.get(table_behind(name), ()), Exposure.PERSONAL) for name in select.inputs}
+    return relation_of(
+        select.written, {name: Relation((), one, Exposure.CLEAR) for name, one in marked.items()}
+    ).personal
 
 
-def _shown(formula: exp.Expr) -> Iterator[exp.Column]:
-    return (column for column in formula.find_all(exp.Column) if not column.find_ancestor(exp.Count, exp.Order))
+def outputs_of(project: Project, select: Select) -> Relation:
+    return relation_of(select.written, relations(project))
 
 
-def _of_scope(scope: Scope, personal: Mapping[str, set[str]]) -> set[str]:
-    """Goes by names alone, and so errs towards masking where two inputs have a column of one name."""
-    query = scope.expression
-    if isinstance(query, exp.SetOperation):
-        names, marked = query.named_selects, set()
-        for branch in scope.set_operation_scopes:
-            theirs = _of_scope(branch, personal)
-            assert isinstance(branch.expression, exp.Query)
-            pairs = zip(names, branch.expression.named_selects, strict=False)
-            marked |= theirs | {ours for ours, name in pairs if name in theirs}
-        return marked
-    if not isinstance(query, exp.Select):
-        return set()
-    inputs: set[str] = set()
-    for _, source in scope.selected_sources.values():
-        inputs |= (
-            _of_scope(source, personal) if isinstance(source, Scope) else personal.get(table_behind(source.name), set())
-        )
-    for subquery in scope.subquery_scopes:
-        inputs |= _of_scope(subquery, personal)
-    outputs = set(inputs) if query.is_star else set()
-    for output in query.selects:
-        if any(column.name in inputs | outputs for column in _shown(output)):
-            outputs.add(output.alias_or_name)
-    renamed = dict(zip(query.named_selects, scope.outer_columns, strict=False))
-    return {renamed.get(name, name) for name in outputs}
+def has_secrets(step: Step) -> bool:
+    """Whether a source table's lines may hold what must not be shown."""
+    table = step.declaration
+    return isinstance(table, SourceTable) and (bool(table.omit) or any(one.personal for one in table.columns.values()))
+
+
+def may_quote(project: Project, tables: Iterable[str]) -> bool:
+    """Whether a message about work on these tables may quote their rows."""
+    for table in map(table_behind, tables):
+        relation = relations(project)[table]
+        if relation.worst > Exposure.UNDECLARED or any(exposure for _, exposure in relation.outputs):
+            return False
+    return True
+
+
+def may_quote_task(project: Project, task: str) -> bool:
+    """Takes a table, or a layer's checkpoint."""
+    layer = project.checkpoints.get(task)
+    steps = [step for step in project.steps.values() if task == step.table or layer == step.layer]
+    audited = [name for step in steps for _, select in step.audits for name in select.inputs]
+    read = [name for step in steps for name in (step.table, *step.upstream)]
+    return may_quote(project, [*read, *audited]) and not any(map(has_secrets, steps))
+
+
+def _all(names: Iterable[str], exposure: Exposure = Exposure.CLEAR) -> tuple[Output, ...]:
+    return tuple((name, exposure) for name in names)
+
+
+def _unmarked(project: Project, step: Step, found: Mapping[str, Relation]) -> Relation:
+    table = step.declaration
+    if isinstance(table, SourceTable):
+        key = [step.surrogate_key] if step.kind == "history" else []
+        return Relation(_all([*key, *table.columns]), _all(reserved_columns(table.kind)), Exposure.UNDECLARED)
+    if not step.select:
+        return Relation(_all(CALENDAR_NAMES), _all(["_batch"]))
+    selected = relation_of(step.select.written, found)
+    selected = selected.beside(Relation(others=_all(["_batch"])))
+    if not isinstance(table, FactTable):
+        return selected
+    added = [*_all(FACT_FLAGS), *_all([table.date_column, "date_key", "time_key"], selected.of(table.event_time))]
+    for one in table.enrich:
+        added += _all([one.surrogate_key or project.steps[one.master].surrogate_key])
+        added += [(ours, found[one.master].of(theirs)) for ours, theirs in one.take.items()]
+    row = _with_marks(step, selected.beside(Relation(others=tuple(added))))
+    for name, formula in table.measures.items():
+        measure = name, exposure_of(lower_names(parse_mysql(formula, step.file)), row, found)
+        row = _with_marks(step, row.beside(Relation(others=(measure,))))
+    return row.unordered()
+
+
+def _with_marks(step: Step, relation: Relation) -> Relation:
+    marked = [name for name, column in step.declaration.columns.items() if column.personal]
+
+    def with_marks(outputs: Iterable[Output]) -> tuple[Output, ...]:
+        return tuple((name, Exposure.PERSONAL if name in marked else exposure) for name, exposure in outputs)
+
+    further = _all(name for name in marked if not relation.has(name))
+    return replace(relation, leading=with_marks(relation.leading), others=with_marks(relation.others + further))

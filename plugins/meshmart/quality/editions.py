@@ -4,10 +4,11 @@ import csv
 from collections.abc import Iterator
 from pathlib import Path
 
-from meshmart.declarations.privacy import MASK, personal_columns, personal_outputs
+from meshmart.declarations.privacy import MASK, may_quote, outputs_of
 from meshmart.declarations.project import Project
 from meshmart.quality.viewer import NotFoundError
 from meshmart.reports.manifest import Manifest, folders_newest_first
+from meshmart.reports.masking import hidden_places
 
 FORMATS = {
     "html": "text/html; charset=utf-8",
@@ -45,9 +46,13 @@ class Editions:
 
     def _shows_personal_values(self, report: str, rows: Path | None) -> bool:
         """A finished page or workbook cannot be masked afterwards."""
-        declared = self.project.reports.get(report)
-        personal = personal_outputs(declared.select, personal_columns(self.project)) if declared else set()
-        if not personal or rows is None:
-            return bool(personal)
+        if not (declared := self.project.reports.get(report)):
+            # Its SELECT has gone, so nothing tells which of its columns are personal now.
+            return not may_quote(self.project, self.project.steps)
+        outputs = outputs_of(self.project, declared.select)
+        if not outputs.worst or rows is None:
+            return bool(outputs.personal)
         with rows.open(encoding="utf-8-sig", newline="") as file:
-            return any(row.get(name) not in (None, "", MASK) for row in csv.DictReader(file) for name in personal)
+            lines = csv.reader(file)
+            places = hidden_places(declared, outputs, next(lines, []))
+            return any(line[at] not in ("", MASK) for line in lines for at in places)

@@ -3,7 +3,7 @@
 import re
 
 from meshmart.checkpoint.quarantine import BROKEN_LINE
-from meshmart.declarations.privacy import MASK, personal_columns
+from meshmart.declarations.privacy import MASK, personal_columns, relations
 from meshmart.declarations.project import Project
 from meshmart.quality.records import BadRow, ColumnProfile, StepRecord
 
@@ -17,18 +17,22 @@ class Masker:
     def columns(self, table: str) -> set[str]:
         return self._personal.get(table, set())
 
+    def hides(self, table: str, column: str) -> bool:
+        return table not in self.project.steps or relations(self.project)[table].hides(column)
+
     def quotable(self, table: str) -> list[str]:
         """The personal columns whose values a step's messages could quote."""
         step = self.project.steps.get(table)
         return sorted({name for one in (table, *(step.upstream if step else ())) for name in self.columns(one)})
 
     def row(self, table: str, row: BadRow) -> BadRow:
-        if not (personal := self.columns(table)):
-            return row
-        # Nobody can tell which part of a broken line is the personal one.
-        hidden = {*personal, BROKEN_LINE}
+        hidden = {name for name in row.values if name != BROKEN_LINE and self.hides(table, name)}
+        if hidden or self.columns(table):
+            # Nobody can tell which part of a broken line is the personal one.
+            hidden.add(BROKEN_LINE)
         values = {name: MASK if name in hidden and text is not None else text for name, text in row.values.items()}
-        hides_key = row.key is not None and personal.intersection(self.project.steps[table].declaration.key)
+        step = self.project.steps.get(table)
+        hides_key = row.key is not None and (not step or any(self.hides(table, name) for name in step.declaration.key))
         return row.model_copy(update={"values": values, "key": MASK if hides_key else row.key})
 
     def step(self, record: StepRecord) -> StepRecord:
@@ -38,7 +42,7 @@ class Masker:
         for batch in record.batches:
             batch.bad_rows = [self.row(record.table, row) for row in batch.bad_rows]
             for column in batch.profile:
-                if column.column_name in self.columns(record.table):
+                if self.hides(record.table, column.column_name):
                     _keep_only_counts(column)
             for check in batch.checks:
                 if check.detail and marked_since.intersection(re.findall(r"\w+", f"{check.check_name} {check.detail}")):

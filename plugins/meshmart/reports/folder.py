@@ -10,7 +10,7 @@ from meshmart.reports.answers import answer
 from meshmart.reports.csv_text import write_csv
 from meshmart.reports.edition import Edition, counts_its_sales, shop_time
 from meshmart.reports.manifest import Entry, Manifest, reports_folder
-from meshmart.reports.masking import masked
+from meshmart.reports.masking import masked, quoting_for
 from meshmart.reports.provenance import Origins
 from meshmart.run import Run
 
@@ -33,14 +33,14 @@ def write_reports(run: Run, parameters: Mapping[str, str] | None = None, flow: s
 def _editions(run: Run, parameters: Mapping[str, str], flow: str) -> list[Edition]:
     """All in one turn at the warehouse, which is free again before the slower work of writing files."""
     project, editions = run.project, []
-    with run.reading() as warehouse:
+    reports = [report for report in project.reports.values() if report.fields.flow == flow]
+    with quoting_for(project, reports), run.reading() as warehouse:
         origins = Origins(project, warehouse)
-        for report in project.reports.values():
-            if report.fields.flow == flow:
-                given = {name: value for name, value in parameters.items() if name in report.fields.parameters}
-                result = masked(project, answer(warehouse, report, given))
-                provenance = origins.of(report, count_facts=not counts_its_sales(result))
-                editions.append(Edition(result, provenance, project.settings))
+        for report in reports:
+            given = {name: value for name, value in parameters.items() if name in report.fields.parameters}
+            result = masked(project, answer(warehouse, report, given))
+            provenance = origins.of(report, count_facts=not counts_its_sales(result))
+            editions.append(Edition(result, provenance, project.settings))
     return editions
 
 

@@ -1,75 +1,87 @@
 """Takes personal data out of an answer, before it is written in any format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from sqlglot import exp
 
+from meshmart.declarations.exposure import Relation
 from meshmart.declarations.mining import Analysis, template_columns
-from meshmart.declarations.privacy import MASK, personal_columns, personal_outputs
-from meshmart.declarations.project import Project, table_behind
+from meshmart.declarations.privacy import MASK, may_quote, outputs_of, relations
+from meshmart.declarations.project import Project
 from meshmart.declarations.reports import Report
 from meshmart.declarations.selects import Select
 from meshmart.engines.base import Row
+from meshmart.errors import quoting
 from meshmart.reports.answers import Answer
+
+
+def quoting_for(project: Project, reports: Sequence[Report]) -> AbstractContextManager[None]:
+    selects = (select for report in reports for select in (report.select, *report.defaults.values()))
+    return quoting(may_quote(project, (table for select in selects for table in select.inputs)))
 
 
 def masked(project: Project, answer: Answer) -> Answer:
     """NULL stays NULL, since it may mark a subtotal."""
-    personal = personal_columns(project)
-    outputs = personal_outputs(answer.report.select, personal)
-    secret = _personal_parameters(answer.report, personal)
+    report, secret = answer.report, _personal_parameters(project, answer.report)
+    outputs = outputs_of(project, report.select)
     answer = replace(answer, parameters={k: MASK if k in secret else v for k, v in answer.parameters.items()})
-    if analysis := answer.report.fields.analysis:
-        if analysis.anomalies and outputs & set(template_columns(analysis.anomalies.scope or "")):
+    quotes_hidden = False
+    if analysis := report.fields.analysis:
+        if analysis.anomalies and any(map(outputs.hides, template_columns(analysis.anomalies.scope or ""))):
             answer = replace(answer, notes=(MASK,))
-        outputs |= _quoted_by_searches(answer.report, analysis, personal)
-    if not outputs:
-        return answer
+        quotes_hidden = any(one for _, one in outputs.outputs) or _searches_quote_hidden(project, report, analysis)
 
     def hidden(columns: Sequence[str], rows: list[Row]) -> list[Row]:
-        places = _personal_places(answer.report, outputs, columns, rows)
+        places = hidden_places(report, outputs, columns)
+        if quotes_hidden:
+            # Text that an analysis composes, such as an explanation, may quote any column that it was given.
+            composed = (at for at, name in enumerate(columns) if not outputs.has(name.lower()))
+            places |= {at for at in composed if any(isinstance(row[at], str) for row in rows)}
+        if not places:
+            return rows
         return [tuple(MASK if i in places and v is not None else v for i, v in enumerate(row)) for row in rows]
 
     extras = tuple(replace(extra, rows=hidden(extra.columns, extra.rows)) for extra in answer.extras)
     return replace(answer, rows=hidden(answer.columns, answer.rows), extras=extras)
 
 
-def _quoted_by_searches(report: Report, analysis: Analysis, personal: Mapping[str, set[str]]) -> set[str]:
+def hidden_places(report: Report, outputs: Relation, columns: Sequence[str]) -> set[int]:
+    """An analysis gives columns of its own, beside some of its SELECT's."""
+    if report.fields.analysis:
+        return {at for at, name in enumerate(columns) if outputs.has(name.lower()) and outputs.hides(name)}
+    return outputs.hidden_places(columns)
+
+
+def _searches_quote_hidden(project: Project, report: Report, analysis: Analysis) -> bool:
     """A search for anomalies reads a named step of the SELECT, whose columns need not be among the outputs."""
-    found: set[str] = set()
     for search in analysis.anomalies.searches if analysis.anomalies else ():
         step = exp.select("*").from_(exp.table_(search.step))
-        for cte in report.select.tree.ctes:
-            step = step.with_(cte.args["alias"].copy(), cte.this.copy())
+        step.set("with_", (steps := report.select.written.args.get("with_")) and steps.copy())
         quoted = {*template_columns(search.subject), *template_columns(search.explanation)}
-        quoted |= {search.daily.id, search.daily.name} if search.daily else set()
-        found |= quoted & personal_outputs(Select(report.select.file, step), personal)
-    return found
+        if daily := search.daily:
+            quoted = {daily.id, daily.name, *quoted.intersection([daily.day, daily.count])}
+        if any(map(outputs_of(project, Select(report.select.file, step)).hides, quoted)):
+            return True
+    return False
 
 
-def _personal_places(report: Report, outputs: set[str], columns: Sequence[str], rows: list[Row]) -> set[int]:
-    tree = report.select.tree
-    places = {i for i, name in enumerate(columns) if name.lower() in outputs}
-    if report.fields.analysis:
-        # Text that an analysis composes, such as an explanation, may quote any column that it was given.
-        return places | {
-            i
-            for i, name in enumerate(columns)
-            if name.lower() not in tree.named_selects and any(isinstance(row[i], str) for row in rows)
-        }
-    # An expression without an alias gets its name from the engine, so it is found by its place or its spelling.
-    if tree.is_star:
-        return places | {i for i, name in enumerate(columns) if not name.isidentifier()}
-    return places | {i for i, output in enumerate(tree.selects) if output.alias_or_name in outputs}
-
-
-def _personal_parameters(report: Report, personal: Mapping[str, set[str]]) -> set[str]:
-    """Those that default to a personal value, or are compared with a personal column."""
-    found = {name for name, default in report.defaults.items() if personal_outputs(default, personal)}
-    columns = {name for table in report.select.inputs for name in personal.get(table_behind(table), ())}
-    for placeholder in report.select.tree.find_all(exp.Placeholder):
-        comparison = placeholder.find_ancestor(exp.Predicate)
-        if comparison and any(column.name in columns for column in comparison.find_all(exp.Column)):
+def _personal_parameters(project: Project, report: Report) -> set[str]:
+    """Those that default to a personal value, or stand in one condition or output with a personal column."""
+    found = {name for name, default in report.defaults.items() if outputs_of(project, default).worst}
+    columns = {name for table in report.select.inputs for name in relations(project)[table].personal}
+    aliases = list(report.select.written.find_all(exp.Alias))
+    while further := {one.alias for one in aliases if _names_any(one, columns)} - columns:
+        columns |= further
+    for placeholder in report.select.written.find_all(exp.Placeholder):
+        around: exp.Expr = placeholder
+        while around.parent and not isinstance(around.parent, exp.Select | exp.Connector):
+            around = around.parent
+        if _names_any(around, columns):
             found.add(placeholder.name.lower())
     return found
+
+
+def _names_any(node: exp.Expr, columns: set[str]) -> bool:
+    return any(one.name in columns and not one.find_ancestor(exp.Count) for one in node.find_all(exp.Column))

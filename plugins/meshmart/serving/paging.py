@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from meshmart.business_time import now
-from meshmart.declarations.privacy import MASK, personal_columns
+from meshmart.declarations.privacy import MASK, relations
 from meshmart.declarations.project import Project
 from meshmart.errors import MeshmartError
 from meshmart.serving.shelf import Shelf
@@ -51,7 +51,7 @@ def page_of(project: Project, table: str, copy_id: str | None = None, offset: in
         flows = " or ".join(sorted(project.flows_of[table]))
         raise NotPublishedError(f"{table} has not been published yet. It will be after a run of {flows}.")
     # A column may have been marked since the copy was written.
-    personal = personal_columns(project)[table]
+    hidden = list(filter(relations(project)[table].hides, rows[0] if rows else ()))
     return Page(
         table=table,
         copy_id=copy.id,
@@ -60,5 +60,5 @@ def page_of(project: Project, table: str, copy_id: str | None = None, offset: in
         age_seconds=max(0, int((now() - copy.as_of).total_seconds())) if copy.as_of else None,
         total_rows=copy.rows,
         offset=offset,
-        rows=[row | {name: MASK for name in personal if row.get(name) is not None} for row in rows],
+        rows=[row | {name: MASK for name in hidden if row.get(name) is not None} for row in rows],
     )

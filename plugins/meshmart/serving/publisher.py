@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from filelock import FileLock
-
 from meshmart.business_time import now
 from meshmart.column_types import ColumnType
-from meshmart.declarations.privacy import MASK, personal_columns
+from meshmart.declarations.privacy import MASK, relations
 from meshmart.engines import Warehouse
 from meshmart.errors import MeshmartError
 from meshmart.run import Run, fingerprint
@@ -24,7 +22,7 @@ def publish_copy(run: Run, table: str) -> None:
     try:
         shelf.folder.mkdir(parents=True, exist_ok=True)
         # Taken before the rows are read, so that older rows cannot overtake newer ones.
-        with FileLock(shelf.folder / "publishing.lock"):
+        with shelf.publishing():
             with run.reading() as warehouse:
                 current = _copy_of(run, warehouse, table, shelf)
             if current:
@@ -39,25 +37,26 @@ def publish_copy(run: Run, table: str) -> None:
 
 def _copy_of(run: Run, warehouse: Warehouse, table: str, shelf: Shelf) -> Copy | None:
     ledger = Ledger(warehouse)
-    state, personal = ledger.state(table), personal_columns(run.project)[table]
+    state = ledger.state(table)
+    hidden = set(filter(relations(run.project)[table].hides, state.columns))
     as_of = next(one.fresh_as_of for one in table_statuses(run.project, warehouse) if one.table == table)
     # A table exists before its first read, and serving it empty would say that the shop has nothing.
     if not state.columns or not (as_of or state.last_batch):
         return None
     # The time tells this warehouse from one that was loaded afresh under the same name.
     written_at = [batch.written_at for batch in ledger.batches(among("batch_id", [state.last_batch]))]
-    copy_id = fingerprint(run.connections.warehouse_name, state.last_batch, written_at, state.columns, sorted(personal))
+    copy_id = fingerprint(run.connections.warehouse_name, state.last_batch, written_at, state.columns, sorted(hidden))
     known = next((copy for copy in shelf.copies() if copy.id == copy_id and shelf.has(copy)), None)
-    count = known.rows if known else shelf.write(copy_id, _rows(warehouse, table, state, personal))
+    count = known.rows if known else shelf.write(copy_id, _rows(warehouse, table, state, hidden))
     return Copy(id=copy_id, rows=count, as_of=as_of)
 
 
-def _rows(warehouse: Warehouse, table: str, state: TableState, personal: set[str]) -> Iterator[dict[str, object]]:
+def _rows(warehouse: Warehouse, table: str, state: TableState, hidden: set[str]) -> Iterator[dict[str, object]]:
     order = state.key or list(state.columns)
     query = sql("SELECT {names} FROM {table} ORDER BY {order}", names=state.columns, table=table, order=order)
     for row in warehouse.query(query)[1]:
         yield {
-            name: MASK if name in personal and value is not None else _for_json(value, column)
+            name: MASK if name in hidden and value is not None else _for_json(value, column)
             for (name, column), value in zip(state.columns.items(), row, strict=True)
         }
 

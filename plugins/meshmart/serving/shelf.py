@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from filelock import BaseFileLock, FileLock
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
@@ -36,6 +37,9 @@ class Shelf:
 
     def __init__(self, project: Project, table: str) -> None:
         self.folder = project.root / STATE_FOLDER / "served" / table
+
+    def publishing(self) -> BaseFileLock:
+        return FileLock(self.folder / "publishing.lock")
 
     def copies(self) -> list[Copy]:
         """The current one first. A list that a power cut has damaged counts as not written."""

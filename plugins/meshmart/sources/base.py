@@ -12,8 +12,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from meshmart.column_types import ColumnType
+from meshmart.declarations.documents import suggestion
+from meshmart.errors import Quoted
 
 BATCH_ROWS = 65_536
+SEE_HEADER = "Check that the file has a header line, and how that spells the names."
 
 LINE = "_line"
 """int64: where the row starts in its file, or NULL where that is not known."""
@@ -38,6 +41,12 @@ class Layout:
     columns: tuple[SourceColumn, ...]
     key: tuple[str, ...] = ()
     """The primary key, where the source has one."""
+    is_from_rows: bool = False
+    """Whether the names are those of a file's first row, which may be no header."""
+
+    def hint(self, missing: str, may_quote: bool) -> str | Quoted:
+        hint = suggestion(missing, (column.name for column in self.columns))
+        return Quoted(hint, SEE_HEADER) if self.is_from_rows and not may_quote else hint
 
 
 Piece = Callable[[], Iterator[pa.RecordBatch]]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,12 +12,12 @@ import yaml
 
 from meshmart.column_types import INTEGER, TEXT, TIMESTAMP, Columns, ColumnType
 from meshmart.declarations.collations import collation_in
-from meshmart.declarations.documents import parse, suggestion
+from meshmart.declarations.documents import parse
 from meshmart.declarations.file_format import FileFormat
 from meshmart.declarations.project import TABLES_FOLDER, Project
 from meshmart.declarations.settings import DAILY_FLOW, MAIN_SOURCE
 from meshmart.declarations.tables import KINDS, reserved_columns
-from meshmart.errors import MeshmartError, SourceError
+from meshmart.errors import MeshmartError, SourceError, quoting
 from meshmart.run import Run
 from meshmart.sources import source_at
 from meshmart.sources.base import Layout, SourceColumn
@@ -52,7 +53,7 @@ def _layout_of_files(
     seen = [column for layout in layouts for column in layout.columns]
     names = [column.name for column in layouts[0].columns]
     widest = {name: reduce(_wider, (column.type for column in seen if column.name == name)) for name in names}
-    return Layout(tuple(SourceColumn(name, _roomy(name, type)) for name, type in widest.items()))
+    return replace(layouts[0], columns=tuple(SourceColumn(name, _roomy(name, type)) for name, type in widest.items()))
 
 
 def _hold_only_changes(source: FolderSource, exports: Sequence[Export], file: FileFormat, key: Sequence[str]) -> bool:
@@ -93,6 +94,8 @@ def _table_name(source_table: str) -> str:
     return "ods_" + re.sub(r"\W+", "_", source_table.lower()).strip("_")[:48]
 
 
+# Until the table is declared, nothing says that its rows are not personal.
+@quoting(is_allowed=False)
 def add_table(
     run: Run,
     table: str,
@@ -126,7 +129,7 @@ def add_table(
     key = key or list(layout.key)
     for column in filter(None, [*key, cursor]):
         if column not in types:
-            raise SourceError(f"{table} has no column {column}. {suggestion(column, types)}")
+            raise SourceError(f"{table} has no column {column}. ", layout.hint(column, may_quote=False))
     if keeps_changes and not key:
         raise SourceError(f"{table} has no primary key. Name the columns that identify a row with --key.")
     names = {column: f"source_{column}" if column in reserved_columns(kind) else column for column in types}

@@ -9,9 +9,9 @@ from pathlib import Path
 import duckdb
 from filelock import BaseFileLock, FileLock, Timeout
 
+from meshmart.engines.answers import answer_of
 from meshmart.engines.base import PATIENCE_SECONDS, Engine, Warehouse
 from meshmart.engines.duckdb.warehouse import DuckDbWarehouse
-from meshmart.engines.local_stage import reason_of
 from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.statements import sql
 from meshmart.waiting import Wait, this_process
@@ -81,7 +81,7 @@ class DuckDbEngine(Engine):
                     yield DuckDbWarehouse(stage)
         except duckdb.Error as error:
             kind = UnreachableError if "Could not set lock" in str(error) else MeshmartError
-            raise kind(f"The warehouse {self.url} answered: {reason_of(error)}") from None
+            raise kind(f"The warehouse {self.url} answered: ", answer_of(error)) from None
 
     def _create(self) -> None:
         """A process killed while DuckDB writes a new file's header would leave a file that cannot be opened."""

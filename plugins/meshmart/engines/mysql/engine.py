@@ -10,8 +10,8 @@ import pymysql
 import sqlalchemy as sa
 
 from meshmart.databases import connect, driver_of, failures_of, parse_url
+from meshmart.engines.answers import answer_of
 from meshmart.engines.base import PATIENCE_SECONDS, Engine, Warehouse
-from meshmart.engines.local_stage import reason_of
 from meshmart.engines.mysql.loading import quoted
 from meshmart.engines.mysql.warehouse import STRICT, MySqlWarehouse
 from meshmart.errors import MeshmartError
@@ -90,7 +90,7 @@ class MySqlEngine(Engine):
             with self._connected(lock) as driver, self._stage() as stage:
                 yield MySqlWarehouse(driver, stage, self._further_connection)
         except duckdb.Error as error:
-            raise MeshmartError(f"The stage answered: {reason_of(error)}") from None
+            raise MeshmartError("The stage answered: ", answer_of(error)) from None
 
     @contextmanager
     def writing(self) -> Iterator[Warehouse]:
@@ -99,6 +99,8 @@ class MySqlEngine(Engine):
 
     def scrub(self, tables: Sequence[str]) -> None:
         with self._opened("warehouse") as warehouse:
+            for draft in filter(warehouse._is_left_over, warehouse.tables()):
+                warehouse.run(f"DROP TABLE {quoted([draft])}")
             for table in warehouse.tables().intersection(tables):
                 warehouse.run(f"ALTER TABLE {quoted([table])} FORCE")
 

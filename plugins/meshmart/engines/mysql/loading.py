@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from meshmart.column_types import Columns
 from meshmart.engines.local_stage import LocalStage
-from meshmart.errors import MeshmartError
+from meshmart.errors import MeshmartError, database_text
 from meshmart.statements import Sql, sql
 
 Connect = Callable[[], AbstractContextManager[pymysql.Connection]]
@@ -73,7 +73,9 @@ class Loading:
             # LOAD DATA LOCAL cuts values short and skips rows, with no more than a warning.
             if cursor.warning_count:
                 cursor.execute("SHOW WARNINGS LIMIT 1")
-                warning = cursor.fetchone()
-                raise MeshmartError(f"The warehouse did not take its rows as they are: {warning and warning[2]}")
+                ((_, code, text),) = cursor.fetchall()
+                raise MeshmartError(
+                    "The warehouse did not take its rows as they are: ", database_text(text, f"warning {code}")
+                )
         file.unlink()
         return loaded

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 from meshmart import errors
 from meshmart.engines.spark.address import Address
 from meshmart.engines.stage import CHUNK_ROWS
-from meshmart.errors import MeshmartError, UnreachableError
+from meshmart.errors import MeshmartError, UnreachableError, database_text
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -61,7 +61,9 @@ def failures_of_spark(name: str) -> Iterator[None]:
             raise getattr(errors, ours[-1][0])(ours[-1][1]) from None
         is_passing = bool(re.search(_PASSING, text)) or type(error).__name__ in ("Py4JError", "Py4JNetworkError")
         kind = UnreachableError if is_passing else MeshmartError
-        raise kind(f"The warehouse {name} answered: {_cause(text, library)}") from None
+        cause, is_about_no_row = _cause(text, library), type(error).__name__ == "AnalysisException"
+        answer = cause if is_about_no_row else database_text(cause, type(error).__name__)
+        raise kind(f"The warehouse {name} answered: ", answer) from None
 
 
 def _cause(text: str, library: str) -> str:

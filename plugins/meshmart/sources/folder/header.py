@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from meshmart.errors import SourceError
+from meshmart.errors import Quoted, SourceError
 
 HEAD_ROWS = 100
 
@@ -44,7 +44,9 @@ def name_columns(path: Path, header: Sequence[str], expected: Collection[str]) -
         name = column_name(heading, expected)
         if name in positions and (name in expected or not expected):
             raise SourceError(
-                f"{path}: columns {positions[name] + 1} and {position + 1} are both named '{name}'. Rename one"
+                f"{path}: columns {positions[name] + 1} and {position + 1} are both named ",
+                f"'{name}'" if name in expected else Quoted(f"'{name}'", "alike"),
+                ". Rename one",
             )
         if name:
             positions.setdefault(name, position)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from meshmart.declarations.file_format import FileFormat
-from meshmart.errors import SourceError
+from meshmart.errors import Quoted, SourceError
 from meshmart.sources.folder.header import HEAD_ROWS, column_name
 from meshmart.sources.folder.reader import Chunk, Reader, Row, chunks_of_rows, problem
 
@@ -25,11 +25,12 @@ class JsonLinesReader(Reader):
         # Writers leave out keys whose value is null, so a column can first show on any line.
         for line, record, trouble in self._rows():
             names.update(dict.fromkeys(record))
-            first_problem = first_problem or (trouble and f"Line {line}: {trouble[:200]}")
+            if trouble and not first_problem:
+                first_problem = Quoted(f"Line {line}: {trouble[:200]}", f"See line {line}.")
             if expected and line >= HEAD_ROWS and all(name in names for name in expected):
                 break
         if first_problem and not names:
-            raise SourceError(f"{path} is not JSON Lines, which has one object on each line. {first_problem}")
+            raise SourceError(f"{path} is not JSON Lines, which has one object on each line. ", first_problem)
         self.positions = names
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meshmart.column_types import ColumnType
-from meshmart.errors import SourceError
+from meshmart.errors import Quoted, SourceError
 from meshmart.sources.folder import dates, numbers
 from meshmart.sources.folder.reader import Chunk, Reader
 
@@ -72,12 +72,12 @@ class Respeller:
         if len(settled := {text for convention, text in readings.items() if convention in conventions}) == 1:
             return settled.pop()
         line = chunk.lines[pc.index(chunk.written[name], value).as_py()].as_py()
-        choices = [
-            f"`file: {{{notation.option}: '{convention}'}}` if it is {text}" for convention, text in readings.items()
-        ]
+        choices = {f"`file: {{{notation.option}: '{convention}'}}`": text for convention, text in readings.items()}
         raise SourceError(
-            f"{self._reader.path}{f', line {line}' if line else ''}: '{value}' in column {name} can be read in more "
-            f"than one way, and the other values do not settle it. Declare {', or '.join(choices)}"
+            f"{self._reader.path}{f', line {line}' if line else ''}: ",
+            Quoted(f"'{value}'", "the value"),
+            f" in column {name} can be read in more than one way, and the other values do not settle it. Declare ",
+            Quoted(", or ".join(f"{one} if it is {text}" for one, text in choices.items()), " or ".join(choices)),
         )
 
     def _conventions(self, name: str, notation: Notation) -> set[str]:

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from meshmart.column_types import TEXT, ColumnType
 from meshmart.declarations.file_format import FileFormat
-from meshmart.errors import SourceError
-from meshmart.sources.base import LINE, PROBLEM, Layout, SourceColumn
+from meshmart.errors import Quoted, SourceError
+from meshmart.sources.base import LINE, PROBLEM, SEE_HEADER, Layout, SourceColumn
 from meshmart.sources.folder.delimited import DelimitedReader
 from meshmart.sources.folder.exports import Export, find_exports, stem_and_format
 from meshmart.sources.folder.inference import infer_types
@@ -49,8 +49,10 @@ class FolderSource:
         with _opened(export, file, expected) as reader:
             if not reader:
                 return Layout(())
+            if len(expected) > 1 and not reader.has_schema and not any(name in reader.positions for name in expected):
+                raise _lacking(reader, expected)
             columns = (SourceColumn(name, reader.column_type(name), "", reader.has_schema) for name in reader.positions)
-            return Layout(tuple(columns))
+            return Layout(tuple(columns), is_from_rows=not reader.has_schema)
 
     def infer(self, export: Export, file: FileFormat, expected: Collection[str] = ()) -> Layout:
         """The header, with types that hold all the values."""
@@ -63,7 +65,9 @@ class FolderSource:
                     # Where a schema calls digits text, they are an id.
                     if not (reader.has_schema and found.is_number):
                         types[name] = found
-            return Layout(tuple(SourceColumn(name, type) for name, type in types.items()))
+            return Layout(
+                tuple(SourceColumn(name, type) for name, type in types.items()), is_from_rows=not reader.has_schema
+            )
 
     def read(self, export: Export, file: FileFormat, columns: Mapping[str, ColumnType]) -> Iterator[pa.RecordBatch]:
         """These columns in canonical text, then LINE and PROBLEM. A value that is not understood stays as it is."""
@@ -71,13 +75,16 @@ class FolderSource:
             if not reader:
                 return
             if missing := [name for name in columns if name not in reader.positions]:
-                raise SourceError(
-                    f"{export.path} has no column {', '.join(missing)}. Its columns are {', '.join(reader.positions)}"
-                )
+                raise _lacking(reader, missing)
             respeller = Respeller(reader, columns)
             for chunk in reader.chunks(list(columns)):
                 arrays = [respeller.respell(chunk, name) for name in columns]
                 yield pa.RecordBatch.from_arrays([*arrays, chunk.lines, chunk.problems], [*columns, LINE, PROBLEM])
+
+
+def _lacking(reader: Reader, names: Collection[str]) -> SourceError:
+    found = Quoted(f"Its columns are {', '.join(reader.positions)}", SEE_HEADER)
+    return SourceError(f"{reader.path} has no column {', '.join(names)}. ", found)
 
 
 @contextmanager
@@ -92,6 +99,7 @@ def _opened(export: Export, file: FileFormat, expected: Collection[str]) -> Iter
         raise SourceError(
             f"{path} is not {file.encoding} text ({getattr(error, 'reason', error)}). Declare the encoding that it "
             "was saved in, as in `file: {encoding: cp1252}`. Other common ones are gbk and utf-16"
-        ) from error
+        ) from None
     except _DAMAGE as error:
-        raise SourceError(f"{path} cannot be read as {format}: {error}") from error
+        reason = getattr(error, "strerror", None) or Quoted(str(error), "it is damaged, or in another format")
+        raise SourceError(f"{path} cannot be read as {format}: ", reason) from None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from meshmart.declarations.file_format import FileFormat
-from meshmart.errors import SourceError
+from meshmart.errors import Quoted, SourceError
 from meshmart.sources.folder.header import HEAD_ROWS, find_header, matches, name_columns
 from meshmart.sources.folder.reader import Chunk, Reader, Row, chunks_of_rows
 
@@ -62,7 +62,7 @@ class WorkbookReader(Reader):
             try:
                 workbook = load_workbook(content, read_only=True, data_only=True)
             except (KeyError, ValueError) as error:
-                raise SourceError(f"{self.path} is not an Excel workbook: {error}") from error
+                raise SourceError(f"{self.path} is not an Excel workbook", Quoted(f": {error}", ".")) from None
             with closing(workbook):
                 yield workbook
 

@@ -67,7 +67,7 @@ def _land_files(landing: Landing, source: FolderSource) -> list[Outcome]:
             failures.append(failure)
     if failures:
         others = f" {len(failures) - 1} more of its exports failed too." if len(failures) > 1 else ""
-        raise type(failures[0])(f"{failures[0]}{others}")
+        raise type(failures[0])(*failures[0].args, others)
     return outcomes
 
 

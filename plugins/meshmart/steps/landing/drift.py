@@ -7,7 +7,7 @@ from datetime import datetime
 
 from meshmart.business_time import Clock
 from meshmart.column_types import DATE, TEXT, TIMESTAMP, Columns, ColumnType, sized_key
-from meshmart.declarations.documents import suggestion
+from meshmart.declarations.privacy import has_secrets
 from meshmart.declarations.project import Step
 from meshmart.declarations.tables import SourceTable, Table, reserved_columns
 from meshmart.errors import SourceError
@@ -62,8 +62,9 @@ def plan_columns(
     for name, source in sources.items():
         if source not in offered:
             raise SourceError(
-                f"{step.source_table} has no column {source}, which {step.file} declares. "
-                f"{suggestion(source, offered)} If it is gone for good, move it from `columns` to `omit`."
+                f"{step.source_table} has no column {source}, which {step.file} declares. ",
+                layout.hint(source, may_quote=not has_secrets(step)),
+                " If it is gone for good, move it from `columns` to `omit`.",
             )
         if columns[name].kind == "date or timestamp":
             if state.last_batch and name in state.columns:

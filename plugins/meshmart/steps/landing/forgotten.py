@@ -6,14 +6,18 @@ from meshmart.business_time import Clock
 from meshmart.declarations.project import Step
 from meshmart.erasure import erased, person_digest
 from meshmart.run import Session
+from meshmart.state.ledger import TableState
 from meshmart.state.schema import META
 from meshmart.statements import Sql, any_of, sql
 from meshmart.steps.landing.drift import Plan
 from meshmart.steps.landing.values import parsed
 
 
-def marked_columns(step: Step) -> list[str]:
-    return [name for name, column in step.declaration.columns.items() if column.personal]
+def marked_columns(step: Step, state: TableState) -> list[str]:
+    """With those that were personal when they left the declaration, as they keep their values."""
+    declared = step.declaration.columns
+    left = (name for name in state.personal or () if name not in declared and name in state.columns)
+    return [*(name for name, column in declared.items() if column.personal), *left]
 
 
 def fields_of(line: Sql) -> Sql:
@@ -26,6 +30,7 @@ class Forgotten:
 
     def __init__(self, session: Session, plan: Plan, named_by: Sequence[Sequence[str]], clock: Clock) -> None:
         self.step, self.plan, self.named_by, self.clock = session.step, plan, named_by, clock
+        self.marked = marked_columns(session.step, session.ledger.state(session.table))
         self.names = {plan.landed[name].source: name for name in plan.present}
         for source in {source for sources in named_by for source in sources} - self.names.keys():
             raise self.step.mistake(f"people were forgotten by the column {source}, so it has to be read.")
@@ -45,7 +50,7 @@ class Forgotten:
         )
         ids = {*self.step.declaration.key, *(self.names[source] for sources in self.named_by for source in sources)}
         values = {name: sql("{c}", c=name) for name in (*others, *self.plan.columns)}
-        for name in marked_columns(self.step):
+        for name in filter(values.__contains__, self.marked):
             value = erased(values[name], self.plan.columns[name], name in ids)
             values[name] = sql("CASE WHEN _is_forgotten THEN {value} ELSE {c} END AS {c}", value=value, c=name)
         rows = "SELECT {values} FROM (SELECT r.*, {is_forgotten} AS _is_forgotten FROM ({raw}) AS r)"

@@ -145,7 +145,10 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]]) -
         stage.create("stage_erased", forgotten.lines_naming_one(_BROKEN_LINES))
         withheld = "CASE WHEN _row IN (SELECT _row FROM stage_erased) THEN {mark:value} ELSE {line} END"
         line = sql(withheld, mark=FORGOTTEN, line=line)
-    line = sql("CAST(json_object({name:value}, {line}) AS VARCHAR)", name=BROKEN_LINE, line=line)
+    # The line may hold values of these, so the pages have to know of them.
+    undeclared = each("{c:value}, CAST(NULL AS VARCHAR)", (c for c in plan.present if c not in table.columns))
+    pairs = [sql("{name:value}, {line}", name=BROKEN_LINE, line=line), *undeclared]
+    line = sql("CAST(json_object({pairs}) AS VARCHAR)", pairs=pairs)
     text = sql("CASE WHEN _problem IS NULL THEN {row} ELSE {line} END", row=row_text(plan.present), line=line)
     return Inspection(gate, decisive, keyed, text, logged)
 

@@ -142,7 +142,7 @@ def file_plan(landing: Landing, source: FolderSource, export: Export, stamp: dat
     try:
         return landing.plan(layout, stamp, partial(_date_or_timestamp, source, export, table))
     except SourceError as error:
-        raise SourceError(f"{export.path}: {error}") from None
+        raise SourceError(f"{export.path}: ", *error.args) from None
 
 
 def _read_file(landing: Landing, source: FolderSource, export: Export, stamp: Stamp, digest: str) -> Read:

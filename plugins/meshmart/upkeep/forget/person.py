@@ -1,25 +1,49 @@
 """Whom to forget in one table, and whether that can be done."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from meshmart.declarations.documents import suggestion
-from meshmart.declarations.privacy import personal_columns
-from meshmart.erasure import PSEUDONYM_LENGTH, erased
+from meshmart.declarations.exposure import Exposure
+from meshmart.declarations.privacy import relations
+from meshmart.erasure import PSEUDONYM_LENGTH, erased, is_erased
 from meshmart.errors import MeshmartError
 from meshmart.run import Session
 from meshmart.state.ledger import TableState
-from meshmart.statements import Sql, all_of, literal, sql
+from meshmart.statements import Sql, all_of, each, literal, sql
 from meshmart.steps.landing.forgotten import marked_columns
 from meshmart.steps.landing.inspection import source_clock
 from meshmart.steps.landing.values import parsed
 from meshmart.steps.ods import ods_shape
+
+_SHORTEST_PART = 4
+"""A shorter value, such as an initial, is part of other texts by chance."""
+
+
+def plain(column: str) -> Sql:
+    return sql("lower(trim(CAST({c} AS VARCHAR)))", c=column)
+
+
+@dataclass(frozen=True)
+class Values:
+    """What a person's marked columns hold, as `plain` gives it."""
+
+    columns: Collection[str]
+    texts: Collection[str]
+
+    @property
+    def pattern(self) -> str:
+        """Matches a text that is or contains one of them."""
+        forms = [re.escape(text) if len(text) >= _SHORTEST_PART else f"^{re.escape(text)}$" for text in self.texts]
+        return "|".join(forms) or "a^"
 
 
 class Person:
     def __init__(self, session: Session, state: TableState, by: Sequence[str], values: Sequence[str]) -> None:
         self.session, self.state, self.by, self.given = session, state, by, values
         self.stage, self.warehouse, self.table = session.stage, session.warehouse, session.table
-        self.marked, self.ids = marked_columns(session.step), {*state.key, *by}
+        self.marked, self.ids = marked_columns(session.step, state), {*state.key, *by}
         self._refuse_the_impossible()
         self.shape = ods_shape(session.step, state.columns)
         self.values = [self.typed(literal(value), name) for name, value in zip(by, values, strict=True)]
@@ -47,14 +71,34 @@ class Person:
                     f"columns.{name}: a personal id is replaced by a pseudonym. Declare it as text of at least "
                     f"{PSEUDONYM_LENGTH} characters, or not as personal. Nothing was erased."
                 )
-        personal, states = personal_columns(project), self.session.ledger.states()
+        states = self.session.ledger.states()
         for table in states.keys() & {self.table, *project.below(self.table)}:
-            for name in personal[table] & project.steps[table].never_null & states[table].columns.keys():
-                if states[table].columns[name].kind != "text":
+            for name in project.steps[table].never_null & states[table].columns.keys():
+                if (
+                    relations(project)[table].of(name) == Exposure.PERSONAL
+                    and states[table].columns[name].kind != "text"
+                ):
                     raise project.steps[table].mistake(
                         f"{name} would be erased to NULL, which this table does not allow. Allow it, for example "
                         "with `else: warn`. Nothing was erased."
                     )
+
+    @property
+    def is_theirs(self) -> Sql:
+        return self.is_in(each("{c}", self.by))
+
+    def pull(self) -> int:
+        """Makes stage_theirs, and returns the number of its rows."""
+        query, names = "SELECT {names} FROM {table} WHERE {is_theirs}", self.shape.columns
+        return self.warehouse.pull(
+            "stage_theirs", sql(query, names=names, table=self.table, is_theirs=self.is_theirs), names
+        )
+
+    def texts(self) -> set[str]:
+        self.pull()
+        query = "SELECT DISTINCT {text} FROM stage_theirs WHERE {text} <> '' AND NOT {is_erased}"
+        queries = (sql(query, text=plain(name), is_erased=is_erased(plain(name))) for name in self.marked)
+        return {text for one in queries for (text,) in self.stage.rows(one)}
 
     def is_in(self, columns: Sequence[Sql]) -> Sql:
         """Also under the pseudonym of an earlier time, as more columns may have been marked since."""

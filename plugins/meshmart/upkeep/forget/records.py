@@ -1,17 +1,19 @@
 """Erases a person in the state: quarantined rows, profiles and check results."""
 
 import json
+import re
 import uuid
 from collections.abc import Collection
 from dataclasses import replace
 
 from meshmart.checkpoint.quarantine import BROKEN_LINE
-from meshmart.declarations.privacy import MASK, personal_columns
+from meshmart.declarations.privacy import MASK, relations
 from meshmart.erasure import FORGOTTEN
+from meshmart.run import Session
 from meshmart.state.schema import META
 from meshmart.statements import Sql, all_of, among, sql
 from meshmart.steps.landing.forgotten import fields_of
-from meshmart.upkeep.forget.person import Person
+from meshmart.upkeep.forget.person import Person, Values
 
 
 def held_rows(person: Person) -> dict[str, dict[str, object]]:
@@ -65,16 +67,30 @@ def read_again(person: Person, batches: Collection[object]) -> None:
         person.state.fingerprint = ""
 
 
-def erase_statistics(person: Person) -> None:
-    """Profiles and checks from before a column was marked quote its values."""
-    for table, names in personal_columns(person.session.run.project).items():
-        for name in names:
+def erase_statistics(session: Session, theirs: Values) -> None:
+    """Profiles, checks and messages from before a column was marked quote its values."""
+    state, project = session.warehouse.state, session.run.project
+    for table, name in state.rows(sql("SELECT DISTINCT table_name, column_name FROM meta_profile")):
+        if table not in project.steps or relations(project)[table].hides(name):
             profiles = """UPDATE meta_profile SET minimum = NULL, maximum = NULL, mean = NULL, commonest = '[]'
                           WHERE table_name = {table:value} AND column_name = {name:value}"""
             checks = """UPDATE meta_check SET detail = {mask:value} WHERE table_name = {table:value}
                         AND detail LIKE 'observed %' AND strpos(check_name, {name:value}) > 0"""
             for statement in (profiles, checks):
-                person.warehouse.execute(sql(statement, table=table, name=name, mask=MASK))
+                state.execute(sql(statement, table=table, name=name, mask=MASK))
+    for table, column in (("meta_run_log", "note"), ("meta_batch", "note"), ("meta_check", "detail")):
+        failures = "SELECT DISTINCT {c} FROM {table} WHERE status IN ('failed', 'blocked', 'crashed')"
+        notes = [note for (note,) in state.rows(sql(failures, c=column, table=table))]
+        if quoting := [note for note in notes if re.search(theirs.pattern, (note or "").lower())]:
+            erase = "UPDATE {table} SET {c} = {mask:value} WHERE {quotes}"
+            state.execute(sql(erase, table=table, c=column, mask=MASK, quotes=among(column, quoting)))
+
+
+def drop_leftover_quarantines(session: Session) -> None:
+    """Of DW and DM tables that are no longer declared. They follow from ODS, if they are declared again."""
+    for (table,) in session.warehouse.state.rows(sql("SELECT DISTINCT table_name FROM meta_quarantine")):
+        if table.startswith(("dw_", "dm_")) and table not in session.run.project.steps:
+            session.ledger.delete("meta_quarantine", table)
 
 
 def _field(name: str) -> Sql:

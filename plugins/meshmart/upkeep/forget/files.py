@@ -1,0 +1,25 @@
+"""Erases what the project's own files may hold from before a column was marked, or a declaration removed."""
+
+import shutil
+from collections.abc import Collection
+
+from meshmart.connections import STATE_FOLDER
+from meshmart.declarations.project import Project
+from meshmart.quality.store import Store
+from meshmart.serving.shelf import Shelf
+
+
+def erase_files(project: Project, followed: Collection[str]) -> None:
+    """The `followed` tables have just been brought up to date, with their pages and served copies."""
+    for folder in (project.root / STATE_FOLDER).glob("served/*"):
+        step = project.steps.get(folder.name)
+        if not step or not step.is_served:
+            shutil.rmtree(folder)
+        elif step.table in followed:
+            shelf = Shelf(project, step.table)
+            with shelf.publishing():
+                shelf.keep_only(shelf.copies()[:1])
+    pages = Store(project).folder
+    for file in (*pages.glob("quarantine/*"), *pages.glob("tables/*"), *pages.glob("runs/*/*/*")):
+        if file.stem not in project.tasks:
+            file.unlink(missing_ok=True)
