@@ -215,7 +215,7 @@ def test_each_layers_checkpoint_finds_damage_in_what_was_published(project):
         project.run(tables=[f"checkpoint_{layer}"])
 
 
-def test_a_declared_audit_spans_tables_and_holds_the_next_layer_back(project):
+def test_a_declared_audit_spans_tables_and_holds_the_tables_below_back(project):
     audit = {
         "name": "all goods sell",
         "wrong_rows": "SELECT id FROM ods_goods_current WHERE id NOT IN (SELECT goods_id FROM dw_sales)",

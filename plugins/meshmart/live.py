@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from meshmart.declarations.audit_order import awaited_by
 from meshmart.declarations.current import declared_in
 from meshmart.declarations.project import Project
 from meshmart.declarations.settings import DAILY_FLOW
@@ -89,10 +90,10 @@ class LiveLoop:
     def _round(self, run: Run, warmth: Warmth) -> int:
         """Returns how many rows landed."""
         project, held_back, landed = run.project, set[str](), 0
-        # Sales first, so that the masters read after them are at least as new.
-        names = sorted(
-            run.tasks, key=lambda name: name not in project.steps or project.steps[name].kind != "incremental"
-        )
+        # Sales first, so that the masters read after them are at least as new. But an audit needs what it reads.
+        sales = (step.table for step in run.steps if step.kind == "incremental")
+        first = [table for table in sales if not awaited_by(project.steps, table)]
+        names = sorted(run.tasks, key=lambda name: name not in first)
         states = _states(run)
         for name in names:
             pace, started = self._paces.setdefault(name, _Pace()), time.monotonic()

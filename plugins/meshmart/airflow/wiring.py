@@ -11,6 +11,7 @@ from airflow.sdk import BaseNotifier, BaseOperator, TaskGroup
 from meshmart.airflow import operators
 from meshmart.airflow.alerts import AlertCallback, mail_notifier
 from meshmart.airflow.report_mail import MailReportsOperator
+from meshmart.declarations.audit_order import awaited_by
 from meshmart.declarations.current import project_at
 from meshmart.declarations.project import (
     LAYERS,
@@ -59,13 +60,13 @@ def report_tasks(project: Project, flow: str) -> BaseOperator:
     return write
 
 
-def _subgroups(steps: list[Step]) -> dict[str, str]:
+def _subgroups(steps: list[Step], awaited: dict[str, list[str]]) -> dict[str, str]:
     """By table. Airflow cannot draw groups that wait for each other, so a dimension of a fact opens a later group."""
-    names = {step.table: step.kind for step in steps if step.layer == "ods"}
+    names = {step.table: step.kind for step in steps if step.layer == "ods" and not awaited[step.table]}
     # The facts' places are odd: dimensions, facts, dimensions_2, facts_2.
     places: dict[str, int] = {}
     for step in (step for step in steps if step.layer == "dw"):
-        earliest = max((places.get(table, 0) for table in step.upstream), default=0)
+        earliest = max((places.get(table, 0) for table in (*step.upstream, *awaited[step.table])), default=0)
         places[step.table] = earliest + (earliest % 2 != (step.kind == "fact"))
         turn, is_fact = divmod(places[step.table], 2)
         names[step.table] = ("facts" if is_fact else "dimensions") + (f"_{turn + 1}" if turn else "")
@@ -85,7 +86,8 @@ def step_tasks(project: Project, flow: str = DAILY_FLOW) -> dict[str, BaseOperat
     }
     subgroups: dict[str, TaskGroup] = {}
     tasks: dict[str, BaseOperator] = {}
-    subgroup_of = _subgroups(steps)
+    awaited = {step.table: awaited_by(project.steps, step.table) for step in steps}
+    subgroup_of = _subgroups(steps, awaited)
     for step in steps:
         group = layers[step.layer]
         if name := subgroup_of.get(step.table):
@@ -100,7 +102,9 @@ def step_tasks(project: Project, flow: str = DAILY_FLOW) -> dict[str, BaseOperat
             task_group=group,
             doc_md=f"{step.description}\n\nDeclared in `{step.file}`.",
         )
-        task.set_upstream([tasks[table] for table in step.upstream if table in tasks])
+        task.set_upstream(
+            [tasks[table] for table in dict.fromkeys((*step.upstream, *awaited[step.table])) if table in tasks]
+        )
         tasks[step.table] = task
     earlier: list[BaseOperator] = []
     for layer, group in layers.items():

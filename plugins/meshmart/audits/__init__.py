@@ -1,58 +1,83 @@
-"""The checkpoint that closes a layer: checks on what is published, which span tables.
+"""The built-in audits of a batch before it is published, and the checkpoint that closes a layer.
 
-A run audits what changed since the layer's last clean audit, so that its cost follows the batches. A table that is
-behind its inputs, because it is blocked or another run is at work, is audited once it has caught up.
+A checkpoint reads what is published. It audits what changed since its last clean run, so that its cost follows the
+batches. A table that is behind its inputs, because it is blocked or another run is at work, is audited once it has
+caught up.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from meshmart.audits.facts import audit_fact
+from meshmart.audits.facts import audit_fact, audit_fact_batch
 from meshmart.audits.landings import audit_landing
-from meshmart.audits.marts import audit_totals
+from meshmart.audits.marts import audit_totals, audit_totals_of_batch
+from meshmart.checkpoint.audits import AuditResult, run_audit
 from meshmart.checkpoint.gate import Result
-from meshmart.checkpoint.verdict import record
-from meshmart.declarations.key_joins import KeyJoins
+from meshmart.checkpoint.verdict import failed_checks, record, warning_notes
+from meshmart.declarations.audit_order import audits_of
 from meshmart.declarations.project import checkpoint_of
 from meshmart.errors import BlockedError
 from meshmart.run import Outcome, Run, Session
-from meshmart.state.ledger import Ledger, TableState
-from meshmart.statements import over, sql
+from meshmart.state.ledger import Ledger, TableState, stored_columns
+from meshmart.statements import sql
 from meshmart.steps import build_for
+from meshmart.steps.derived import Build
 from meshmart.steps.fact import FactBuild
+from meshmart.steps.replacement import Replacement
 from meshmart.steps.selected import SelectedBuild
 from meshmart.steps.versions import overlapping
 from meshmart.steps.zipper import ZipperBuild
 
 
-def _audit(session: Session, state: TableState, since: int) -> list[Result] | None:
-    """`since` is the table's last batch at its last audit."""
-    if session.step.layer == "ods":
-        return [*audit_landing(session, state, since), *_declared(session)]
-    build = build_for(session)
-    if build.is_redefined or build.changed_upstream():
-        return None
-    results: list[Result] = []
-    if state.last_rewrite > since:
-        since = 0
+def audit_batch(build: Build, replacement: Replacement) -> Iterable[Result]:
+    """Those that block. A zipper's versions are checked as they are computed."""
+    if isinstance(build, FactBuild):
+        return audit_fact_batch(build, replacement.new)
+    return audit_totals_of_batch(build, replacement.new) if isinstance(build, SelectedBuild) else ()
+
+
+def _built_in(build: Build, since: int, is_trusted: bool) -> Iterator[Result]:
+    """`since` is the table's last batch at its last audit. Trust spares a second look at a batch of all its rows."""
+    state, session = build.state, build.session
+    unseen = max(since, state.last_audit) if is_trusted else since
+    since, unseen = (0 if state.last_rewrite > one else one for one in (since, unseen))
     if isinstance(build, ZipperBuild):
         changed = sql("SELECT * FROM {table} WHERE _batch > {since}", table=session.table, since=since)
         wrong = session.warehouse.value(
             sql("SELECT COUNT(*) FROM ({found}) AS found", found=overlapping(changed, build.table.key))
         )
-        results.append(Result.of("versions do not overlap, and at most one is open", wrong))
-    elif isinstance(build, FactBuild):
-        results += audit_fact(build, since)
+        yield Result.of("versions do not overlap, and at most one is open", wrong)
+    elif isinstance(build, FactBuild) and state.last_batch > unseen:
+        yield from audit_fact(build, unseen)
     elif isinstance(build, SelectedBuild):
-        results += audit_totals(build, since)
-    return [*results, *_declared(session)]
+        if state.last_batch > unseen:
+            yield from audit_totals(build, unseen, "block")
+        yield from audit_totals(build, since, "warn")
 
 
-def _declared(session: Session) -> Iterator[Result]:
-    for audit, select in session.step.audits:
-        found = KeyJoins(session.run.project.steps, session.ledger.states()).of_query(select).tree
-        wrong = session.warehouse.value(over(sql("SELECT COUNT(*) FROM found"), found=found))
-        yield Result.of(audit.name, wrong, audit.severity)
+def _declared(session: Session, states: Mapping[str, TableState]) -> Iterator[Result]:
+    steps = session.run.project.steps
+    for one in audits_of(session.step):
+        judge = one.judge_among(steps)
+        # Its own task has said so, and holds back just the tables below it.
+        is_held = one.audit.severity == "block" and steps[judge].layer != "ods" and session.ledger.is_blocked(judge)
+        if one.tables <= stored_columns(states).keys() and not (is_held and session.run.mode != "compare"):
+            yield run_audit(session, states, one, {})
+
+
+def _audit(session: Session, states: Mapping[str, TableState], audited: TableState) -> list[Result] | None:
+    """None for a table that is behind."""
+    table, state = session.table, states[session.table]
+    is_trusted = session.run.mode == "changes" and not any(one.blocks for one in audited.failed.get(table, ()))
+    since = audited.used.get(table, 0) if is_trusted else 0
+    if state.last_batch <= since and not session.step.audits:
+        return []
+    if session.step.layer == "ods":
+        return [*audit_landing(session, state, since), *_declared(session, states)]
+    build = build_for(session)
+    if build.is_redefined or build.changed_upstream():
+        return None
+    return [*(_built_in(build, since, is_trusted) if state.last_batch > since else ()), *_declared(session, states)]
 
 
 def audit_layer(run: Run, layer: str) -> Outcome:
@@ -61,33 +86,33 @@ def audit_layer(run: Run, layer: str) -> Outcome:
         ledger = Ledger(warehouse)
         states = ledger.states()
         audited = states.get(name) or TableState(kind="checkpoint")
+        before = audited.model_copy(deep=True)
         for step in run.steps:
-            state = states.get(step.table)
-            if (
-                step.layer != layer
-                or not state
-                or not all(table in states and states[table].columns for table in (step.table, *step.upstream))
-            ):
+            if step.layer != layer or not {step.table, *step.upstream} <= stored_columns(states).keys():
                 continue
-            since = audited.used.get(step.table, 0) if run.mode == "changes" else 0
-            if state.last_batch > since or step.audits:
-                found = _audit(Session(run, step, warehouse), state, since)
-                results += [replace(result, check_name=f"{step.table}: {result.check_name}") for result in found or ()]
-                if found is not None:
-                    audited.used[step.table] = 0 if any(result.blocks for result in found) else state.last_batch
-        failed = [result for result in results if result.status != "passed"]
-        passed = f"{len(results)} check{'s' * (len(results) > 1)}"
-        note = "; ".join(map(str, failed)) or (f"{passed} passed" if results else "nothing new to check")
-        if run.mode == "compare" or not results:
-            return Outcome(name, rows_out=sum(result.blocks for result in results), note=note)
-        batch = ledger.new_batch(name, run.run_id, run.load_id)
-        if any(result.blocks for result in results):
-            batch.status, batch.note = "blocked", note
+            if (found := _audit(Session(run, step, warehouse), states, audited)) is not None:
+                results += [replace(result, check_name=f"{step.table}: {result.check_name}") for result in found]
+                audited.failed[step.table] = failed_checks(found)
+                # What has failed is looked at again, also if no row changes.
+                is_clean = all(one.status == "passed" or isinstance(one, AuditResult) for one in found)
+                audited.used[step.table] = states[step.table].last_batch if is_clean else 0
+        blockers = [result for result in results if result.blocks]
+        passed = f"{len(results)} check{'s' * (len(results) > 1)} passed" if results else "nothing new to check"
+        note = "; ".join([*map(str, blockers), *warning_notes(results)]) or passed
+        if run.mode == "compare" or (not results and audited == before):
+            return Outcome(name, rows_out=len(blockers), note=note)
         with warehouse.transaction():
-            record(ledger, batch, results)
+            if results:
+                batch = ledger.new_batch(name, run.run_id, run.load_id)
+                if blockers:
+                    batch.status, batch.note = "blocked", note
+                record(ledger, batch, results)
             ledger.save_state(name, audited)
-    if batch.status == "blocked":
-        raise BlockedError(
-            f"{name} holds the next layers back: {note}. `meshmart verify --repair` mends what meshmart wrote."
+    if blockers:
+        remedy = (
+            "Correct the source or the audit."
+            if all(isinstance(result, AuditResult) for result in blockers)
+            else "`meshmart verify --repair` mends what meshmart wrote."
         )
+        raise BlockedError(f"{name} holds the next layers back: {note}. {remedy}")
     return Outcome(name, note=note)

@@ -1,59 +1,108 @@
-"""A published fact against its ODS table and its masters."""
+"""A fact against its ODS table and its masters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+
+from sqlglot import exp
 
 from meshmart.checkpoint.gate import Result
 from meshmart.checkpoint.quarantine import key_text
-from meshmart.column_types import DATE, INTEGER, TEXT
-from meshmart.declarations.project import CURRENT
+from meshmart.column_types import DATE, INTEGER, TEXT, Columns
+from meshmart.declarations.project import CURRENT, Step
 from meshmart.statements import TRUE, Sql, all_of, among, any_of, each, matching, over, sql
 from meshmart.steps.enrichment import lookup_instant
 from meshmart.steps.fact import FactBuild
 from meshmart.steps.ods import last_good_rows
 from meshmart.steps.placeholder import PLACEHOLDER_KEY
 from meshmart.steps.spellings import spellings_of
-from meshmart.steps.unfit import with_unfit
+from meshmart.steps.stream_rows import pull_stream
+from meshmart.steps.unfit import UNFIT, with_unfit
+
+_GROUPS = """
+    SELECT {shared}, MIN({event}) AS _first, MAX({event}) AS _last, COUNT(*) AS _facts FROM {rows} GROUP BY {shared}"""
 
 
 def audit_fact(build: FactBuild, since: int) -> Iterator[Result]:
-    days = build.session.ledger.days(build.step.table)
-    changed = among(build.table.date_column, [day for day, batch in days.items() if batch and batch > since])
+    """Of the published fact. Batch numbers run through all tables, so ODS rows past `since` have not been audited."""
+    table, warehouse = build.table, build.warehouse
     if driver := build.fact.driver:
-        yield _accounted_for(build, driver, since)
-    for at in range(len(build.table.enrich)):
-        yield _on_right_versions(build, at, changed if since else TRUE)
+        on = all_of([matching(table.key, "s", "f"), _span_of_new_keys(build, driver, since)])
+        differing = _differing(build, sql("stream"), sql("{fact}", fact=build.step.table), on)
+        stream = with_unfit(_stream(build, driver, since), list(build.fact.stream))
+        warehouse.pull("stage_unpublished", over(differing, stream=stream), _identifying(build))
+        held = sql("SELECT row_key FROM meta_quarantine WHERE table_name = {table:value}", table=build.step.table)
+        warehouse.pull("stage_held", held, {"row_key": TEXT})
+        yield _accounted_for(build, sql("stage_held"), build.waiting)
+    days = build.session.ledger.days(build.step.table)
+    changed = among(table.date_column, [day for day, batch in days.items() if batch and batch > since])
+    rows = sql("{fact} WHERE {changed}", fact=build.step.table, changed=changed if since else TRUE)
+    for at in range(len(table.enrich)):
+        shared, event = _shared(build, at), build.columns[table.event_time]
+        query = sql(_GROUPS, shared=shared, event=table.event_time, rows=rows)
+        warehouse.pull("stage_groups", query, shared | {"_first": event, "_last": event, "_facts": INTEGER})
+        yield _on_right_versions(build, at)
 
 
-def _accounted_for(build: FactBuild, driver: str, since: int) -> Result:
-    """Batch numbers run through all tables, so that ODS rows past `since` are those that the last audit did not see."""
-    table, warehouse, stream = build.table, build.warehouse, build.fact.stream
+def audit_fact_batch(build: FactBuild, new: Sql) -> Iterator[Result]:
+    """Of the staged rows of a slice, which has every key that ODS has changed. The bad ones are in stage_bad."""
+    table, stage, rows = build.table, build.stage, sql("({new}) AS n", new=new)
+    if driver := build.fact.driver:
+        since = 0 if build.is_whole else build.used(driver)
+        pull_stream(
+            build.warehouse, "stage_landed", _stream(build, driver, since), _identifying(build) | _amounts(build)
+        )
+        landed = sql("(FROM stage_landed WHERE {unfit} IS NULL)", unfit=UNFIT)
+        differing = _differing(build, landed, sql("({new})", new=new), matching(table.key, "s", "f"))
+        stage.create("stage_unpublished", differing)
+        stage.drop("stage_landed")
+        yield _accounted_for(build, sql("stage_bad"), build.postponed)
+    for at in range(len(table.enrich)):
+        if stage.create("stage_groups", sql(_GROUPS, shared=_shared(build, at), event=table.event_time, rows=rows)):
+            yield _on_right_versions(build, at)
+
+
+def _identifying(build: FactBuild) -> Columns:
+    return build.key | {build.table.event_time: build.fact.stream[build.table.event_time]}
+
+
+def _amounts(build: FactBuild) -> Columns:
+    return {
+        name: column
+        for name, column in build.fact.stream.items()
+        if column.kind in ("integer", "decimal") and name not in (*build.table.key, *build.table.types)
+    }
+
+
+def _stream(build: FactBuild, driver: str, since: int) -> exp.Query:
     landed = last_good_rows(driver, build.states[driver], with_deleted=False, after_batch=since)
-    numbers = [
-        name
-        for name, column in stream.items()
-        if column.kind in ("integer", "decimal") and name not in (*table.key, *table.types)
-    ]
-    needed = build.key | {table.event_time: stream[table.event_time]}
-    differing = sql(
-        "SELECT {needed:s} FROM stream AS s LEFT JOIN {fact} AS f ON {on} WHERE f._batch IS NULL OR {differs}",
-        needed=needed,
-        fact=build.step.table,
-        on=all_of([matching(table.key, "s", "f"), _span_of_new_keys(build, driver, since)]),
-        differs=any_of(each("{c:s} IS DISTINCT FROM {c:f}", numbers)),
+    return build.stream_over({driver + CURRENT: landed})
+
+
+def _differing(build: FactBuild, stream: Sql, facts: Sql, on: Sql) -> Sql:
+    return sql(
+        "SELECT {needed:s} FROM {stream} AS s LEFT JOIN {facts} AS f ON {on} WHERE {first:f} IS NULL OR {differs}",
+        needed=_identifying(build),
+        stream=stream,
+        facts=facts,
+        on=on,
+        first=build.table.key[0],
+        differs=any_of(each("{c:s} IS DISTINCT FROM {c:f}", _amounts(build))),
     )
-    rows = with_unfit(build.stream_over({driver + CURRENT: landed}), list(stream))
-    warehouse.pull("stage_unpublished", over(differing, stream=rows), needed)
-    held = sql("SELECT row_key FROM meta_quarantine WHERE table_name = {table:value}", table=build.step.table)
-    warehouse.pull("stage_held", held, {"row_key": TEXT})
+
+
+def _accounted_for(build: FactBuild, held: Sql, pending: Iterable[date]) -> Result:
+    """Judges the rows in stage_unpublished."""
+    table = build.table
     event = sql("{c}", c=table.event_time)
     unexplained = sql(
         """FROM (SELECT {key} AS row_key, CAST({local} AS DATE) AS day FROM stage_unpublished)
-           ANTI JOIN stage_held USING (row_key) WHERE NOT COALESCE({pending}, false)""",
+           ANTI JOIN {held} USING (row_key) WHERE NOT COALESCE({pending}, false)""",
         key=key_text(table.key),
-        local=event if stream[table.event_time] == DATE else build.session.clock.local(event),
-        pending=among("day", sorted(build.waiting)),
+        local=event if build.fact.stream[table.event_time] == DATE else build.session.clock.local(event),
+        held=held,
+        pending=among("day", sorted(pending)),
     )
-    name = f"each row of {driver} is published with its amounts, quarantined or pending"
+    name = f"each row of {build.fact.driver} is published with its amounts, quarantined or pending"
     return Result.of(name, build.stage.count(unexplained))
 
 
@@ -67,20 +116,33 @@ def _span_of_new_keys(build: FactBuild, driver: str, since: int) -> Sql:
     return sql("{c:f} BETWEEN {low} AND {high}", c=ours, low=low, high=high)
 
 
-def _on_right_versions(build: FactBuild, at: int, changed: Sql) -> Result:
-    """Facts that share a version are judged by their first and last time, which spares a join of every row."""
-    table, enrichment, taken = build.table, build.table.enrich[at], build.fact.taken[at]
-    master = build.session.run.project.steps[enrichment.master]
-    key, theirs, event = master.declaration.key, build.states[master.table].columns, build.columns[table.event_time]
-    shared = {name: build.columns[name] for name in (*taken, *enrichment.by)}
-    groups = "SELECT {shared}, MIN({event}), MAX({event}), COUNT(*) FROM {fact} WHERE {changed} GROUP BY {shared}"
-    query = sql(groups, shared=shared, event=table.event_time, fact=build.step.table, changed=changed)
-    build.warehouse.pull("stage_groups", query, shared | {"_first": event, "_last": event, "_facts": INTEGER})
-    needed = {name: theirs[name] for name in (*taken.values(), *key, "valid_from")}
-    build.warehouse.pull(
-        "stage_master", sql("SELECT {needed} FROM {master}", needed=needed, master=master.table), needed
-    )
+def _shared(build: FactBuild, at: int) -> Columns:
+    return {name: build.columns[name] for name in (*build.fact.taken[at], *build.table.enrich[at].by)}
 
+
+def _pull_master(build: FactBuild, master: Step, taken: Mapping[str, str]) -> None:
+    """A live loop's brief round takes only the keys that its facts are on, so that its cost follows the batch."""
+    key, theirs, rows = master.declaration.key, build.states[master.table].columns, sql("{t} AS m", t=master.table)
+    if build.session.run.is_brief:
+        build.stage.create("stage_taken", sql("SELECT DISTINCT {c} AS taken FROM stage_groups", c=next(iter(taken))))
+        build.warehouse.share("stage_taken", {"taken": INTEGER})
+        rows = sql(
+            """(SELECT DISTINCT {key:v} FROM stage_taken AS t JOIN {master} AS v ON {surrogate:v} = t.taken) AS k
+               JOIN {master} AS m ON {on}""",
+            key=key,
+            master=master.table,
+            surrogate=master.surrogate_key,
+            on=matching(key, "m", "k"),
+        )
+    needed = {name: theirs[name] for name in (*taken.values(), *key, "valid_from")}
+    build.warehouse.pull("stage_master", sql("SELECT {needed:m} FROM {rows}", needed=needed, rows=rows), needed)
+
+
+def _on_right_versions(build: FactBuild, at: int) -> Result:
+    """Judges stage_groups: facts that share a version, by their first and last time, and not row by row."""
+    enrichment, taken, event = build.table.enrich[at], build.fact.taken[at], build.columns[build.table.event_time]
+    master = build.session.run.project.steps[enrichment.master]
+    _pull_master(build, master, taken)
     spellings = spellings_of(build.session, master.table)
     same = [sql("{a:g} IS NOT DISTINCT FROM {b:v}", a=ours, b=other) for ours, other in taken.items()]
     wrong = sql(

@@ -1,15 +1,16 @@
 """Turns the results of a gate into a decision, and stores them with the batch."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 
+from meshmart.checkpoint.audits import AuditResult
 from meshmart.checkpoint.gate import Gate, Result
 from meshmart.checkpoint.profile import EARLIER_BATCHES, Profile, drift, profile
 from meshmart.checkpoint.quarantine import Quarantine
 from meshmart.errors import BlockedError
 from meshmart.run import Session
-from meshmart.state.ledger import LIVE, Batch, Ledger
+from meshmart.state.ledger import LIVE, Batch, FailedCheck, Ledger
 from meshmart.statements import Sql, among, sql
 
 
@@ -35,6 +36,20 @@ def judge_bad_rows(session: Session, gate: Gate, shares: Iterable[tuple[int, int
     guard(session, gate, "bad rows are few", problem)
 
 
+def _warnings(results: Iterable[Result]) -> list[Result]:
+    return [one for one in results if one.status == "failed" and one.severity == "warn"]
+
+
+def warning_notes(results: Iterable[Result]) -> list[str]:
+    return [f"warning only, nothing is held back: {one}" for one in _warnings(results)]
+
+
+def failed_checks(results: Sequence[Result]) -> list[FailedCheck]:
+    """Those that block or warn. What the others found is in quarantine."""
+    failed = [*(one for one in results if one.blocks), *_warnings(results)]
+    return [FailedCheck(name=one.check_name, rows=one.rows_bad, blocks=one.blocks) for one in failed]
+
+
 def record(ledger: Ledger, batch: Batch, results: Iterable[Result]) -> None:
     """Part of the batch's transaction."""
     ledger.save_batch(batch)
@@ -43,6 +58,7 @@ def record(ledger: Ledger, batch: Batch, results: Iterable[Result]) -> None:
         "table_name": batch.table_name,
         "run_id": batch.run_id,
         "checked_at": batch.written_at,
+        "wrong_rows": None,
     }
     ledger.insert("meta_check", (common | asdict(one) | {"position": at} for at, one in enumerate(results)))
 
@@ -93,4 +109,29 @@ def stop_if_blocked(session: Session, batch: Batch, gate: Gate, quarantine: Quar
     raise BlockedError(
         f"{session.table}: {what} is blocked, and nothing of it was published: {batch.note}.{rows} "
         f"When the source is corrected, run again or clear the task {tasks} with its downstream tasks."
+        + _ways_past_an_audit(session, gate.blockers)
     )
+
+
+def _ways_past_an_audit(session: Session, blockers: Sequence[Result]) -> str:
+    if not any(isinstance(one, AuditResult) for one in blockers):
+        return ""
+    stays = " A bad read stays in history until `meshmart discard` retracts it." * (session.step.kind == "history")
+    return f"{stays} The quality report shows the audit's rows. If they are right, change it or give it `else: warn`."
+
+
+def stop_if_audits_fail(session: Session, results: Sequence[Result]) -> None:
+    """For a table that has no rows to write. Only a failure is recorded, and the first pass after one."""
+    blockers = [one for one in results if one.blocks]
+    if not blockers and not session.ledger.is_blocked(session.table):
+        return
+    batch = session.new_batch()
+    if blockers:
+        batch.status, batch.note = "blocked", "; ".join(map(str, blockers))
+    with session.warehouse.transaction():
+        record(session.ledger, batch, results)
+    if blockers:
+        raise BlockedError(
+            f"{session.table} is blocked, with the rows that it has already published: {batch.note}. "
+            f"When the source is corrected, run again.{_ways_past_an_audit(session, blockers)}"
+        )

@@ -1,9 +1,13 @@
 """The command that says how the warehouse stands."""
 
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from meshmart.business_time import now
 from meshmart.cli.context import run_here
+
+if TYPE_CHECKING:
+    from meshmart.state.status import TableStatus
 
 
 def _lag(fresh_as_of: datetime | None) -> str:
@@ -14,8 +18,14 @@ def _lag(fresh_as_of: datetime | None) -> str:
     return next((f"{seconds / size:.0f} {unit}" for least, size, unit in units if seconds >= least), f"{seconds:.1f} s")
 
 
+def _pending(one: "TableStatus") -> str:
+    is_blocked = one.is_blocked or any(check.blocks for check in one.failed_checks)
+    held_back = f"held back by {', '.join(one.held_back_by)}" if one.held_back_by else ""
+    return "; ".join(filter(None, ["blocked" * is_blocked, held_back, one.pending])) or "nothing"
+
+
 def status() -> None:
-    """Show how fresh each table is, and what work is pending."""
+    """Show how fresh each table is, what work is pending, and which checks block or warn."""
     from tabulate import tabulate
 
     from meshmart.state.inventory import undeclared_tables
@@ -32,7 +42,7 @@ def status() -> None:
             f"{one.fresh_as_of:%Y-%m-%d %H:%M:%S}" if one.fresh_as_of else "",
             _lag(one.fresh_as_of),
             one.quarantined,
-            one.pending or "nothing",
+            _pending(one),
         )
         for one in statuses
     ]
@@ -43,5 +53,10 @@ def status() -> None:
     if undeclared:
         print(f"\nNo longer declared, and so no longer kept up to date: {', '.join(undeclared)}.")
     for one in statuses:
+        for check in one.failed_checks:
+            if check.blocks:
+                print(f"\nBlocked: in the published rows of {one.table}, {check}. The later layers wait.")
+            else:
+                print(f"\nWarning only, nothing is held back: in {one.table}, {check}.")
         if one.failure:
             print(f"\nThe last step of {one.table} failed: {one.failure.removeprefix(f'{one.table}: ')}")

@@ -223,6 +223,8 @@ class SelectTable(Table):
     select: str | None = None
     date_column: Name | None = None
     indexes: tuple[Names, ...] = ()
+    joins_change_rows: Annotated[bool, Field(exclude=True)] = False
+    """Its joins are meant to multiply or drop rows, so that its sums need not add up to those of its input."""
     serve: Serve = False
 
 

@@ -5,6 +5,8 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 
+from meshmart.checkpoint.wrong_rows import marks_of
+from meshmart.declarations.privacy import personal_columns
 from meshmart.engines import Warehouse
 from meshmart.quality import extracts
 from meshmart.quality.masking import Masker
@@ -82,6 +84,7 @@ class _Publisher:
         if not is_routine:
             self.survey()
             self._refresh(self.run.project.steps)
+            self._drop_unmasked_rows()
         elif has_written:
             self._refresh([table])
 
@@ -142,6 +145,17 @@ class _Publisher:
         statuses = table_statuses(self.run.project, self.warehouse)
         tables = {one.table: Freshness(fresh_as_of=one.fresh_as_of, pending=one.pending) for one in statuses}
         self.store.save_survey(Survey(warehouse=self.run.connections.warehouse_name, tables=tables))
+
+    def _drop_unmasked_rows(self) -> None:
+        project = self.run.project
+        personal = personal_columns(project)
+        marks = marks_of(personal, personal)
+        for task in project.tasks if marks else ():
+            if (record := self.store.table(task)).audit_marks != marks:
+                for step in self.store.all_steps_of(task):
+                    if step.drop_unmasked_rows(personal):
+                        self.store.amend_step(step)
+                self.store.save_table(task, record.model_copy(update={"audit_marks": marks}))
 
     def _refresh(self, tables: Collection[str]) -> None:
         """Rewrites the files of those tables whose quarantined rows or personal columns have changed."""

@@ -1,9 +1,12 @@
 """What the files behind the pages hold. Instants are in UTC."""
 
+from collections.abc import Mapping, Set
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
+
+from meshmart.checkpoint.wrong_rows import WrongRows
 
 Level = Literal["bad", "warn", "good", "busy", "idle"]
 """How a thing stands. Pages colour by it."""
@@ -27,6 +30,12 @@ class CheckResult(BaseModel):
     rows_checked: int
     rows_bad: int
     detail: str
+    wrong_rows: WrongRows | None = None
+
+    @field_validator("wrong_rows", mode="before")
+    @classmethod
+    def _as_in_the_warehouse(cls, value: object) -> object:
+        return WrongRows.model_validate_json(value) if isinstance(value, str) else value
 
     @property
     def level(self) -> Level:
@@ -107,6 +116,14 @@ class StepRecord(BaseModel):
     masked: list[str] = []
     """The personal columns of the table and its inputs that have been masked in this record."""
 
+    def drop_unmasked_rows(self, personal: Mapping[str, Set[str]]) -> bool:
+        """An audit's rows go once a further column of its tables is marked personal. Returns whether any did."""
+        checks = (check for batch in self.batches for check in batch.checks)
+        outdated = [check for check in checks if check.wrong_rows and not check.wrong_rows.is_masked_for(personal)]
+        for check in outdated:
+            check.wrong_rows = None
+        return bool(outdated)
+
     @property
     def blocked(self) -> list[BatchRecord]:
         """Not those of an earlier attempt."""
@@ -147,6 +164,8 @@ class TableRecord(BaseModel):
     masked: list[str] = []
     quarantined: int = 0
     quarantine_print: str = ""
+    audit_marks: list[str] = []
+    """The project's personal columns, when the rows that this task's audits kept were last held against them."""
 
 
 class QuarantineRecord(BaseModel):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from meshmart.declarations.privacy import personal_columns
 from meshmart.declarations.project import Project
 from meshmart.quality.records import Level, StepRecord
 
@@ -58,6 +59,10 @@ class RunReport:
         self.project, self.dag_id, self.run_id, self.states = project, dag_id, run_id, states
         places = {task: place for place, task in enumerate(project.tasks)}
         self.steps = sorted(steps, key=lambda step: (_ORDER.get(step.level, 2), places[step.table]))
+        if any(check.wrong_rows for step in steps for batch in step.batches for check in batch.checks):
+            personal = personal_columns(project)
+            for step in steps:
+                step.drop_unmasked_rows(personal)
         self.problems = self._problems()
 
     def _problems(self) -> list[Problem]:

@@ -58,6 +58,17 @@ class Flagged(BaseModel, frozen=True):
         return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
 
 
+class FailedCheck(BaseModel, frozen=True):
+    """Without what it observed, which may be personal."""
+
+    name: str
+    rows: int
+    blocks: bool
+
+    def __str__(self) -> str:
+        return f'the check "{self.name}" failed' + (f" on {self.rows:,} rows" if self.rows else "")
+
+
 class TableState(BaseModel):
     kind: str = ""
     key: list[str] = []
@@ -85,6 +96,10 @@ class TableState(BaseModel):
     forgets_by: list[list[str]] = []
     """The sets of source columns by which people were forgotten."""
     flagged: Flagged = Flagged()
+    last_audit: int = 0
+    """The last batch that the built-in audits judged with all of the table's rows, before it was published."""
+    failed: dict[str, list[FailedCheck]] = {}
+    """By table: the warnings of its last batch or, for a checkpoint, what failed when it last audited the table."""
     provenance: Provenance | None = None
     project: str = ""
     """For an ODS table that is declared: the folder of the project that last loaded the warehouse."""
@@ -199,6 +214,11 @@ class Ledger:
 
     def batches(self, where: Sql) -> list[Batch]:
         return [Batch(**row) for row in self.select("meta_batch", where)]
+
+    def is_blocked(self, table: str) -> bool:
+        """Whether its last batch was."""
+        last = "SELECT status FROM meta_batch WHERE table_name = {table:value} ORDER BY batch_id DESC LIMIT 1"
+        return bool(self.warehouse.value(sql(last, table=table)) == "blocked")
 
     def reads(self, table: str, status: str = "accepted", where: Sql = TRUE) -> list[Batch]:
         """In the order of their stamps."""

@@ -6,9 +6,10 @@ from meshmart.errors import MeshmartError
 from meshmart.statements import sql
 
 FORMAT_VERSION = 3
-"""Format 1 lacks meta_forgotten, and format 2 the columns `load_id` and `read_at` of meta_batch."""
+"""Format 1 lacks meta_forgotten, and format 2 the columns `load_id` and `read_at` of meta_batch, and
+`wrong_rows` of meta_check."""
 
-_ADDED_COLUMNS = {"meta_batch": {"load_id", "read_at"}}
+_ADDED_COLUMNS = {"meta_batch": {"load_id", "read_at"}, "meta_check": {"wrong_rows"}}
 _WORD = ColumnType("text", 64)
 
 META: dict[str, Shape] = {
@@ -80,6 +81,7 @@ META: dict[str, Shape] = {
             "rows_checked": INTEGER,
             "rows_bad": INTEGER,
             "detail": TEXT,
+            "wrong_rows": TEXT,
         },
         ["batch_id", "position"],
         [["run_id"]],

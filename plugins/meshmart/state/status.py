@@ -6,9 +6,9 @@ from datetime import datetime
 from functools import cache
 
 from meshmart.business_time import DAY, now
-from meshmart.declarations.project import Project
+from meshmart.declarations.project import Project, checkpoint_of
 from meshmart.engines import Warehouse
-from meshmart.state.ledger import LIVE, Flagged, Ledger, TableState
+from meshmart.state.ledger import LIVE, FailedCheck, Flagged, Ledger, TableState
 from meshmart.statements import TRUE, sql
 
 
@@ -23,6 +23,11 @@ class TableStatus:
     failure: str
     """Why the table's last step failed, if it did."""
     flagged: Flagged
+    is_blocked: bool
+    """Whether that step refused a batch."""
+    held_back_by: list[str]
+    failed_checks: list[FailedCheck]
+    """The warnings of its last batch, and what its layer's checkpoint found in its published rows."""
 
 
 def _landed_up_to(
@@ -47,6 +52,30 @@ def oldest(times: Set[datetime | None]) -> datetime | None:
     return None if None in times else min(filter(None, times), default=None)
 
 
+@dataclass(frozen=True)
+class _Failure:
+    note: str
+    is_block: bool
+
+
+def _failures(warehouse: Warehouse) -> dict[str, _Failure]:
+    """Of the tasks whose last step failed."""
+    last = """SELECT table_name, run_id, started_at, ended_at, note FROM meta_run_log JOIN (
+                  SELECT table_name, MAX(started_at) AS started_at FROM meta_run_log
+                  WHERE started_at < {limit} GROUP BY table_name
+              ) AS latest USING (table_name, started_at) WHERE status = 'failed'"""
+    since = """SELECT status, MAX(written_at) FROM meta_batch
+               WHERE table_name = {table:value} AND run_id = {run_id:value} AND written_at >= {start} GROUP BY status"""
+    failures = {}
+    # A step that was logged under a wrong clock would hide all later ones.
+    for table, run_id, started_at, ended_at, note in warehouse.rows(sql(last, limit=now() + DAY)):
+        written = dict(warehouse.rows(sql(since, table=table, run_id=run_id, start=started_at)))
+        # A live loop logs each failure, and few of the steps that go well.
+        if written.get("accepted", ended_at) <= ended_at:
+            failures[table] = _Failure(note, "blocked" in written)
+    return failures
+
+
 def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
     ledger = Ledger(warehouse)
     states = ledger.states()
@@ -58,13 +87,22 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
     waiting = by_table(
         "SELECT table_name, COUNT(*), MIN(day), MAX(day) FROM meta_day WHERE batch_id IS NULL GROUP BY table_name"
     )
-    failures = by_table(
-        "SELECT table_name, note FROM meta_run_log JOIN (SELECT table_name, MAX(started_at) AS started_at "
-        "FROM meta_run_log WHERE started_at < {limit} GROUP BY table_name) AS latest "
-        "USING (table_name, started_at) WHERE status = 'failed'",
-        # A step that was logged under a wrong clock would hide all later ones.
-        limit=now() + DAY,
-    )
+    failures = _failures(warehouse)
+    failed_checks = {
+        table: [
+            check
+            for name in (table, checkpoint_of(step.layer))
+            if name in states
+            for check in states[name].failed.get(table, ())
+        ]
+        for table, step in project.steps.items()
+    }
+    holders = {name: set(project.below(name)) for name in failures if name in project.steps}
+    for table, checks in failed_checks.items():
+        if any(check.blocks for check in checks):
+            name, flows = checkpoint_of(project.steps[table].layer), project.flows_of[table]
+            later = (one for one in project.below(name) if flows & project.flows_of.get(one, set()))
+            holders.setdefault(name, set()).update(later)
 
     @cache
     def freshness(table: str, batch_id: float) -> frozenset[datetime | None]:
@@ -100,8 +138,11 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
                 oldest(freshness(table, float("inf"))),
                 held.get(table, (0,))[0],
                 "; ".join(pending),
-                failures.get(table, ("",))[0],
+                failures[table].note if table in failures else "",
                 states[table].flagged if table in states else Flagged(),
+                table in failures and failures[table].is_block,
+                [name for name, below in holders.items() if table in below],
+                failed_checks[table],
             )
         )
     return statuses

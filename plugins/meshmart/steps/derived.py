@@ -5,10 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
+from meshmart.checkpoint.audits import judge_audits
+from meshmart.checkpoint.draft import Draft
 from meshmart.checkpoint.expectations import is_row_wise, verify_checks
-from meshmart.checkpoint.gate import Gate
+from meshmart.checkpoint.gate import Gate, Result
 from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
-from meshmart.checkpoint.verdict import judge_bad_rows, record_gate, stop_if_blocked
+from meshmart.checkpoint.verdict import (
+    failed_checks,
+    judge_bad_rows,
+    record_gate,
+    stop_if_audits_fail,
+    stop_if_blocked,
+    warning_notes,
+)
 from meshmart.declarations.privacy import personal_columns
 from meshmart.engines import Shape
 from meshmart.errors import MeshmartError
@@ -110,6 +119,15 @@ class Build(ABC):
     def is_redefined(self) -> bool:
         return self.state.fingerprint != self._fingerprint()
 
+    def _audit(self, batch: Batch, replacement: Replacement) -> list[Result]:
+        # The built-in audits know this class's subclasses.
+        from meshmart.audits import audit_batch
+
+        def draft_of(name: str) -> Draft | None:
+            return replacement.draft(batch.batch_id) if name == self.step.table else None
+
+        return [*audit_batch(self, replacement), *judge_audits(self.session, draft_of)]
+
     def run(self) -> Outcome:
         session, step, state, mode = self.session, self.step, self.state, self.session.run.mode
         shape = self.shape()
@@ -127,6 +145,8 @@ class Build(ABC):
             with self.warehouse.transaction():
                 session.ledger.save_state(step.table, state)
         if mode == "changes" and not is_redefined and not self.changed_upstream() and not self.has_own_work():
+            # An audit may be new, and so may the rows of another table that it reads.
+            stop_if_audits_fail(session, judge_audits(session))
             return Outcome(step.table, note="; ".join(self.notes) or "nothing new upstream")
         if is_redefined:
             verify_checks(step, self.columns)
@@ -161,7 +181,12 @@ class Build(ABC):
         batch = session.new_batch()
         batch.rows_in, batch.rows_out, batch.rows_bad = self.rows_in, changes, quarantine.rows
         judge_bad_rows(session, gate, self.shares(quarantine, gate))
+        if not gate.blockers:
+            gate.results += self._audit(batch, replacement)
         stop_if_blocked(session, batch, gate, quarantine, self.covered)
+        state.failed = {step.table: failed_checks(gate.results)}
+        if self.is_whole:
+            state.last_audit = batch.batch_id
         if self.is_rewrite(batch, replacement) or not fits:
             state.last_rewrite = batch.batch_id
         before = state.last_batch
@@ -191,6 +216,5 @@ class Build(ABC):
         if warmth and fits and 0 < changes <= 2 * session.run.project.settings.live.batch_rows:
             added, removed = map(self.stage.arrow, (replacement.added, replacement.removed))
             warmth.deltas[step.table] = Delta(before, batch.batch_id, added, removed)
-        return Outcome(
-            step.table, self.rows_in, changes, "; ".join(self.notes) or ("" if changes else "no row differs")
-        )
+        note = "; ".join([*self.notes, *warning_notes(gate.results)])
+        return Outcome(step.table, self.rows_in, changes, note or ("" if changes else "no row differs"))

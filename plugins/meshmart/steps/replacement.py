@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import date
 
+from meshmart.checkpoint.draft import Draft
 from meshmart.column_types import INTEGER, Columns
 from meshmart.run import Session
 from meshmart.statements import TRUE, Sql, matching, no_rows, sql
@@ -21,6 +22,7 @@ class Replacement:
         """`published` is the FROM clause of the slice, whose table has the alias t; None where there is none yet."""
         self.session, self.columns, self.unit = session, columns, unit
         self.rows = self.old_rows = 0
+        self._is_new = not published
         if published:
             query = sql("SELECT {names:t} FROM {published}", names=columns, published=published)
             self.old_rows = session.warehouse.pull("stage_old", query, columns)
@@ -59,17 +61,33 @@ class Replacement:
         numbered = "SELECT *, {batch_id} AS _batch FROM ({new}) AS n WHERE {where}"
         return sql(numbered, batch_id=batch_id, new=self.new, where=where)
 
+    def _changed_units(self) -> tuple[Sql, Sql]:
+        """A condition for the new rows that are written, and a query for the units whose published rows go."""
+        units = sql("SELECT DISTINCT {unit} FROM ({touched})", unit=self.unit, touched=self.touched)
+        self.session.stage.create("stage_units", units)
+        return (
+            sql("EXISTS (FROM stage_units AS u WHERE {on})", on=matching(self.unit, "u", "n")),
+            sql("FROM stage_units AS u SEMI JOIN stage_old AS o ON {on}", on=matching(self.unit, "u", "o")),
+        )
+
+    def draft(self, batch_id: int, stays: Sql = TRUE) -> Draft:
+        """The table as `write` would leave it, or a swap if there is none yet. Other rows go unless they `stay`."""
+        columns = self.columns | BATCH_COLUMN
+        kept = sql("SELECT * FROM {table} WHERE {stays}", table=self.session.table, stays=stays)
+        if self._is_new or (self.rows and self.old_rows and not self.unit):
+            return Draft(columns, None, self.numbered(batch_id))
+        if not (self.rows and self.old_rows):
+            return Draft(columns, kept, self.numbered(batch_id) if self.rows else None)
+        where, stale = self._changed_units()
+        return Draft(columns, kept, self.numbered(batch_id, where), stale, {c: columns[c] for c in self.unit})
+
     def write(self, batch_id: int, key: Sequence[str]) -> None:
         """Part of the batch's transaction."""
         if not self.rows:
             return
         warehouse, table, where = self.session.warehouse, self.session.table, TRUE
         if self.old_rows and self.unit:
-            warehouse.stage.create(
-                "stage_units", sql("SELECT DISTINCT {unit} FROM ({touched})", unit=self.unit, touched=self.touched)
-            )
-            where = sql("EXISTS (FROM stage_units AS u WHERE {on})", on=matching(self.unit, "u", "n"))
-            stale = sql("FROM stage_units AS u SEMI JOIN stage_old AS o ON {on}", on=matching(self.unit, "u", "o"))
+            where, stale = self._changed_units()
             if warehouse.stage.create("stage_stale", stale):
                 warehouse.remove(table, "stage_stale", {name: self.columns[name] for name in self.unit})
         elif self.old_rows:

@@ -1,13 +1,16 @@
 """Lands a read of a zipper or an incremental table."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
+from meshmart.checkpoint.gate import Result
 from meshmart.checkpoint.quarantine import key_text
 from meshmart.run import Outcome, Session
 from meshmart.state.ledger import LIVE, TableState
 from meshmart.statements import FALSE, TRUE, Sql, any_of, matching, padded, sql
 from meshmart.steps.landing.admission import Admission
 from meshmart.steps.landing.changes import Splice
+from meshmart.steps.landing.drafts import draft_of_changes
 from meshmart.steps.landing.inspection import named_in_broken_lines
 from meshmart.steps.landing.reads import Read
 
@@ -59,10 +62,14 @@ def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
         return admission.outcome(rows)
 
     new_rows = sql("FROM ({rows}) WHERE _op = 'upsert' AND _stamp = {stamp}", rows=splice.rows, stamp=read.stamp)
+    if (good := admission.batch.rows_good) is not None:
+        admission.gate.results.append(Result.equal("holds each good row of the read", splice.live_keys(), good))
+    draft_of = partial(draft_of_changes, session, state, added=splice.rows, removed=splice.is_rewritten)
     admission.judge(
         before + (ranged.coverage.unchanged_rows if ranged else 0),
         splice.deleted,
         splice.replaced,
+        draft_of if rows else None,
         stage.count(new_rows) if state.kind == "incremental" else None,
     )
     if rows and not state.last_batch:

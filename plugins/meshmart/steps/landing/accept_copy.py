@@ -2,6 +2,7 @@
 
 from datetime import date, timedelta
 
+from meshmart.checkpoint.draft import Draft
 from meshmart.column_types import DATE
 from meshmart.declarations.tables import SnapshotTable
 from meshmart.run import Outcome, Session
@@ -52,7 +53,13 @@ def accept_copy(session: Session, state: TableState, read: Read) -> Outcome:
         )
         session.warehouse.pull("stage_before", query, kept)
         before = sql("FROM stage_before")
-    admission.judge(stage.count(before), _vanished(session, before), holder if is_rerun else None)
+
+    def draft_of(name: str) -> Draft:
+        return replacement.draft(admission.batch.batch_id, sql("dt > {day}", day=expired) if expired else TRUE)
+
+    admission.judge(
+        stage.count(before), _vanished(session, before), holder if is_rerun else None, draft_of if rows else None
+    )
 
     with session.warehouse.transaction():
         replacement.write(admission.batch.batch_id, ods_shape(session.step, state.columns).key)

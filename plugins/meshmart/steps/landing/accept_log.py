@@ -1,10 +1,13 @@
 """Lands changes from a binlog. Each is kept, in order, with the time at which it was made."""
 
+from functools import partial
+
 from meshmart.checkpoint.quarantine import key_text
 from meshmart.run import Outcome, Session
 from meshmart.state.ledger import LIVE, TableState
 from meshmart.statements import padded, sql
 from meshmart.steps.landing.admission import Admission
+from meshmart.steps.landing.drafts import draft_of_changes
 from meshmart.steps.landing.inspection import source_clock
 from meshmart.steps.landing.reads import Read
 from meshmart.steps.landing.values import parsed
@@ -46,7 +49,8 @@ def accept_log(session: Session, state: TableState, read: Read) -> Outcome:
     )
     rows = stage.create("stage_logged", changes)
     good = stage.count(sql("FROM stage_logged WHERE _op = 'upsert'"))
-    admission.judge(*_shrinkage(session, state, read), None, good)
+    draft_of = partial(draft_of_changes, session, state, added=sql("FROM stage_logged"))
+    admission.judge(*_shrinkage(session, state, read), None, draft_of, good)
     stage.create("stage_seen", sql("SELECT DISTINCT {text} AS seen FROM stage_logged", text=key_text(key)))
     with session.warehouse.transaction():
         session.warehouse.append(session.table, sql("FROM stage_logged"), shape.columns, shape.key)

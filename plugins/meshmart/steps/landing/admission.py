@@ -1,13 +1,25 @@
 """What the landing of any read has in common: its batch, its guards, its quarantined rows and its state."""
 
 from datetime import datetime
+from functools import partial
 
+from meshmart.checkpoint.audits import DraftOf, judge_audits
+from meshmart.checkpoint.draft import Draft
 from meshmart.checkpoint.quarantine import Quarantine
-from meshmart.checkpoint.verdict import guard, judge_bad_rows, record_gate, stop_if_blocked
+from meshmart.checkpoint.verdict import (
+    failed_checks,
+    guard,
+    judge_bad_rows,
+    record_gate,
+    stop_if_blocked,
+    warning_notes,
+)
+from meshmart.declarations.project import table_behind
 from meshmart.declarations.tables import SourceTable
 from meshmart.run import Outcome, Session
 from meshmart.state.ledger import LIVE, Batch, TableState
 from meshmart.statements import Sql, literal, sql
+from meshmart.steps.landing.drafts import draft_of_same_day
 from meshmart.steps.landing.inspection import inspect
 from meshmart.steps.landing.purged import unless_purged
 from meshmart.steps.landing.reads import Read, declaration_print
@@ -66,8 +78,13 @@ class Admission:
         )
         self.batch.rows_bad = self.quarantine.rows
 
-    def judge(self, before: int, vanished: int, replaced: Batch | None, good_rows: int | None = None) -> None:
-        """Raises BlockedError. With `good_rows`, bad rows are measured against these and not the whole read."""
+    def judge(
+        self, before: int, vanished: int, replaced: Batch | None, draft_of: DraftOf | None, good_rows: int | None = None
+    ) -> None:
+        """Raises BlockedError. With `good_rows`, bad rows are measured against these and not the whole read.
+
+        `draft_of` gives this table and its view as they would be, and is None if the read changes no row.
+        """
         session, table = self.session, self.session.step.declaration
         assert isinstance(table, SourceTable)
         is_judged = bool(replaced and replaced.digest and replaced.digest == self.read.digest)
@@ -88,9 +105,16 @@ class Admission:
         if good_rows is not None:
             self.batch.rows_judged = good_rows + bad
         judge_bad_rows(session, self.gate, [(bad, self.batch.rows_judged or 0)])
+        if draft_of and not self.gate.blockers:
+            self.gate.results += judge_audits(session, partial(self._draft, draft_of))
         stop_if_blocked(session, self.batch, self.gate, self.quarantine, self.covered)
         if is_split:
             self._collect(self.inspection.decisive)
+
+    def _draft(self, own: DraftOf, name: str) -> Draft | None:
+        if table_behind(name) == self.session.table:
+            return own(name)
+        return draft_of_same_day(self.session, name, self.read.stamp, self.read.origin)
 
     @property
     def is_empty(self) -> bool:
@@ -106,6 +130,8 @@ class Admission:
         self.quarantine.write(batch.batch_id, unless_purged(self.session, self.read, covered or self.covered))
         record_gate(self.session, batch, self.gate)
         self.state.landed, self.state.fingerprint = self.read.plan.landed, batch.fingerprint or ""
+        if self.read.rows:
+            self.state.failed = {self.session.table: failed_checks(self.gate.results)}
         checksum = self.state.checksum
         _note_progress(self.state, self.read, self._last_change)
         if not (self.read.is_complete or rows_out):
@@ -117,9 +143,8 @@ class Admission:
 
     def outcome(self, rows_out: int, note: str = "") -> Outcome:
         bad = f"{self.quarantine.rows:,} in quarantine" if self.quarantine.rows else ""
-        return Outcome(
-            self.session.table,
-            self.read.rows,
-            rows_out,
-            note or bad or ("" if rows_out or self.session.run.mode == "compare" else "nothing changed in the source"),
+        note = (
+            note or bad or ("" if rows_out or self.session.run.mode == "compare" else "nothing changed in the source")
         )
+        notes = filter(None, [note, *warning_notes(self.gate.results)])
+        return Outcome(self.session.table, self.read.rows, rows_out, "; ".join(notes))

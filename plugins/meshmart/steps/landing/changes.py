@@ -32,7 +32,7 @@ class Splice:
         self._is_late = any(read.stamp != stamp for read in later)
         self.changed = self.deleted = self._keys_before = 0
         self._rewritten = [read for read in (self.replaced, self.following) if read]
-        self._is_rewritten = among("_batch", [read.batch_id for read in self._rewritten])
+        self.is_rewritten = among("_batch", [read.batch_id for read in self._rewritten])
         self._parts: list[Sql] = []
         self._stamps: list[datetime] = []
         self._is_written = False
@@ -55,7 +55,7 @@ class Splice:
         rows = (
             """FROM (FROM stage_history WHERE NOT {is_rewritten} UNION ALL FROM ({spliced})) WHERE _stamp < {stamp}"""
         )
-        before = sql(rows, is_rewritten=self._is_rewritten, spliced=self.rows, stamp=stamp)
+        before = sql(rows, is_rewritten=self.is_rewritten, spliced=self.rows, stamp=stamp)
         self._keys_before = self._keep_state("stage_before", before)
 
     def _keep_state(self, name: str, rows: Sql) -> int:
@@ -113,11 +113,19 @@ class Splice:
             return self.changed + self.deleted
         names: Sequence[str] = [*self.key, *self.compared, "_stamp", "_op"]
         new = sql("SELECT {names} FROM ({rows})", names=names, rows=self.rows)
-        old = sql(
-            "SELECT {names} FROM stage_history WHERE {is_rewritten}", names=names, is_rewritten=self._is_rewritten
-        )
+        old = sql("SELECT {names} FROM stage_history WHERE {is_rewritten}", names=names, is_rewritten=self.is_rewritten)
         differing = "SELECT DISTINCT {key}, _stamp FROM (({new} EXCEPT {old}) UNION ALL ({old} EXCEPT {new}))"
         return self.stage.count(sql(differing, key=self.key, new=new, old=old))
+
+    def live_keys(self) -> int:
+        """How many keys would have a readable row at the read's stamp. The history must be that of all keys."""
+        own = sql("FROM ({rows}) WHERE _stamp = {stamp}", rows=self.rows, stamp=self.stamp)
+        if self.following:
+            self._keep_state_before(self.stamp)
+        live = """SELECT b._op FROM stage_before AS b ANTI JOIN ({own}) AS o ON {on}
+                  UNION ALL SELECT _op FROM ({own})"""
+        rows = sql(live, own=own, on=matching(self.key, "b", "o"))
+        return self.stage.count(sql("FROM ({rows}) WHERE _op = 'upsert'", rows=rows))
 
     def is_rewrite(self, rows: int) -> bool:
         """Whether the tables below cannot tell what changed from the rows of this batch alone."""
@@ -138,7 +146,7 @@ class Splice:
             # It may hold rows from now on.
             self.session.ledger.save_batch(replace(self.following, note=""))
         key = {name: self.shape.columns[name] for name in self.shape.key}
-        stale = sql("SELECT {key} FROM stage_history WHERE {is_rewritten}", key=key, is_rewritten=self._is_rewritten)
+        stale = sql("SELECT {key} FROM stage_history WHERE {is_rewritten}", key=key, is_rewritten=self.is_rewritten)
         if self._rewritten and self.stage.create("stage_stale", stale):
             warehouse.remove(table, "stage_stale", key)
         if self._parts and not self._is_written:

@@ -1,0 +1,116 @@
+"""Runs declared audits, on published tables or on those that a batch would leave."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from meshmart.checkpoint.draft import Draft, has_star, over_drafts
+from meshmart.checkpoint.gate import Result
+from meshmart.checkpoint.wrong_rows import KEPT_ROWS, LONGEST_VALUE, WrongRows, marks_of
+from meshmart.declarations.audit_order import DeclaredAudit, judged_by
+from meshmart.declarations.key_joins import KeyJoins
+from meshmart.declarations.privacy import MASK, personal_columns, personal_outputs
+from meshmart.declarations.project import table_behind
+from meshmart.declarations.selects import Select
+from meshmart.declarations.tables import SURE_SPAN
+from meshmart.errors import MeshmartError
+from meshmart.run import Session
+from meshmart.state.ledger import TableState, stored_columns
+from meshmart.statements import over, sql
+
+DraftOf = Callable[[str], Draft | None]
+"""Takes the name of a table or view. None says that it is read as published."""
+
+
+@dataclass(frozen=True)
+class AuditResult(Result):
+    wrong_rows: str | None = None
+    """WrongRows as JSON."""
+
+
+def judge_audits(session: Session, draft_of: DraftOf = lambda name: None) -> list[Result]:
+    """The blocking audits that stand between this step's batch and its readers."""
+    project, results = session.run.project, list[Result]()
+    audits = judged_by(project.steps, session.table)
+    states = session.ledger.states() if audits else {}
+    for one in audits:
+        is_own = one.owner == session.table
+        if unbuilt := sorted(one.tables - {session.table} - stored_columns(states).keys()):
+            if is_own:
+                raise MeshmartError(
+                    f'{session.table} waits: its audit "{one.audit.name}" reads {unbuilt[0]}, which has not been '
+                    f"built. Run that task first, in {' or '.join(sorted(project.flows_of[unbuilt[0]]))}."
+                )
+            continue
+        drafts = {name: draft for name in set(one.select.inputs) if (draft := draft_of(name))}
+        result = run_audit(session, states, one, drafts)
+        results.append(result if is_own else replace(result, check_name=f"{one.owner}: {result.check_name}"))
+    return results
+
+
+def run_audit(
+    session: Session, states: Mapping[str, TableState], one: DeclaredAudit, drafts: Mapping[str, Draft]
+) -> Result:
+    steps, warehouse = session.run.project.steps, session.warehouse
+    select = KeyJoins(steps, states).of_query(_with_named_columns(one.select))
+    drafts = dict(drafts)
+    for name in select.inputs:
+        if steps[table_behind(name)].layer != "ods" and (name in drafts or has_star(select)):
+            # A star does not stand for meshmart's own columns.
+            draft = drafts.get(name) or Draft(states[name].columns, sql("SELECT * FROM {name}", name=name))
+            columns = {c: type for c, type in draft.columns.items() if c not in (*SURE_SPAN, "_batch")}
+            drafts[name] = replace(draft, columns=columns)
+    found = over_drafts(warehouse, select, drafts)
+    if not (wrong := warehouse.value(over(sql("SELECT COUNT(*) FROM found"), found=found))):
+        return AuditResult(one.audit.name, one.audit.severity, "passed", 0)
+    names, rows = warehouse.query(over(sql("SELECT * FROM found LIMIT {n}", n=KEPT_ROWS), found=found))
+    sample = _masked(session, states, one, select, names, list(rows))
+    behind = [table for table in sorted(one.tables - {session.table}) if _is_behind(session, states, table)]
+    detail = f"it may pass once {' and '.join(behind)} can catch up" if behind else ""
+    return AuditResult(one.audit.name, one.audit.severity, "failed", 0, wrong, detail, sample.model_dump_json())
+
+
+def _is_behind(session: Session, states: Mapping[str, TableState], table: str) -> bool:
+    upstream, used = session.run.project.steps[table].upstream, states[table].used
+    return any(name in states and states[name].last_batch > used.get(name, 0) for name in upstream)
+
+
+def _with_named_columns(select: Select) -> Select:
+    """Values are masked by their column's name, and each engine has its own for an expression."""
+    tree = select.written.copy()
+    for number, output in enumerate(list(tree.selects), 1):
+        if not output.is_star and not isinstance(output, exp.Alias | exp.Column):
+            output.replace(exp.alias_(output.copy(), f"column_{number}"))
+    return Select.of(select.file, tree)
+
+
+def _masked(
+    session: Session,
+    states: Mapping[str, TableState],
+    one: DeclaredAudit,
+    select: Select,
+    names: list[str],
+    rows: list[tuple],
+) -> WrongRows:
+    project = session.run.project
+    personal = personal_columns(project)
+    marks, doubtful = marks_of(one.tables, personal), dict(personal)
+    known = {name.name for name in select.written.find_all(exp.Identifier)}
+    for table in one.tables:
+        step = project.steps[table]
+        known |= set(states[table].columns if table in states else ())
+        if personal[table] and (step.layer == "ods" or step.kind == "history"):
+            landed = states[step.upstream[0] if step.upstream else table].columns
+            doubtful[table] = personal[table] | (landed.keys() - step.declaration.columns.keys())
+    hidden = personal_outputs(select, doubtful)
+    # A name that the engine made up could be that of any value.
+    is_masked = [name.lower() in hidden or bool(hidden and name.lower() not in known) for name in names]
+    shown = [
+        [
+            None if value is None else MASK if masks else str(value)[:LONGEST_VALUE]
+            for value, masks in zip(row, is_masked, strict=True)
+        ]
+        for row in rows
+    ]
+    return WrongRows(columns=names, rows=shown, tables=sorted(one.tables), marks=marks)
