@@ -1,0 +1,155 @@
+"""Conversions between dates, datetimes and text, asked for or not."""
+
+import re
+from dataclasses import replace
+from datetime import datetime
+
+from meshmart.mysql_dialect.families.moments import (
+    DAY,
+    Spelling,
+    digits_of_seconds,
+    each,
+    known_moment,
+    literal,
+)
+from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
+from meshmart.mysql_dialect.types import DATE, DATETIME, TEXT, Type
+
+date_casts = Family("date_casts", "Casts of dates")
+
+_LEAP_YEAR = "[0-9]{2}(0[48]|[2468][048]|[13579][26])|(0[48]|[2468][048]|[13579][26])00"
+_YEAR = "([1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
+_MONTH_AND_DAY = "(0?[1-9]|1[0-2])-(0?[1-9]|1[0-9]|2[0-8])|(0?[13-9]|1[0-2])-(29|30)|(0?[13578]|1[02])-31"
+_CLOCK = "([01]?[0-9]|2[0-3]):[0-5]?[0-9](:[0-5]?[0-9]([.][0-9]+)?)?"
+_VALID = f"^({_YEAR}-({_MONTH_AND_DAY})|({_LEAP_YEAR})-0?2-29)( {_CLOCK})?$"
+"""Casting anything else would stop MySQL from writing a table."""
+_PACKED = "^([0-9]{4}|[0-9]{2})([0-9]{2})([0-9]{2})"
+_RESPELLINGS = (
+    (r"^\s+|[^0-9]+$", ""),
+    (_PACKED + "T?([0-9]{2})([0-9]{2})([0-9]{2}([.][0-9]+)?)$", r"\1-\2-\3 \4:\5:\6"),
+    (_PACKED + "$", r"\1-\2-\3"),
+    ("^([0-9]+)[!-/:-@^_]([0-9]+)[!-/:-@^_]([0-9]+)", r"\1-\2-\3"),
+    ("^([0-6][0-9]-)", r"20\1"),
+    ("^([7-9][0-9]-)", r"19\1"),
+    (r"T|\s+", " "),
+    ("( [0-9]+)$", r"\1:00"),
+    ("( [0-9]+)[-.]([0-9]+)[-.]([0-9]+)", r"\1:\2:\3"),
+)
+"""From the other spellings that MySQL reads to the usual one."""
+
+
+def checked_datetime(on: Spelling, text: str) -> str:
+    """NULL unless the text is a valid date or datetime in the usual spelling."""
+    found = f"regexp_substr({text}, '{_VALID}')"
+    return on.datetime(on.pick(f"nullif(regexp_extract({text}, '{_VALID}'), '')", found, found, f"nullif({found}, '')"))
+
+
+def _read(on: Spelling) -> str:
+    respelled = "@0"
+    for pattern, by in _RESPELLINGS:
+        respelled = on.replaced(respelled, pattern, by)
+    return f"coalesce({checked_datetime(on, '@0')}, {checked_datetime(on, respelled)})"
+
+
+def read_literal(text: str) -> tuple[datetime, Type]:
+    for pattern, by in _RESPELLINGS:
+        text = re.sub(pattern, by, text)
+    if not re.match(_VALID, text):
+        raise RefusalError("It is no date. Write one like '2024-12-31' or '2024-12-31 23:59:59'.")
+    whole, _, fraction = text.partition(".")
+    parts = [int(one) for one in re.split("[- :]", whole)]
+    moment = datetime(*parts).replace(microsecond=int(fraction.ljust(6, "0")[:6]))  # type: ignore[arg-type]
+    return moment, DATE if len(parts) == 3 else Type("datetime", min(len(fraction), 6))
+
+
+_SPELLINGS = (
+    "ELT(id, '2024/1/5', '20240105', '240105', ' 99-1-5 7:08', '2024-01-05T10:20:30Z', '20240105102030', "
+    "'2024-00-10', '1900-02-29', '2024-01-05 24:00:00', '05/01/2024', '2024.01.05 10', '2000-02-29 1:2:3.5')"
+)
+
+
+@date_casts.conversion("integer", "datetime", "HOUR(CAST(20240105100000 + i AS DATETIME))")
+@date_casts.conversion("text", "datetime", "CAST(day_text AS DATETIME)", f"CAST({_SPELLINGS} AS DATETIME(6))")
+def _as_datetime(call: Call) -> Form | str:
+    if (constant := call.constant(0)) is not None:
+        moment, type = read_literal(str(constant))
+        return literal(Type("datetime", type.scale), moment)
+    return each(DATETIME, _read, can_fail=True) if call.types[0].kind == "text" else "TIMESTAMP(@0:text)"
+
+
+@date_casts.conversion("integer", "date", "d > 20230101", "DATE(20240100 + n)")
+@date_casts.conversion("text", "date", "DATE(day_text)", "d = '2024-2-29'", "d < '2023-01-01 00:00:01'")
+def _text_as_date(call: Call) -> str:
+    return "DATE(@0:datetime)"
+
+
+@date_casts.conversion("datetime", "date", "DATE(ts)")
+def _as_date(call: Call) -> Form:
+    moment = known_moment(call)
+    return literal(DATE, moment) if moment else everywhere(DATE, "CAST(@0 AS DATE)")
+
+
+@date_casts.conversion("date", "datetime", "CAST(d AS DATETIME)")
+def _at_midnight(call: Call) -> Form:
+    moment = known_moment(call)
+    return literal(DATETIME, moment) if moment else each(DATETIME, lambda on: on.datetime("@0"))
+
+
+@date_casts.conversion("date", "text", "CAST(d AS CHAR)")
+def _date_as_text(call: Call) -> Form:
+    return each(TEXT, lambda on: on.text("@0"))
+
+
+def with_digits(text: str, scale: int) -> str:
+    """Of a text that ends in six digits of seconds. A stored time shows them only if it has any."""
+    if not scale:
+        return f"replace({text}, '.000000', '')"
+    return f"reverse(substr(reverse({text}), {7 - scale}))"
+
+
+@date_casts.conversion("datetime", "text", "CAST(ts AS CHAR)", "CAST(CAST(ts AS DATETIME(3)) AS CHAR)")
+def _datetime_as_text(call: Call) -> Form:
+    texts = (
+        "strftime(@0, '%Y-%m-%d %H:%M:%S.%f')",
+        "date_format(@0, 'yyyy-MM-dd HH:mm:ss.SSSSSS')",
+        "DATE_FORMAT(@0, '%Y-%m-%d %H:%i:%s.%f')",
+    )
+    return each(TEXT, lambda on: with_digits(on.pick(*texts), call.types[0].scale))
+
+
+date_casts.add(
+    "CAST AS DATE",
+    "date",
+    "@0",
+    "CAST(ts AS DATE)",
+    "DATE '2024-02-29'",
+    note="Text is read year first, as in 2024-12-31, 2024/12/31 or 20241231. Other text gives NULL.",
+    written="CAST(@0 AS DATE)",
+)
+date_casts.add("DATE", "date", "@0", "DATE(d)", "DATE('2024-02-29 23:59:59')")
+
+
+@date_casts.rule(
+    "CAST AS DATETIME",
+    "datetime, integer!?",
+    "CAST('2024-12-31 23:59:59.5' AS DATETIME)",
+    "CAST(d + INTERVAL 1255000 MICROSECOND AS DATETIME(2))",
+    "CAST(d - INTERVAL 60 YEAR + INTERVAL 0.4 SECOND AS DATETIME)",
+    "TIMESTAMP '2024-02-29 10:00:00'",
+    written="CAST(@0 AS DATETIME)",
+)
+def _rounded(call: Call) -> Form:
+    type = replace(call.types[0], scale=digits_of_seconds(call, 1))
+    step, since_year_0 = 10 ** (6 - type.scale), 719528 * DAY
+    if (moment := known_moment(call)) and not moment.microsecond % step:
+        return literal(type, moment)
+
+    def nearest(on: Spelling) -> str:
+        steps = on.div(f"{on.epoch('@0')} + {since_year_0 + step // 2}", step)
+        return on.at(f"{steps} * {step} - {since_year_0}")
+
+    return each(type, nearest)
+
+
+date_casts.add("TIMESTAMP", "datetime|instant", "@0", "TIMESTAMP(d)", "TIMESTAMP(ts)")
+date_casts.refuse("CAST AS YEAR", "Write YEAR(…) of a date, or CAST(… AS SIGNED) of a number.")

@@ -1,0 +1,219 @@
+"""Times of day and durations."""
+
+import re
+from dataclasses import replace
+
+from meshmart.mysql_dialect.families.date_casts import read_literal, with_digits
+from meshmart.mysql_dialect.families.moments import (
+    HOUR,
+    LONGEST_TIME,
+    MINUTE,
+    SECOND,
+    Spelling,
+    digits_of_seconds,
+    each,
+)
+from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
+from meshmart.mysql_dialect.types import INTEGER, TEXT, TIME, Type
+
+times = Family("times", "Times of day")
+
+_DATED = "^ *[0-9]+[-/.][0-9]+[-/.][0-9]+[ T]+([0-9]+:)"
+_RESPELLINGS = (
+    (_DATED, r"\1"),
+    ("^ +|[^0-9]+$", ""),
+    ("^(-?)([0-9]{1,4})-.*", r"\1\2"),
+    ("^(-?)([0-9]{1,7}([.][0-9]+)?)$", r"\1x0000\2"),
+    ("x0*([0-9]+)([0-9]{2})([0-9]{2})", r"\1:\2:\3"),
+    ("^(-?[0-9]+:[0-9]+)$", r"\1:00"),
+)
+"""From the other spellings that MySQL reads to the usual one. Bare digits end in seconds."""
+_VALID = "^(-?)(?:([0-9]{1,2}) )?([0-9]{1,6}):([0-5]?[0-9]):([0-5]?[0-9])(?:[.]([0-9]+))?$"
+
+
+def _limited(microseconds: str) -> str:
+    beyond = f"WHEN {microseconds} > {LONGEST_TIME} THEN {LONGEST_TIME} WHEN {microseconds} < -{LONGEST_TIME}"
+    return f"CASE {beyond} THEN -{LONGEST_TIME} ELSE {microseconds} END"
+
+
+def _respelled(on: Spelling) -> str:
+    text = "@0"
+    for pattern, by in _RESPELLINGS:
+        text = on.replaced(text, pattern, by)
+    return text
+
+
+def _read(on: Spelling) -> str:
+    sign, *numbers, fraction = (on.group("@0", _VALID, at) for at in range(1, 7))
+    days, hours, minutes, seconds = (on.whole(on.joined("'0'", one)) for one in numbers)
+    micros = on.whole(f"left({on.joined(fraction, repr('000000'))}, 6)")
+    size = f"((({days} * 24 + {hours}) * 60 + {minutes}) * 60 + {seconds}) * {SECOND} + {micros}"
+    signed = f"CASE {sign} WHEN '-' THEN -1 ELSE 1 END * least({size}, {LONGEST_TIME})"
+    return f"CASE WHEN {on.matches('@0', _VALID)} THEN {signed} END"
+
+
+times.add("MESHMART_RESPELLED_TIME", "text", each(TEXT, _respelled))
+times.add("MESHMART_READ_TIME", "text", each(TIME, _read, can_fail=True))
+times.add("MESHMART_MICROSECONDS", "time", everywhere(INTEGER, "@0"))
+times.rule("MESHMART_TIME", "integer, integer!")(
+    lambda call: each(Type("time", call.constant(1)), lambda on: on.whole(_limited("@0")))
+)
+
+_SPELLINGS = (
+    "ELT(id, '10:20', '-1:2:3', '1 02:03:04', '102030', '5', '10:61:00', '900:00:00', '2024-01-05 10:20:30', "
+    "' 7:08:09.25', '1020', '2024-01-05', '23:59:59 PM')"
+)
+
+
+@times.conversion("integer", "time", "TIME(ts) > 120000")
+@times.conversion("text", "time", "TIME(ts) BETWEEN '09:00' AND '19:00:00'", f"CAST({_SPELLINGS} AS TIME)")
+def _text_as_time(call: Call) -> Form | str:
+    if call.constant(0) is None:
+        return "MESHMART_READ_TIME(MESHMART_RESPELLED_TIME(@0))"
+    text = str(call.constant(0))
+    for pattern, by in _RESPELLINGS:
+        text = re.sub(pattern, by, text)
+    if not (found := re.match(_VALID, text)):
+        raise RefusalError("It is no time. Write one like '23:59:59'.")
+    sign, *numbers, fraction = found.groups("")
+    days, hours, minutes, seconds = (int(one or 0) for one in numbers)
+    size = (days * 24 + hours) * HOUR + minutes * MINUTE + seconds * SECOND + int(fraction.ljust(6, "0")[:6])
+    return each(Type("time", min(len(fraction), 6)), lambda on: on.whole(f"{sign}{min(size, LONGEST_TIME)}"))
+
+
+@times.conversion("date", "time", "TIME(d)")
+@times.conversion("datetime", "time", "TIME(ts)", "TIME(d - INTERVAL 60 YEAR + INTERVAL 1 HOUR)")
+def _time_of_day(call: Call) -> Form:
+    return each(Type("time", call.types[0].scale), lambda on: on.clock("@0"))
+
+
+def part_of_time(on: Spelling, unit: str) -> str:
+    return {
+        "HOUR": on.div("abs(@0)", HOUR),
+        "MINUTE": f"{on.div('abs(@0)', MINUTE)} % 60",
+        "SECOND": f"{on.div('abs(@0)', SECOND)} % 60",
+        "MICROSECOND": f"abs(@0) % {SECOND}",
+    }[unit]
+
+
+def padded_hours(on: Spelling) -> str:
+    hours = part_of_time(on, "HOUR")
+    return f"CASE WHEN {hours} < 100 THEN {on.padded(hours)} ELSE {on.text(hours)} END"
+
+
+SIGN = "CASE WHEN @0 < 0 THEN '-' WHEN @0 >= 0 THEN '' END"
+
+
+@times.conversion("time", "text", "CAST(SEC_TO_TIME(i * 10) AS CHAR)", "CAST(SEC_TO_TIME(x) AS CHAR)")
+def _time_as_text(call: Call) -> Form:
+    def text(on: Spelling) -> str:
+        minutes, seconds = (on.padded(part_of_time(on, unit)) for unit in ("MINUTE", "SECOND"))
+        micros = on.padded(part_of_time(on, "MICROSECOND"), 6)
+        whole = on.joined(SIGN, padded_hours(on), "':'", minutes, "':'", seconds, "'.'", micros)
+        return with_digits(whole, call.types[0].scale)
+
+    return each(TEXT, text, with_digits("TIME_FORMAT(SEC_TO_TIME(@0 * 0.000001), '%H:%i:%s.%f')", call.types[0].scale))
+
+
+@times.rule(
+    "HOUR, MINUTE, SECOND, MICROSECOND",
+    "time",
+    *(f"{unit}({of})" for unit in ("HOUR", "MINUTE", "SECOND", "MICROSECOND") for of in ("ts", "SEC_TO_TIME(x)")),
+    "HOUR(d)",
+    "HOUR('2024-01-05 10:20:30')",
+)
+def _part(call: Call) -> Form:
+    return each(INTEGER, lambda on: part_of_time(on, call.name))
+
+
+times.add("TIME", "time", "@0", "TIME('10:20')")
+
+
+@times.rule(
+    "CAST AS TIME",
+    "time, integer!?",
+    "CAST(ts AS TIME)",
+    "CAST(SEC_TO_TIME(x) AS TIME)",
+    "TIME '10:20:30'",
+    written="CAST(@0 AS TIME)",
+)
+def _rounded(call: Call) -> Form:
+    scale = digits_of_seconds(call, 1)
+    step = 10 ** (6 - scale)
+    half = f"CASE WHEN @0 < 0 THEN -{step // 2} ELSE {step // 2} END"
+    return each(Type("time", scale), lambda on: f"{on.div(f'@0 + {half}', step)} * {step}")
+
+
+times.add(
+    "TIME_TO_SEC",
+    "time",
+    each(INTEGER, lambda on: on.div("@0", SECOND)),
+    "TIME_TO_SEC(ts)",
+    "TIME_TO_SEC('-1:00:01.9')",
+)
+
+
+@times.rule("SEC_TO_TIME", "number", "SEC_TO_TIME(i)", "SEC_TO_TIME(i * 100)", "CONCAT(SEC_TO_TIME(i / 7))")
+def _sec_to_time(call: Call) -> str:
+    given = call.types[0]
+    scale = 6 if given.kind == "double" else min(given.scale, 6)
+    return f"MESHMART_TIME(CAST(CAST(@0 AS DECIMAL(24,{scale})) * {SECOND} AS SIGNED), {scale})"
+
+
+@times.rule("MAKETIME", "integer, integer, decimal|integer", "MAKETIME(i, n, 30)", "CONCAT(MAKETIME(1, 2, x))")
+def _maketime(call: Call) -> str:
+    seconds = "IF(@0 < 0, -1, 1) * (ABS(@0) * 3600 + @1 * 60 + @2)"
+    return f"SEC_TO_TIME(IF(@1 BETWEEN 0 AND 59 AND @2 >= 0 AND @2 < 60, {seconds}, NULL))"
+
+
+def _typed(call: Call, at: int) -> str:
+    """An argument that may be a datetime or a time."""
+    if (text := call.constant(at)) is None:
+        raise RefusalError("Say what the text holds, with CAST(… AS DATETIME) or CAST(… AS TIME).")
+    return f"@{at}:{read_literal(text)[1].kind if re.match(' *[0-9]+[-/]', text) else 'time'}"
+
+
+@times.rule(
+    "TIMEDIFF",
+    "datetime|date|time|text, datetime|date|time|text",
+    "TIMEDIFF(ts, '2024-03-01 00:00:00')",
+    "TIMEDIFF(TIME(ts), '12:00')",
+    "TIMEDIFF(d, DATE '2023-01-02')",
+    note="As in MySQL, a time is at most 838:59:59. TIMESTAMPDIFF has no such limit.",
+)
+def _timediff(call: Call) -> str:
+    kinds = [one.kind for one in call.types]
+    if "text" in kinds:
+        return (
+            f"TIMEDIFF({', '.join(_typed(call, at) if kind == 'text' else f'@{at}' for at, kind in enumerate(kinds))})"
+        )
+    if kinds[0] != kinds[1]:
+        raise RefusalError("MySQL gives NULL unless both are of one type. CAST both AS DATETIME, or both AS TIME.")
+    of_times = "MESHMART_MICROSECONDS(@0) - MESHMART_MICROSECONDS(@1)"
+    difference = of_times if kinds[0] == "time" else "TIMESTAMPDIFF(MICROSECOND, @1, @0)"
+    return f"MESHMART_TIME({difference}, {max(one.scale for one in call.types)})"
+
+
+@times.rule(
+    "ADDTIME, SUBTIME",
+    "datetime|instant|time|text, time",
+    "ADDTIME(ts, '1 02:00:00')",
+    "SUBTIME(TIME(ts), '12:30')",
+    "ADDTIME('10:00:00', SEC_TO_TIME(i))",
+    "SUBTIME('2024-03-01 00:00:00', '0:0:1')",
+)
+def _addtime(call: Call) -> Form | str:
+    given, sign = call.types[0], "+" if call.name == "ADDTIME" else "-"
+    if given.kind == "text":
+        return f"{call.name}({_typed(call, 0)}, @1)"
+    if given.kind == "instant":
+        return f"MESHMART_INSTANT({call.name}(@0:datetime, @1))"
+    type = replace(given, scale=max(one.scale for one in call.types))
+    if given.kind == "time":
+        return everywhere(type, _limited(f"@0 {sign} @1"))
+    return each(type, lambda on: on.at(f"{on.epoch('@0')} {sign} @1"))
+
+
+times.add(
+    "TIMESTAMP", "datetime|instant, time", "ADDTIME(@0, @1)", "TIMESTAMP(d, '10:30:00')", "TIMESTAMP(d, TIME(ts))"
+)
