@@ -56,6 +56,7 @@ def _in_last_part(text: object, parts: tuple[str, ...]) -> int:
     "d + INTERVAL i YEAR",
     "d + INTERVAL y DAY",
     "d + INTERVAL x SECOND",
+    "CONCAT(d + INTERVAL (i / 7) SECOND)",
     "ts + INTERVAL 1 MONTH",
     "INTERVAL 36 HOUR + ts",
     "ts + INTERVAL '1 2:30' DAY_MINUTE",
@@ -128,7 +129,7 @@ intervals.add(
     f"text!, {_AMOUNT}, {_MOMENT}",
     "DATE_ADD(@2, @1, @0)",
     "TIMESTAMPADD(MONTH, n, d)",
-    "TIMESTAMPADD(MINUTE, 5, ts)",
+    "TIMESTAMPADD(MINUTE, -5, d)",
 )
 
 

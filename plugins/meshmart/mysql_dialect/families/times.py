@@ -157,7 +157,7 @@ times.add(
 def _sec_to_time(call: Call) -> str:
     given = call.types[0]
     scale = 6 if given.kind == "double" else min(given.scale, 6)
-    return f"MESHMART_TIME(CAST(CAST(@0 AS DECIMAL(24,{scale})) * {SECOND} AS SIGNED), {scale})"
+    return f"MESHMART_TIME(CAST(CAST(@0 AS DECIMAL(24,6)) * {SECOND} AS SIGNED), {scale})"
 
 
 @times.rule("MAKETIME", "integer, integer, decimal|integer", "MAKETIME(i, n, 30)", "CONCAT(MAKETIME(1, 2, x))")

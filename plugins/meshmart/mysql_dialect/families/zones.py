@@ -24,7 +24,7 @@ from meshmart.mysql_dialect.types import INTEGER, Type, decimal
 zones = Family("zones", "Time zones and the present")
 
 _LISTED = datetime(1900, 1, 1), datetime(2100, 1, 1)
-_SHIFTED = datetime(1, 1, 3), datetime(9999, 12, 30)
+_SHIFTED = datetime(2, 1, 1), datetime(9999, 1, 1)
 """Times outside these, such as the end of a current version, read the same in every zone."""
 _LAST_UNIX_TIME = 32536771199
 _TICK = timedelta(seconds=1)
@@ -187,7 +187,7 @@ def _convert_tz(call: Call) -> Form:
     "instant?",
     "UNIX_TIMESTAMP(ts)",
     "UNIX_TIMESTAMP(d)",
-    "UNIX_TIMESTAMP(d + INTERVAL 20 YEAR)",
+    "UNIX_TIMESTAMP(d + INTERVAL 10 YEAR)",
     "UNIX_TIMESTAMP('1960-01-01')",
     "UNIX_TIMESTAMP('2024-11-03 01:30:00.25')",
 )
@@ -216,6 +216,7 @@ def _unix_timestamp(call: Call) -> Form | str:
     "FROM_UNIXTIME(x)",
     "FROM_UNIXTIME(1700000000123 / 1000)",
     "FROM_UNIXTIME(f)",
+    "FROM_UNIXTIME(i / 7)",
     "FROM_UNIXTIME('1700000000')",
     "FROM_UNIXTIME(i * 3600, '%Y-%m-%d %H')",
 )
@@ -226,7 +227,7 @@ def _from_unixtime(call: Call) -> Form | str:
     if given.kind in ("double", "text"):
         return "FROM_UNIXTIME(CAST(@0 AS DECIMAL(30,6)))"
     scale = min(given.scale, 6)
-    micros = f"CAST(@0 AS DECIMAL(18,{scale})) * {SECOND}"
+    micros = f"CAST(@0 AS DECIMAL(24,{scale})) * {SECOND}"
     return each(
         Type("instant", scale),
         lambda on: f"CASE WHEN @0 >= 0 AND @0 < {_LAST_UNIX_TIME + 1} THEN {on.at(on.whole(micros))} END",
