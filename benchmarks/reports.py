@@ -13,8 +13,9 @@ from sqlglot import exp
 from harness import Project, machine, measure, server
 from meshmart.declarations.selects import parse_mysql
 from meshmart.engines import Warehouse
+from meshmart.engines.asking import ask
 from meshmart.generator import Shop
-from meshmart.reports import answer, bound
+from meshmart.reports import answer
 
 MATERIALISED_VIEW = "dm_store_product_analysis"
 # It neither groups nor joins, so the server merges it into the report, which then makes one pass over the facts.
@@ -45,7 +46,7 @@ def on_facts(query: exp.Expr, definitions: dict[str, exp.Expr]) -> exp.Expr:
 
 def timed(warehouse: Warehouse, query: exp.Expr) -> tuple[float, list]:
     started = time.perf_counter()
-    rows = warehouse.rows(query)
+    rows = list(ask(warehouse, query, "UTC")[1])
     return time.perf_counter() - started, rows
 
 
@@ -58,7 +59,7 @@ def time_reports(project: Project, mart_runs: int, fact_runs: int) -> Iterator[T
     with run.reading() as warehouse:
         for report in (report for report in run.project.reports.values() if report.fields.flow == "olap_reports"):
             expected = answer(warehouse, report, {})
-            query = bound(report.select.tree, expected.parameters)
+            query = report.select.bound(expected.parameters).tree
             marts = [timed(warehouse, query) for _ in range(mart_runs)]
             facts = [timed(warehouse, on_facts(query, definitions)) for _ in range(fact_runs)]
             if not expected.rows or any(rows != expected.rows for _, rows in marts + facts):

@@ -17,6 +17,7 @@ from meshmart.connections import Connections
 from meshmart.declarations import project as declarations
 from meshmart.declarations.selects import parse_mysql
 from meshmart.engines import engine_for
+from meshmart.engines.asking import ask
 from meshmart.live import LiveLoop
 from meshmart.reports import answer
 from meshmart.reports.csv_text import write_csv
@@ -33,7 +34,7 @@ METRO_PARAMETERS = {"top_stores": {"year": "2017", "month": "9"}, "half_year_sal
 
 def query(warehouse_url, text):
     with engine_for(warehouse_url).reading() as warehouse:
-        return warehouse.rows(parse_mysql(text, "query"))
+        return list(ask(warehouse, parse_mysql(text, "query"), "UTC")[1])
 
 
 def published_rows(warehouse_url, layers=("ods_", "dw_", "dm_"), audit=("_batch",)):

@@ -11,6 +11,7 @@ from mariadb_server import execute
 from meshmart.business_time import Clock
 from meshmart.checkpoint.quarantine import key_text, row_text
 from meshmart.column_types import DATE, INTEGER, TEXT, ColumnType
+from meshmart.declarations.selects import Select
 from meshmart.engines import Shape, engine_for
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.spark import rewrite
@@ -18,7 +19,6 @@ from meshmart.engines.spark.emptiness import is_empty
 from meshmart.engines.spark.files import Files
 from meshmart.engines.spark.metastore import Metastore
 from meshmart.errors import MeshmartError, UnreachableError
-from meshmart.reports import bound
 from meshmart.scaffold import example_files
 from meshmart.state.ledger import TableState
 from meshmart.statements import sql
@@ -89,8 +89,9 @@ def test_spark_takes_every_shipped_select(project, example):
             queries += [(select, samples) for select in (report.select, *report.defaults.values())]
         for select, samples in queries:
             stage.tables |= {name: stage.nothing(columns) for name, columns in catalog.visible_to(select).items()}
-            query = bound(select.tree, samples)
-            expected = catalog.describe(select.file, to_duckdb(bound(catalog.over_no_rows(select), samples)))
+            given = Select(select.file, select.bound(samples).tree)
+            query = given.typed(catalog.visible_to(select), declared.settings.timezone, "stored").tree
+            expected = catalog.describe(select.file, to_duckdb(catalog.over_no_rows(given)))
             assert len(stage.planned(query).frame.columns) == len(expected), select.file
 
 

@@ -12,7 +12,6 @@ from meshmart.declarations.tables import SourceTable
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.local_stage import LocalStage
 from meshmart.errors import MeshmartError
-from meshmart.reports import bound
 from meshmart.run import Run, Session
 from meshmart.sources.base import Layout
 from meshmart.sources.folder import FolderSource
@@ -61,7 +60,9 @@ def mistakes(run: Run, layout_of: LayoutOf = source_layout) -> Generator[Meshmar
 
         def describe(select: Select, samples: dict[str, object]) -> None:
             if all(table_behind(name) in catalog.known for name in select.inputs):
-                catalog.describe(select.file, to_duckdb(bound(catalog.over_no_rows(select), samples)))
+                catalog.describe(
+                    select.file, to_duckdb(catalog.over_no_rows(Select(select.file, select.bound(samples).tree)))
+                )
 
         steps = [step for step in run.steps if not run.flow or project.flows_of[step.table] == {run.flow}]
         for step in steps:

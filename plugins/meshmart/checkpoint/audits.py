@@ -12,6 +12,7 @@ from meshmart.declarations.audit_order import DeclaredAudit, judged_by
 from meshmart.declarations.key_joins import KeyJoins
 from meshmart.declarations.privacy import MASK, personal_columns, personal_outputs
 from meshmart.declarations.project import table_behind
+from meshmart.declarations.readable import readable
 from meshmart.declarations.selects import Select
 from meshmart.declarations.tables import SURE_SPAN
 from meshmart.errors import MeshmartError
@@ -61,6 +62,8 @@ def run_audit(
             draft = drafts.get(name) or Draft(states[name].columns, sql("SELECT * FROM {name}", name=name))
             columns = {c: type for c, type in draft.columns.items() if c not in (*SURE_SPAN, "_batch")}
             drafts[name] = replace(draft, columns=columns)
+    known = readable(select.inputs, steps, stored_columns(states)) | {name: one.columns for name, one in drafts.items()}
+    select = select.typed(known, session.clock.zone, "shown")
     found = over_drafts(warehouse, select, drafts)
     if not (wrong := warehouse.value(over(sql("SELECT COUNT(*) FROM found"), found=found))):
         return AuditResult(one.audit.name, one.audit.severity, "passed", 0)

@@ -16,6 +16,7 @@ def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.
     from sqlglot import exp
 
     from meshmart.declarations.selects import parse_mysql
+    from meshmart.engines.asking import ask
     from meshmart.reports.csv_text import write_csv
 
     run = run_here()
@@ -32,7 +33,7 @@ def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.
     # A pager takes its rows when it likes, and the warehouse would stay locked until then.
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as result:
         with run.reading() as warehouse:
-            write_csv(result, *warehouse.query(tree), for_spreadsheets=False)
+            write_csv(result, *ask(warehouse, tree, run.project.settings.timezone), for_spreadsheets=False)
         result.seek(0)
         shutil.copyfileobj(result, sys.stdout)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from meshmart.mysql_dialect.parsing import call
 from meshmart.statements import Sql, sql
 
 COLLATION = r"^(binary|[a-z0-9]+(_[a-z0-9]+)*_(ci|cs|ks|bin|w2))$"
@@ -74,7 +75,7 @@ class Folding:
             replaced = exp.RegexpReplace(
                 this=replaced, expression=exp.Literal.string(f"[{accented}]"), replacement=exp.Literal.string(plain)
             )
-        is_ascii = exp.Anonymous(this="BIT_LENGTH", expressions=[value.copy()]).eq(exp.Length(this=value.copy()) * 8)
+        is_ascii = call("LENGTH", value.copy()).eq(call("CHAR_LENGTH", value.copy()))
         return exp.case().when(is_ascii, value).else_(replaced)
 
 

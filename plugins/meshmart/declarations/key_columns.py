@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from meshmart.state.ledger import TableState
 
 Source = exp.Table | Scope
-_PASSING_ON = (exp.Paren, exp.Alias, exp.Min, exp.Max, exp.AnyValue, exp.Coalesce, exp.Nullif, exp.Trim, exp.Window)
+_PASSING_ON = (exp.Paren, exp.Alias, exp.Min, exp.Max, exp.AnyValue, exp.Coalesce, exp.Trim, exp.Window)
+_PASSING_CALLS = ("NULLIF", "LTRIM", "RTRIM")
+_RESPELLING_CALLS = ("UPPER", "UCASE", "LOWER", "LCASE")
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,10 @@ class KeyColumns:
     def trace(self, scope: Scope, value: exp.Expr) -> Collated | None:
         while isinstance(value, _PASSING_ON):
             value = value.this
-        if isinstance(value, exp.Upper | exp.Lower) and (found := self.trace(scope, value.this)):
+        call = value.name.upper() if isinstance(value, exp.Anonymous) and value.expressions else None
+        if call in _PASSING_CALLS:
+            return self.trace(scope, value.expressions[0])
+        if call in _RESPELLING_CALLS and (found := self.trace(scope, value.expressions[0])):
             return replace(found, passages=())
         if not isinstance(value, exp.Column) or not (home := self.home(scope, value)):
             return None

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from meshmart.business_time import Clock
 from meshmart.declarations.documents import parse, read_fields, read_text, suggestion
 from meshmart.declarations.key_joins import KeyJoins
+from meshmart.declarations.readable import readable
 from meshmart.declarations.reports import Report, load_report
 from meshmart.declarations.selects import Select, parse_mysql, parse_repeatable
 from meshmart.declarations.settings import DAILY_FLOW, LOAD_FLOWS, Settings
@@ -132,7 +133,12 @@ class Project:
         for select in [step.select for step in steps.values()] + asked:
             _check_inputs(select, steps)
         steps = KeyJoins(_in_order(steps), {}).of_steps()
-        return cls(root, settings, steps, {name: replace(report, steps=steps) for name, report in reports.items()})
+        return cls(
+            root,
+            settings,
+            steps,
+            {name: replace(report, steps=steps, zone=settings.timezone) for name, report in reports.items()},
+        )
 
     @cached_property
     def _collated(self) -> dict[str, dict[str, Step]]:
@@ -145,6 +151,15 @@ class Project:
             self._collated.clear()
             steps = self._collated[known] = KeyJoins(self.steps, states).of_steps()
         return steps
+
+    def ready_to_run(self, table: str, states: Mapping[str, "TableState"]) -> Step:
+        """A step with its SELECT typed. One whose inputs are not built yet is left as it is."""
+        step = self.steps_knowing(states)[table]
+        known = {name: state.columns for name, state in states.items() if state.columns}
+        if not step.select or not known.keys() >= set(step.upstream):
+            return step
+        columns = readable(step.select.inputs, self.steps, known)
+        return replace(step, select=step.select.typed(columns, self.settings.timezone, "stored"))
 
     @property
     def clock(self) -> Clock:

@@ -46,6 +46,7 @@ class Report:
     defaults: dict[str, Select]
     steps: Mapping[str, "Step"] = field(default_factory=dict, compare=False, repr=False)
     """The project's tables, which say how its joins compare their keys."""
+    zone: str = "UTC"
 
     @property
     def title(self) -> str:

@@ -1,7 +1,8 @@
 """A user's SELECT: which tables it reads, and where its columns come from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 from functools import cached_property, lru_cache
 
 import sqlglot
@@ -12,23 +13,20 @@ from meshmart.column_types import Columns
 from meshmart.declarations.increments import Merge, may_be_padded, merges_of
 from meshmart.declarations.totals import Total, total_of
 from meshmart.errors import DeclarationError
+from meshmart.mysql_dialect.parsing import parse
+from meshmart.mysql_dialect.queries import Use, typed_query
+from meshmart.mysql_dialect.spelling import WITHOUT_PARENTHESES
 from meshmart.statements import tables_in
 
-_UNREPEATABLE = (
-    exp.CurrentDate,
-    exp.CurrentTimestamp,
-    exp.CurrentTime,
-    exp.UtcDate,
-    exp.UtcTimestamp,
-    exp.Rand,
-    exp.Uuid,
-)
-_UNREPEATABLE_NAMES = {"now", "sysdate"}
+_UNREPEATABLE = {
+    *("NOW", "SYSDATE", "CURDATE", "CURTIME", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP"),
+    *("LOCALTIME", "LOCALTIMESTAMP", "UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP", "RAND", "UUID", "UUID_SHORT"),
+}
 
 
 def parse_mysql(text: str, place: str) -> exp.Expr:
     try:
-        statements = [one for one in sqlglot.parse(text, "mysql") if one and not isinstance(one, exp.Semicolon)]
+        statements = parse(text)
     except sqlglot.ParseError as error:
         where = error.errors[0] if error.errors else {}
         raise DeclarationError(
@@ -45,9 +43,8 @@ def parse_repeatable(text: str, place: str) -> exp.Expr:
     """SQL whose result goes into a table, and so must be the same whenever it runs."""
     tree = parse_mysql(text, place)
     for call in tree.find_all(exp.Func):
-        if isinstance(call, _UNREPEATABLE) or (
-            isinstance(call, exp.Anonymous) and call.name.lower() in _UNREPEATABLE_NAMES
-        ):
+        name = call.name.upper() if isinstance(call, exp.Anonymous) else WITHOUT_PARENTHESES.get(type(call))
+        if name in _UNREPEATABLE or (name == "UNIX_TIMESTAMP" and not call.expressions):
             raise DeclarationError(
                 f"{place}: {call.sql('mysql')} gives other rows on a rerun. Use a column, or move it into a report."
             )
@@ -78,7 +75,7 @@ class Origin:
 class Select:
     file: str
     tree: exp.Query
-    """What runs: its joins on keys compare them as the source does."""
+    """What runs, once it is `typed`: its joins on keys compare them as the source does."""
     original: exp.Query | None = None
     is_regrouped: bool = False
     """Whether it groups by such a key, so that a group may change its spelling."""
@@ -94,7 +91,7 @@ class Select:
     def written(self) -> exp.Query:
         return self.original or self.tree
 
-    @property
+    @cached_property
     def as_written(self) -> "Select":
         return Select(self.file, self.written)
 
@@ -102,6 +99,30 @@ class Select:
     def inputs(self) -> list[str]:
         """Table and view names, once for each mention."""
         return [table.name for table in tables_in(self.written)]
+
+    @cached_property
+    def _typed(self) -> dict[str, "Select"]:
+        return {}
+
+    def typed(self, known: Mapping[str, Columns], zone: str, use: Use) -> "Select":
+        """Ready for an engine. The last result is kept, since each round of a live loop asks."""
+        if (found := self._typed.get(key := repr((known, zone, use)))) is None:
+            self._typed.clear()
+            tree = typed_query(self.tree, known, zone, self.file, use)
+            found = self._typed[key] = replace(self, tree=tree, original=self.written)
+        return found
+
+    def bound(self, values: Mapping[str, object]) -> "Select":
+        """With these values in the places of its parameters."""
+
+        def filled(node: exp.Expr) -> exp.Expr:
+            if not isinstance(node, exp.Placeholder):
+                return node
+            if isinstance(value := values[node.name.lower()], date):
+                return exp.cast(exp.Literal.string(value), "datetime" if isinstance(value, datetime) else "date")
+            return exp.convert(value)
+
+        return replace(self, tree=self.tree.transform(filled), original=self.written)
 
     def reading(self, substitutes: Mapping[str, str]) -> exp.Query:
         """The same query over other rows: each substitute is a statement of meshmart's own."""

@@ -15,9 +15,10 @@ from sqlglot import exp
 from meshmart.column_types import ColumnType
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.stage import CHUNK_ROWS, Lookup, Stage, Transform
+from meshmart.engines.trying import fails, tried
 from meshmart.scratch import scratch_folder, spool
 from meshmart.sources.base import BATCH_ROWS
-from meshmart.statements import Sql, each, sql
+from meshmart.statements import FALSE, Sql, each, sql
 
 # DuckDB needs a share of the memory limit for each thread before it can spill.
 _BYTES_A_THREAD = 128 << 20
@@ -108,13 +109,17 @@ class LocalStage(Stage):
             return self.create(name, changed)
 
     def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType, failed: str) -> Sql:
-        value = cast_to(sql("({formula})", formula=to_duckdb(formula)), type)
-        # TRY takes no subquery. A hash is never NULL, unless its value fails.
-        attempt = Sql("" if formula.find(exp.Query) else "TRY")
+        if formula.find(exp.Query):
+            # TRY takes no subquery.
+            value, is_failure = cast_to(sql("({formula})", formula=to_duckdb(formula)), type), FALSE
+        else:
+            untyped = to_duckdb(tried(formula))
+            value = sql("TRY({value})", value=cast_to(untyped, type))
+            is_failure = sql("{untyped} IS NOT NULL OR {fails}", untyped=untyped, fails=to_duckdb(fails(formula)))
         return sql(
-            "SELECT *, CASE WHEN {name} IS NULL THEN {attempt}(hash({value})) IS NULL ELSE false END AS {failed} "
-            "FROM (SELECT *, {attempt}({value}) AS {name} FROM ({rows}))",
-            attempt=attempt,
+            "SELECT *, CASE WHEN {name} IS NULL THEN {is_failure} ELSE false END AS {failed} "
+            "FROM (SELECT *, {value} AS {name} FROM ({rows}))",
+            is_failure=is_failure,
             value=value,
             name=name,
             failed=failed,
@@ -146,7 +151,7 @@ class LocalStage(Stage):
 def cast_to(value: Sql, column: ColumnType) -> Sql:
     if column.kind != "decimal":
         return sql("CAST({value} AS {type})", value=value, type=column)
-    # A quotient is a DOUBLE in DuckDB. Going through its text rounds 1.005 up, as exact arithmetic does.
+    # Going through a double's text rounds 1.005 up, as MySQL does.
     return sql(
         "CASE WHEN typeof({value}) = 'DOUBLE' THEN CAST(CAST({value} AS VARCHAR) AS {type}) "
         "ELSE CAST({value} AS {type}) END",

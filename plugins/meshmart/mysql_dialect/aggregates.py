@@ -70,7 +70,9 @@ class Aggregates(Expressions):
             return self._counted_together(arguments)
         if window:
             window.set("this", marked(function, result.type))
-        return marked(window or function, result.type)
+        whole = marked(window or function, result.type)
+        # MariaDB would show ten digits of a share.
+        return self.expanded("@0 * 1e0", [whole]) if isinstance(function, exp.PercentRank | exp.CumeDist) else whole
 
     def _counted_together(self, values: list[exp.Expr]) -> exp.Expr:
         complete = " AND ".join(f"@{at} IS NOT NULL" for at in range(len(values)))

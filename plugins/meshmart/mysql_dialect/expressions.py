@@ -81,6 +81,10 @@ class Expressions(Calls):
                 return marked(node, NULL if isinstance(node, exp.Null) else BOOLEAN)
             case exp.Paren():
                 return marked(node, type_of(self.place(node.this)))
+            case exp.Left() | exp.Lower() | exp.RegexpReplace():
+                # Only joins on keys make these nodes, for which SQLGlot's translation is enough.
+                self.place(node.this, "text")
+                return marked(node, TEXT)
             case exp.Subquery() | exp.Select():
                 return marked(node, type_of(self.subquery(node)[0]))
             case exp.Window() | exp.AggFunc() | exp.Grouping():

@@ -10,6 +10,7 @@ _KEPT = """AVG COUNT MAX MIN SUM STD STDDEV STDDEV_POP STDDEV_SAMP VARIANCE VAR_
     ANY_VALUE GROUPING ROW_NUMBER RANK DENSE_RANK PERCENT_RANK CUME_DIST NTILE LAG LEAD FIRST_VALUE LAST_VALUE NTH_VALUE
     COALESCE IFNULL IF"""
 _WITH_KEYWORDS = "CAST CONVERT EXTRACT GROUP_CONCAT POSITION SUBSTRING SUBSTR MID TRIM CHAR"
+_BARE = ("UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP")
 _UNIT_FIRST = ("TIMESTAMPADD", "TIMESTAMPDIFF", "GET_FORMAT")
 
 
@@ -43,4 +44,8 @@ def parse(text: str) -> list[exp.Expr]:
         for one in statement.find_all(exp.Anonymous):
             if one.name.upper() in _UNIT_FIRST and one.expressions:
                 one.expressions[0].replace(exp.var(one.expressions[0].name.upper().removeprefix("SQL_TSI_")))
+        # SQLGlot takes these for columns.
+        for name in statement.find_all(exp.Column):
+            if name.name.upper() in _BARE and not name.table and not name.this.args.get("quoted") and name.parent:
+                name.replace(call(name.name.upper()))
     return statements

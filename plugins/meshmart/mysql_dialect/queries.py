@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 from sqlglot import exp
 
 from meshmart.column_types import Columns
+from meshmart.declarations.documents import suggestion
 from meshmart.errors import DeclarationError
 from meshmart.mysql_dialect.aggregates import Aggregates
 from meshmart.mysql_dialect.calls import NotAcceptedError, marked
@@ -24,14 +25,20 @@ _CLAUSES = {"with_", "expressions", "from_", "joins", "where", "group", "having"
 _CLAUSES |= {"distinct", "hint", "operation_modifiers"}
 
 
+class _UnknownColumnError(Exception):
+    pass
+
+
 def typed_query(query: Tree, known: Mapping[str, Columns], zone: str, place: str, use: Use) -> Tree:
     """A copy in which every value has its type and every call its form. Refuses what is not in the table."""
     tables = {name: [(c, Type.of(type)) for c, type in columns.items()] for name, columns in known.items()}
     scope, query = _Scope(tables, zone, None), query.copy()
     try:
         outputs = scope.query(query)
+        if use == "stored":
+            settle_limit(query, len(outputs))
         scope.finish(query, use, outputs)
-    except NotAcceptedError as error:
+    except (NotAcceptedError, _UnknownColumnError) as error:
         raise DeclarationError(f"{place}: {error}") from None
     return query
 
@@ -72,7 +79,7 @@ class _Scope(Aggregates):
         self.sources: dict[str, Outputs | None] = {}
         self.merged: set[str] = set()
         self.aliases: dict[str, exp.Expr] = {}
-        self.prefers_aliases = False
+        self.clause: str | None = None
 
     def query(self, query: exp.Expr) -> Outputs:
         scope = _Scope(self.tables, self.zone, self)
@@ -89,7 +96,8 @@ class _Scope(Aggregates):
         if not isinstance(query, exp.Select):
             scope.sources = {"": outputs}
             scope._order(query)
-        settle_limit(query, len(outputs))
+        if query.parent or query.args.get("order"):
+            settle_limit(query, len(outputs))
         query.meta["outputs"] = outputs
         return outputs
 
@@ -174,7 +182,7 @@ class _Scope(Aggregates):
                         self.place(key)
         if having := select.args.get("having"):
             grouped = {one.name for one in group.expressions if isinstance(one, exp.Column)} if group else set()
-            aliases, self.prefers_aliases = self.aliases, True
+            aliases, self.clause = self.aliases, "having"
             self.aliases = {name: value for name, value in aliases.items() if name not in grouped}
             self.place(having.this, "boolean")
             self.aliases = aliases
@@ -204,7 +212,7 @@ class _Scope(Aggregates):
         )
 
     def _order(self, query: exp.Expr) -> None:
-        self.prefers_aliases = True
+        self.clause = "order"
         for key in query.args["order"].expressions if query.args.get("order") else ():
             self.place(key.this)
 
@@ -229,20 +237,24 @@ class _Scope(Aggregates):
 
     def column(self, node: exp.Column) -> exp.Expr:
         own, aliased = self.own_type(node), None if node.table else self.aliases.get(node.name.lower())
-        if aliased and (not own or (self.prefers_aliases and not self.is_in_aggregate)):
+        clause = self.clause if not self.is_in_aggregate else None
+        is_whole = isinstance(node.parent, exp.Ordered | exp.Group | exp.Rollup)
+        if aliased and (not own or clause == "having" or (clause == "order" and is_whole)):
             # Inside an expression, engines differ on whether a name is the output's or the table's.
-            is_whole = isinstance(node.parent, exp.Ordered | exp.Group | exp.Rollup)
-            is_kept = is_whole or (not own and isinstance(node.find_ancestor(exp.Having, exp.Select), exp.Having))
-            return marked(node, type_of(aliased)) if is_kept else marked(exp.paren(aliased), type_of(aliased))
+            is_kept = not self.is_in_aggregate and (is_whole or (not own and clause in ("having", "order")))
+            return marked(node if is_kept else exp.paren(aliased), type_of(aliased))
+        if aliased and self.clause == "order" and node.name.lower() not in self.merged:
+            homes = (alias for alias, one in self.sources.items() if node.name.lower() in dict(one or ()))
+            node.set("table", exp.to_identifier(next(homes, None) or None))
         scope: _Scope | None = self
         while scope and not (own := scope.own_type(node)):
             scope = scope.outer
         if not own:
-            raise NotAcceptedError(f"The column {node.sql('mysql')}", f"The columns here are {self._names()}.")
+            raise _UnknownColumnError(f"there is no column {node.sql('mysql')}. {suggestion(node.name, self._names())}")
         return marked(node, own)
 
-    def _names(self) -> str:
-        return ", ".join(dict.fromkeys(name for one in self.sources.values() for name, _ in one or ())) or "none"
+    def _names(self) -> list[str]:
+        return list(dict.fromkeys(name for one in self.sources.values() for name, _ in one or ()))
 
     def subquery(self, query: exp.Expr) -> list[exp.Expr]:
         return [marked(exp.column("value"), type) for _, type in self.query(query)] or [marked(exp.null(), UNKNOWN)]

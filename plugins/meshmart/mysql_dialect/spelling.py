@@ -23,7 +23,7 @@ _OPERATORS: dict[type[exp.Expr], str] = {
     exp.RegexpLike: "REGEXP_LIKE",
     exp.JSONArrayContains: "MEMBER OF",
 }
-_WITHOUT_PARENTHESES: dict[type[exp.Expr], str] = {
+WITHOUT_PARENTHESES: dict[type[exp.Expr], str] = {
     exp.CurrentDate: "CURRENT_DATE",
     exp.CurrentTime: "CURRENT_TIME",
     exp.CurrentTimestamp: "CURRENT_TIMESTAMP",
@@ -79,7 +79,7 @@ def as_call(node: exp.Expr) -> exp.Expr | None:
             return call("CHAR USING" if node.args.get("charset") else "CHAR", *node.expressions)
     if name := _OPERATORS.get(type(node)):
         return call(name, node.this, node.expression)
-    return call(name, node.this) if (name := _WITHOUT_PARENTHESES.get(type(node))) else None
+    return call(name, node.this) if (name := WITHOUT_PARENTHESES.get(type(node))) else None
 
 
 def _word(keyword: exp.Expr) -> exp.Expr:

@@ -8,10 +8,12 @@ from sqlglot import exp
 
 from meshmart.declarations.documents import suggestion
 from meshmart.declarations.key_joins import KeyJoins
+from meshmart.declarations.readable import readable
 from meshmart.declarations.reports import Parameter, Report
+from meshmart.declarations.selects import Select
 from meshmart.engines.base import Row, Warehouse
 from meshmart.errors import MeshmartError
-from meshmart.state.ledger import Ledger
+from meshmart.state.ledger import Ledger, stored_columns
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,6 @@ class Answer:
     notes: tuple[str, ...] = ()
     """Sentences to show beside the rows."""
     extras: tuple[Extra, ...] = ()
-
-
-def bound(tree: exp.Expr, values: Mapping[str, object]) -> exp.Expr:
-    return tree.transform(
-        lambda node: exp.convert(values[node.name.lower()]) if isinstance(node, exp.Placeholder) else node
-    )
 
 
 def _parsed(name: str, parameter: Parameter, text: str) -> object:
@@ -64,14 +60,20 @@ def answer(warehouse: Warehouse, report: Report, given: Mapping[str, str]) -> An
         raise MeshmartError(
             f"The report {report.name} reads {table}, which has not been built yet. Run the daily flow."
         )
-    joins = KeyJoins(report.steps, Ledger(warehouse).states() if report.select.inputs else {})
-    values: dict[str, object] = {}
+    reads_tables = any(one.inputs for one in (report.select, *report.defaults.values()))
+    states = Ledger(warehouse).states() if reads_tables else {}
+    joins, values = KeyJoins(report.steps, states), dict[str, object]()
+
+    def ready(select: Select) -> exp.Expr:
+        known = readable(select.inputs, report.steps, stored_columns(states))
+        return joins.of_query(select).bound(values).typed(known, report.zone, "shown").tree
+
     for name, parameter in declared.items():
         if name in given:
             values[name] = _parsed(name, parameter, given[name])
         else:
-            values[name] = warehouse.value(bound(joins.of_query(report.defaults[name]).tree, values))
-    select = bound(joins.of_query(report.select).tree, values)
+            values[name] = warehouse.value(ready(report.defaults[name]))
+    select = ready(report.select)
     if analysis := report.fields.analysis:
         from meshmart.mining import analyse
 

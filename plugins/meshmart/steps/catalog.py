@@ -1,5 +1,6 @@
 """Works out the columns of every derived table from those of its inputs, which also proves its SQL."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -18,13 +19,16 @@ from meshmart.column_types import (
     sized_key,
 )
 from meshmart.declarations.project import CURRENT, Project, Step, table_behind
+from meshmart.declarations.readable import readable
 from meshmart.declarations.selects import Select, lower_names, parse_repeatable
 from meshmart.declarations.tables import FACT_FLAGS, SURE_SPAN, FactTable, SelectTable, ZipperTable, check_columns
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.local_stage import LocalStage, reason_of
 from meshmart.errors import DeclarationError
+from meshmart.mysql_dialect.queries import outputs_of, typed_formula
+from meshmart.mysql_dialect.table import type_of
+from meshmart.mysql_dialect.types import UNKNOWN, Type
 from meshmart.statements import Sql, no_rows, sql
-from meshmart.steps.ods import ods_shape
 
 CALENDAR: Columns = {
     "date_key": INTEGER,
@@ -67,9 +71,7 @@ class Catalog:
 
     def visible(self, name: str) -> Columns:
         """What a SELECT sees in a table or view."""
-        step = self.project.steps[table_behind(name)]
-        columns = {name: column for name, column in self.known[step.table].items() if name not in SURE_SPAN}
-        return ods_shape(step, columns).columns if step.layer == "ods" and name == step.table else columns
+        return readable([name], self.project.steps, self.known)[name]
 
     def visible_to(self, select: Select) -> dict[str, Columns]:
         return {name: self.visible(name) for name in select.inputs}
@@ -105,7 +107,9 @@ class Catalog:
             raise DeclarationError(f"{file}: {reason_of(error).partition(' Error: ')[2]}") from None
 
     def over_no_rows(self, select: Select) -> exp.Query:
-        return select.as_written.reading({name: no_rows(columns) for name, columns in self.visible_to(select).items()})
+        known = self.visible_to(select)
+        typed = select.as_written.typed(known, self.project.settings.timezone, "stored")
+        return typed.reading({name: no_rows(columns) for name, columns in known.items()})
 
     def _selected(self, step: Step) -> Columns:
         select, table = step.select, step.declaration
@@ -118,26 +122,28 @@ class Catalog:
         copied = {one.alias_or_name: one.unalias().name for one in outputs if isinstance(one.unalias(), exp.Column)}
         has_floats = any(DOUBLE in columns.values() for columns in inputs)
         columns: Columns = {}
-        for name, inferred in self.describe(select.file, to_duckdb(self.over_no_rows(select))):
+        types = dict(outputs_of(query := self.over_no_rows(select)))
+        for name, inferred in self.describe(select.file, to_duckdb(query)):
             if name in columns or name in ("_batch", "_row"):
                 raise DeclarationError(f"{select.file}: the column name {name} is used twice, or is meshmart's own.")
-            columns[name] = self._type(step, name, inferred, has_floats)
+            columns[name] = self._type(step, name, inferred, types.get(name, UNKNOWN), has_floats)
             sizes = [known[copied[name]].size for known in inputs if copied.get(name) in known]
             if name not in table.types and columns[name] == TEXT and sizes and None not in sizes:
                 columns[name] = ColumnType("text", max(filter(None, sizes)))
         check_columns("key", table.key, columns)
         return sized_key(columns, table.key)
 
-    def _type(self, step: Step, name: str, inferred: str, has_floats: bool) -> ColumnType:
+    def _type(self, step: Step, name: str, inferred: str, type: Type, has_floats: bool) -> ColumnType:
         if declared := step.declaration.types.get(name):
             return TIMESTAMP if declared.kind == "date or timestamp" else declared
         if inferred.startswith("DECIMAL"):
-            return ColumnType.parse(inferred)
+            size = ColumnType.parse(re.sub(r",\d+", "", inferred)).size
+            return ColumnType("decimal", size, type.scale) if type.kind != "integer" else INTEGER
         if inferred.endswith(("INT", "INTEGER")):
             return INTEGER
         if inferred not in _INFERRED or (_INFERRED[inferred] == DOUBLE and not has_floats):
             raise ValueError(
-                f"columns.{name}: engines differ on the type of this column, as on any quotient or average. "
+                f"columns.{name}: this would be a double, which is not exact, or has no type. "
                 f"Declare it, for example `{name}: decimal(18,2)`."
             )
         return _INFERRED[inferred]
@@ -192,14 +198,18 @@ class Catalog:
         measures = {}
         for name, formula in table.measures.items():
             place = f"{step.file}: measures.{name}"
-            measures[name] = lower_names(parse_repeatable(formula, place))
+            written = lower_names(parse_repeatable(formula, place))
+            measures[name] = typed_formula(written, columns, self.project.settings.timezone, place)
             measure = to_duckdb(measures[name])
             query = sql("SELECT * FROM ({rows}) WHERE ({measure}) IS NULL", measure=measure, rows=no_rows(columns))
             self.describe(place, query)
             ((_, inferred),) = self.describe(
                 place, sql("SELECT {measure} FROM ({query})", measure=measure, query=query)
             )
-            add("measures", {name: self._type(step, name, inferred, DOUBLE in columns.values())})
+            add(
+                "measures",
+                {name: self._type(step, name, inferred, type_of(measures[name]), DOUBLE in columns.values())},
+            )
         add("stream", dict.fromkeys(FACT_FLAGS, BOOLEAN))
         check_columns("columns", table.columns, columns)
         return FactColumns(stream, dated, taken, measures, columns, self._driver(step, stream))

@@ -21,6 +21,7 @@ from meshmart.checkpoint.verdict import (
 from meshmart.declarations.privacy import personal_columns
 from meshmart.engines import Shape
 from meshmart.errors import MeshmartError
+from meshmart.mysql_dialect import MEANING
 from meshmart.run import Outcome, Session, fingerprint
 from meshmart.state.ledger import Batch, TableState, stored_columns
 from meshmart.statements import TRUE, Sql, sql
@@ -110,6 +111,7 @@ class Build(ABC):
             [self.states[table].columns for table in step.upstream],
             self.session.clock.zone,
             self.definition(),
+            *([MEANING] if step.select else []),
         )
 
     def _personal(self) -> list[str]:

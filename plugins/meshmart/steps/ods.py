@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from meshmart.column_types import DATE, INTEGER, TIMESTAMP, Columns, ColumnType
+from meshmart.column_types import Columns
 from meshmart.declarations.project import CURRENT, Step
+from meshmart.declarations.readable import audit_columns
 from meshmart.engines import Shape, Warehouse
 from meshmart.state.inventory import VIEWED_KINDS
 from meshmart.state.ledger import TableState
@@ -13,15 +14,13 @@ LOAD_KINDS = ("full", "snapshot", "incremental", "zipper")
 
 
 def stored_shape(kind: str, key: Sequence[str], columns: Columns, cursor: str | None = None) -> Shape:
+    columns = columns | audit_columns(kind)
     if kind in ("incremental", "zipper"):
-        audit = {"_stamp": TIMESTAMP, "_op": ColumnType("text", 16), "_changed_at": TIMESTAMP, "_batch": INTEGER}
         by_cursor = [[cursor]] if cursor and cursor != key[0] else []
-        return Shape(columns | audit, [*key, "_stamp"], [["_batch"], *by_cursor], is_log=True)
+        return Shape(columns, [*key, "_stamp"], [["_batch"], *by_cursor], is_log=True)
     if kind == "snapshot":
-        return Shape(
-            columns | {"dt": DATE, "_batch": INTEGER}, ["dt", *key] if key else [], [] if key else [["dt"]], "dt"
-        )
-    return Shape(columns | {"_batch": INTEGER}, key)
+        return Shape(columns, ["dt", *key] if key else [], [] if key else [["dt"]], "dt")
+    return Shape(columns, key)
 
 
 def ods_shape(step: Step, columns: Columns) -> Shape:

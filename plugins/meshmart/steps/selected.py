@@ -9,9 +9,11 @@ from sqlglot import exp
 
 from meshmart.checkpoint.gate import Gate
 from meshmart.checkpoint.quarantine import Quarantine, key_text, row_text
+from meshmart.column_types import DATE
 from meshmart.declarations.tables import SelectTable
 from meshmart.engines import Shape
 from meshmart.engines.dialects import to_duckdb
+from meshmart.mysql_dialect.queries import typed_formula
 from meshmart.run import Session
 from meshmart.statements import TRUE, Sql, among, no_rows, sql
 from meshmart.steps.derived import Build
@@ -103,7 +105,8 @@ class SelectedBuild(Build):
         batches = {day: batch for day, batch in self.session.ledger.days(origin.table).items() if batch}
         mapping = "SELECT {c}, CAST({formula} AS DATE) FROM (SELECT unnest(CAST({days:value} AS DATE[])) AS {c})"
         days = f"[{', '.join(map(str, batches))}]"
-        ours = dict(self.stage.local.rows(sql(mapping, c=origin.column, formula=to_duckdb(origin.formula), days=days)))
+        formula = typed_formula(origin.formula, {origin.column: DATE}, self.session.clock.zone, self.select.file)
+        ours = dict(self.stage.local.rows(sql(mapping, c=origin.column, formula=to_duckdb(formula), days=days)))
         touched = {ours[day] for day, batch in batches.items() if batch > since}
         if None in touched:
             return None

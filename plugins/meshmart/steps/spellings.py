@@ -35,8 +35,8 @@ _AT_ONCE = """
 
 
 def knowing_collations(session: Session) -> Session:
-    """Its step's joins also follow the collations that only the source has told."""
-    return replace(session, step=session.run.project.steps_knowing(session.ledger.states())[session.table])
+    """Its step's SELECT is typed, and its joins also follow the collations that only the source has told."""
+    return replace(session, step=session.run.project.ready_to_run(session.table, session.ledger.states()))
 
 
 def spellings_of(session: Session, master: str) -> "Spellings":

@@ -7,11 +7,11 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from meshmart.engines.trying import fails, tried
+from meshmart.mysql_dialect.table import Translated
 
 UNFIT = "_unfit_stream"
 
-_HARMLESS = (exp.Coalesce, exp.Case, exp.If, exp.Nullif, exp.Connector)
-_RISKY = (exp.Func, exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg)
+_HARMLESS = (exp.Coalesce, exp.Case, exp.If, exp.Connector)
 _WAYS_TO_COMBINE = ("distinct", "having", "qualify", "limit", "windows")
 
 
@@ -95,7 +95,7 @@ def _is_risky(value: exp.Expr | None) -> bool:
         value is not None
         and bool(value.find(exp.Column))
         and not value.find(exp.Query, exp.Distinct, exp.Order)
-        and any(isinstance(node, _RISKY) and not isinstance(node, _HARMLESS) for node in value.walk())
+        and any(isinstance(node, exp.Func) and not isinstance(node, _HARMLESS) for node in value.walk())
     )
 
 
@@ -110,7 +110,9 @@ def _mark_filter(select: exp.Expr) -> list[exp.Expr]:
         return []
     reasons = []
     for condition in list(where.this.flatten(unnest=False)) if isinstance(where.this, exp.And) else [where.this]:
-        if _is_risky(condition) and isinstance(condition.unnest(), exp.Predicate | exp.Connector | exp.Not):
+        if _is_risky(condition) and isinstance(
+            condition.unnest(), exp.Predicate | exp.Connector | exp.Not | Translated
+        ):
             reasons.append(_if_fails(condition, "the stream's WHERE cannot be computed"))
             condition.replace(exp.paren(exp.or_(tried(condition), fails(condition))))
     return reasons

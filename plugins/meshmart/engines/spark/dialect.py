@@ -1,12 +1,9 @@
 """Turns a query, meshmart's own or a user's, into Spark SQL that means the same."""
 
-from collections.abc import Mapping
 from functools import cache
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.optimizer.annotate_types import annotate_types
-from sqlglot.optimizer.qualify import qualify
 
 from meshmart.column_types import Columns, ColumnType
 from meshmart.engines.trying import spell_out
@@ -28,10 +25,7 @@ _FORMS = {
 _INSTANT = """CASE WHEN from_utc_timestamp(to_utc_timestamp(x + INTERVAL 3 HOURS, y) - INTERVAL 3 HOURS, y) = x
                    THEN to_utc_timestamp(x + INTERVAL 3 HOURS, y) - INTERVAL 3 HOURS ELSE to_utc_timestamp(x, y) END"""
 _TYPES = {"text": "STRING", "integer": "BIGINT"}
-_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg, exp.Sum, exp.Avg)
-_CHOICES = (exp.Coalesce, exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.In)
 _TRIED: dict[type, str] = {exp.Add: "try_add", exp.Sub: "try_subtract", exp.Mul: "try_multiply"}
-_LOGIC = (exp.Where, exp.Having, exp.And, exp.Or, exp.Not)
 
 
 def quoted(name: str) -> str:
@@ -147,42 +141,3 @@ def _shifted(call: exp.Anonymous) -> exp.Expr:
         (instant := exp.paren(value)).meta["is_instant"] = True
         return instant
     return _call("from_utc_timestamp", value, zone) if value.meta.get("is_instant") else _filled(_INSTANT, value, zone)
-
-
-def mix_truths_and_numbers(tree: exp.Expr, tables: Mapping[str, Mapping[str, str]]) -> None:
-    """In MySQL a truth is a number and a cast to a whole number rounds. Spark has to be told. Changes the tree."""
-    nodes = [node for node in tree.walk() if not isinstance(node, exp.DataType)]
-    for at, node in enumerate(nodes):
-        node.meta["at"] = at
-    schema: dict[str, object] = dict(tables)
-    try:
-        bound = qualify(tree.copy(), schema=schema, dialect="spark", validate_qualify_columns=False)
-    except sqlglot.errors.OptimizeError:
-        return
-    typed = annotate_types(bound, schema=schema, dialect="spark")
-    types = {node.meta["at"]: node.type for node in typed.walk() if node.type and "at" in node.meta}
-
-    def has_type(node: exp.Expr, *kinds: exp.DType) -> bool:
-        return (found := types.get(node.meta.get("at"))) is not None and found.this in kinds
-
-    changes = []
-    for node in nodes:
-        parent = node.parent
-        if has_type(node, exp.DType.BOOLEAN) and parent:
-            meets_number = any(has_type(one, *exp.DataType.NUMERIC_TYPES) for one in parent.iter_expressions())
-            if isinstance(parent, _ARITHMETIC) or (isinstance(parent, _CHOICES) and meets_number):
-                changes.append((node, "CAST(x AS INT)"))
-        elif has_type(node, *exp.DataType.NUMERIC_TYPES):
-            if isinstance(parent, _LOGIC) or (
-                isinstance(parent, exp.If) and node.arg_key == "this" and not _is_valued(parent)
-            ):
-                changes.append((node, "(x <> 0)"))
-            elif isinstance(parent, exp.Cast) and parent.to.is_type(*exp.DataType.INTEGER_TYPES):
-                changes.append((node, "round(x)"))
-    for node, form in reversed(changes):
-        node.replace(_filled(form, node.copy()))
-
-
-def _is_valued(branch: exp.If) -> bool:
-    """Whether it is a WHEN of `CASE value WHEN …`, and so no condition."""
-    return isinstance(branch.parent, exp.Case) and branch.arg_key == "ifs" and branch.parent.this is not None

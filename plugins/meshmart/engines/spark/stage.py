@@ -15,7 +15,7 @@ from meshmart.column_types import Columns, ColumnType
 from meshmart.engines.base import Query
 from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.spark.cluster import Cluster
-from meshmart.engines.spark.dialect import mix_truths_and_numbers, quoted, schema_of, to_spark
+from meshmart.engines.spark.dialect import quoted, schema_of, to_spark
 from meshmart.engines.spark.emptiness import is_empty
 from meshmart.engines.spark.files import Files
 from meshmart.engines.spark.rows import TASK_ROWS, Rows, naive, spark_schema, typed, with_naive_times
@@ -63,8 +63,6 @@ class SparkStage(Stage):
         size = max((rows.size for rows in inputs.values()), default=1)
 
         def define() -> "DataFrame":
-            if not isinstance(query, str):
-                mix_truths_and_numbers(tree, {name: dict(rows.frame.dtypes) for name, rows in inputs.items()})
             for table in tables_in(tree):
                 if not table.db and (rows := inputs.get(table.name)):
                     if rows.view not in self._views:

@@ -132,8 +132,8 @@ windows.add(
     "PERCENT_RANK, CUME_DIST",
     "",
     Form(DOUBLE),
-    "ROUND(PERCENT_RANK() OVER (ORDER BY n), 6)",
-    "ROUND(CUME_DIST() OVER (ORDER BY n), 6)",
+    "PERCENT_RANK() OVER (ORDER BY n)",
+    "CUME_DIST() OVER (ORDER BY n)",
 )
 windows.add("NTILE", "integer!", Form(INTEGER), "NTILE(5) OVER (ORDER BY x)")
 

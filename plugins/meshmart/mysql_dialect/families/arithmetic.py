@@ -41,6 +41,10 @@ def _overflowing(type: Type, name: str, left: str, right: str, spark_left: str) 
     return Form(type, *forms, can_fail=True, guarded=guarded, only_overflows=True)
 
 
+def _room_beside(factor: Type) -> int:
+    return max(_MOST_CARRIED - factor.carried, _MOST_CARRIED // 2)
+
+
 def _shed(call: Call, most: tuple[int, int]) -> str | None:
     """The call again with fewer hidden digits, where they would leave too few before the point."""
     kept = [max(min(type.carried, limit), type.scale) for type, limit in zip(call.types, most, strict=True)]
@@ -61,7 +65,15 @@ def _carry(call: Call) -> Form:
 @arithmetic.rule("+", "number, number", "i + n", "x + y", "x / 3 + y", "2000000000 + 2000000000", written="@0 + @1")
 @arithmetic.rule("-", "number, number", "i - n", "x - i", "f - y", "SUM(x) OVER () - i / 7", written="@0 - @1")
 @arithmetic.rule(
-    "*", "number, number", "i * i", "x * y", "x * f", "x / 3 * 3", "x * x * y", "(x / y) * (y / 0.7)", written="@0 * @1"
+    "*",
+    "number, number",
+    "i * i",
+    "x * y",
+    "x * f",
+    "x / 3 * 3",
+    "x * x * y",
+    "ROUND((x / y) * (y / 0.7), 6)",
+    written="@0 * @1",
 )
 def _operation(call: Call) -> Form | str:
     (a, b), kind = call.types, _kind(call)
@@ -72,7 +84,7 @@ def _operation(call: Call) -> Form | str:
     if call.name != "*":
         needed = max(a.digits, b.digits) + max(a.carried, b.carried)
         type = decimal(max(a.scale, b.scale), max(a.carried, b.carried), max(a.digits, b.digits) + 1)
-    elif a.carried + b.carried > _MOST_CARRIED and (again := _shed(call, (_MOST_CARRIED // 2,) * 2)):
+    elif a.carried + b.carried > _MOST_CARRIED and (again := _shed(call, (_room_beside(b), _room_beside(a)))):
         return again
     else:
         needed = a.digits + a.carried + b.digits + b.carried

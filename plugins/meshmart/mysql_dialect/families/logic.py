@@ -53,7 +53,7 @@ logic.syntax(
     "SELECT i FROM awkward WHERE id < 4 UNION ALL SELECT y FROM awkward UNION SELECT b FROM awkward ORDER BY 1",
     "WITH RECURSIVE c (k) AS (SELECT 1 UNION ALL SELECT k + 1 FROM c WHERE k < 4) SELECT k / 3 FROM c ORDER BY k",
     "WITH g AS (SELECT b, SUM(i) / 7 AS r FROM awkward GROUP BY b) SELECT r * 1000 FROM g ORDER BY b",
-    "SELECT n DIV 2 AS h, SUM(x) AS x FROM awkward GROUP BY h HAVING x / 2 > 1 ORDER BY -x, h",
+    "SELECT n DIV 2 AS h, SUM(x) AS x FROM awkward GROUP BY h HAVING x / 2 > 1 ORDER BY -SUM(x), h",
     "SELECT i / 3 AS r, COUNT(*) AS k FROM awkward GROUP BY i / 3 HAVING k ORDER BY r DESC LIMIT 2, 3",
     "SELECT * FROM (SELECT id, x / 3 r FROM awkward) a JOIN (SELECT id, n FROM awkward) o USING (id) ORDER BY id",
     "SELECT * FROM (SELECT b, AVG(x) AS m FROM awkward WHERE b IS NOT NULL GROUP BY b WITH ROLLUP) AS r ORDER BY b",

@@ -37,6 +37,6 @@ def _account(run: Run, step: Step, skips_quarantine: bool) -> Account | None:
         if not all(table in states and states[table].columns for table in (step.table, *step.upstream)):
             return None
         # Keys are joined as the source compares them, also where no declaration says how.
-        session = replace(session, step=run.project.steps_knowing(states)[step.table])
+        session = replace(session, step=run.project.ready_to_run(step.table, states))
         comparison = FactComparison if step.kind == "fact" else Comparison
         return comparison(session, states, personal_columns(run.project)[step.table]).account(skips_quarantine)

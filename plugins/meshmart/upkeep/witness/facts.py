@@ -12,6 +12,7 @@ from meshmart.declarations.selects import lower_names, parse_mysql
 from meshmart.declarations.tables import FactTable
 from meshmart.engines.trying import tried
 from meshmart.errors import MeshmartError
+from meshmart.mysql_dialect.queries import typed_formula
 from meshmart.statements import FALSE, Sql, all_of, among, any_of, each, matching, no_rows, sql
 from meshmart.upkeep.witness.account import Entry
 from meshmart.upkeep.witness.comparison import Comparison, entered
@@ -157,7 +158,8 @@ class FactComparison(Comparison):
         rows = self._without_placeholder_values()
         wrong = [sql("{c} IS DISTINCT FROM {day}", c=self.table.date_column, day=self._day)]
         for at, (name, text) in enumerate(self.table.measures.items()):
-            formula = lower_names(parse_mysql(text, self.session.step.file))
+            file = self.session.step.file
+            formula = typed_formula(lower_names(parse_mysql(text, file)), self.stored, self.session.clock.zone, file)
             rows = self.stage.with_column(rows, again := f"_measure_{at}", formula, self.stored[name], f"_failed_{at}")
             wrong.append(sql("{c} IS DISTINCT FROM {again}", c=name, again=again))
         return sql("SELECT {names} FROM ({rows}) WHERE {wrong}", names=self.columns, rows=rows, wrong=any_of(wrong))
