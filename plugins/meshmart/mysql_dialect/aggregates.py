@@ -3,6 +3,7 @@
 from sqlglot import exp
 
 from meshmart.mysql_dialect.calls import NotAcceptedError, marked
+from meshmart.mysql_dialect.common import refuse_to_order
 from meshmart.mysql_dialect.expressions import Expressions
 from meshmart.mysql_dialect.table import Form, TranslatedAggregate, constant_of, quoted, type_of
 from meshmart.mysql_dialect.types import INTEGER, TEXT
@@ -31,16 +32,20 @@ class Aggregates(Expressions):
                 name = function.name if isinstance(function, exp.Anonymous) else function.key
                 raise NotAcceptedError(f"{name.upper()} over a window")
             self._window(node, function)
-            return self._call(function, node)
+            is_share = isinstance(function, exp.PercentRank | exp.CumeDist)
+            return self._share(function, node) if is_share else self._call(function, node)
         finally:
             self.is_in_aggregate = before
 
+    def sort_key(self, node: exp.Expr) -> None:
+        refuse_to_order(type_of(self.place(node)))
+
     def _window(self, window: exp.Window, function: exp.Expr) -> None:
         for key in list(window.args.get("partition_by") or ()):
-            self.place(key)
+            self.sort_key(key)
         keys = window.args["order"].expressions if window.args.get("order") else []
         for key in keys:
-            self.place(key.this)
+            self.sort_key(key.this)
         if isinstance(function, _FRAMELESS):
             window.set("spec", None)
         # MariaDB has no ranges of intervals, so days are counted.
@@ -62,6 +67,8 @@ class Aggregates(Expressions):
         places = [one for one in (distinct or function).iter_expressions() if not isinstance(one, exp.Star)]
         spots = [(one.arg_key, one.index) for one in places]
         result, arguments = self.looked_up(f"{name} DISTINCT" if distinct else name, places)
+        if distinct or isinstance(function, exp.Min | exp.Max):
+            refuse_to_order(*map(type_of, arguments))
         if isinstance(result, str):
             return self.expanded(result, arguments, window)
         for (key, index), argument in zip(spots, arguments, strict=True):
@@ -70,9 +77,15 @@ class Aggregates(Expressions):
             return self._counted_together(arguments)
         if window:
             window.set("this", marked(function, result.type))
-        whole = marked(window or function, result.type)
-        # MariaDB would show ten digits of a share.
-        return self.expanded("@0 * 1e0", [whole]) if isinstance(function, exp.PercentRank | exp.CumeDist) else whole
+        return marked(window or function, result.type)
+
+    def _share(self, function: exp.Expr, window: exp.Window) -> exp.Expr:
+        """From counts, since MariaDB rounds its own shares."""
+        whole, is_rank = window.copy(), isinstance(function, exp.PercentRank)
+        whole.set("order", None)
+        place = self.expanded("RANK() - 1" if is_rank else "COUNT(*)", [], window)
+        size = self.expanded("GREATEST(COUNT(*) - 1, 1)" if is_rank else "COUNT(*)", [], whole)
+        return self.expanded("@0:double / @1", [place, size])
 
     def _counted_together(self, values: list[exp.Expr]) -> exp.Expr:
         complete = " AND ".join(f"@{at} IS NOT NULL" for at in range(len(values)))

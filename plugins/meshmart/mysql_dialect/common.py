@@ -16,6 +16,12 @@ def _is_text_like(node: exp.Expr, pattern: str) -> bool:
     return isinstance(text := constant_of(node), str) and bool(re.fullmatch(pattern, text))
 
 
+def refuse_to_order(*types: Type) -> None:
+    """MySQL ranks JSON by its type first, and finds values equal that are spelled differently."""
+    if any(type.kind == "json" for type in types):
+        raise NotAcceptedError("Ordering or grouping by JSON", "Take its value first, with ->> and CAST.")
+
+
 def common_type(values: Sequence[exp.Expr], is_compared: bool) -> Type:
     """The type in which MySQL compares these values, or gives one of them."""
     values = [one for one in values if type_of(one).kind != "null"]

@@ -11,7 +11,7 @@ from meshmart.declarations.documents import suggestion
 from meshmart.errors import DeclarationError
 from meshmart.mysql_dialect.aggregates import Aggregates
 from meshmart.mysql_dialect.calls import NotAcceptedError, marked
-from meshmart.mysql_dialect.common import common_type
+from meshmart.mysql_dialect.common import common_type, refuse_to_order
 from meshmart.mysql_dialect.ordering import settle_limit, settle_windows, spell_out_windows
 from meshmart.mysql_dialect.table import type_of
 from meshmart.mysql_dialect.types import UNKNOWN, Type
@@ -106,9 +106,16 @@ class _Scope(Aggregates):
             names = step.alias_column_names or [name for name, _ in outputs]
             return [(name.lower(), type) for name, (_, type) in zip(names, outputs, strict=False)]
 
-        if step.parent and step.parent.args.get("recursive") and isinstance(step.this, exp.SetOperation):
+        is_recursive = step.parent and step.parent.args.get("recursive") and isinstance(step.this, exp.SetOperation)
+        if is_recursive:
             self.tables[step.alias.lower()] = named(self.query(next(_branches(step.this)).copy()))
         self.tables[step.alias.lower()] = named(self._derived(step.this))
+        if is_recursive:
+            # Spark wants the first rows to have the types that the later ones get.
+            for output in next(_branches(step.this)).expressions:
+                if not _is_star(output) and type_of(value := output.unalias()).kind == "integer":
+                    widened = self.expanded("@0 + 0", [value])
+                    value.replace(exp.alias_(widened, value.name) if isinstance(output, exp.Column) else widened)
 
     def _derived(self, query: exp.Expr) -> Outputs:
         outputs = self.query(query)
@@ -173,13 +180,15 @@ class _Scope(Aggregates):
             self.place(where.this, "boolean")
         spell_out_windows(select)
         outputs = [output for one in list(select.expressions) for output in self._output(one)]
+        if select.args.get("distinct"):
+            refuse_to_order(*(type for _, type in outputs))
         select.meta["stars"] = {at: self.starred(one) for at, one in enumerate(select.expressions) if _is_star(one)}
         self.aliases = {one.alias.lower(): one.this for one in select.expressions if isinstance(one, exp.Alias)}
         if group := select.args.get("group"):
             for part in (group, *group.find_all(exp.Rollup, exp.Cube)):
                 for key in list(part.expressions):
                     if not isinstance(key, exp.Rollup | exp.Cube):
-                        self.place(key)
+                        self.sort_key(key)
         if having := select.args.get("having"):
             grouped = {one.name for one in group.expressions if isinstance(one, exp.Column)} if group else set()
             aliases, self.clause = self.aliases, "having"
@@ -214,7 +223,7 @@ class _Scope(Aggregates):
     def _order(self, query: exp.Expr) -> None:
         self.clause = "order"
         for key in query.args["order"].expressions if query.args.get("order") else ():
-            self.place(key.this)
+            self.sort_key(key.this)
 
     def _output(self, output: exp.Expr) -> Outputs:
         if not _is_star(output):

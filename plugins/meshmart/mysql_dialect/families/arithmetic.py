@@ -1,7 +1,7 @@
 """Arithmetic. Exact numbers stay exact, and a quotient has the digits that MySQL gives it."""
 
 from meshmart.column_types import MAX_PRECISION
-from meshmart.mysql_dialect.table import Call, Family, Form, everywhere
+from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
 from meshmart.mysql_dialect.types import DOUBLE, INTEGER, Type, decimal
 
 arithmetic = Family("arithmetic", "Arithmetic")
@@ -41,13 +41,9 @@ def _overflowing(type: Type, name: str, left: str, right: str, spark_left: str) 
     return Form(type, *forms, can_fail=True, guarded=guarded, only_overflows=True)
 
 
-def _room_beside(factor: Type) -> int:
-    return max(_MOST_CARRIED - factor.carried, _MOST_CARRIED // 2)
-
-
-def _shed(call: Call, most: tuple[int, int]) -> str | None:
+def _shed(call: Call) -> str | None:
     """The call again with fewer hidden digits, where they would leave too few before the point."""
-    kept = [max(min(type.carried, limit), type.scale) for type, limit in zip(call.types, most, strict=True)]
+    kept = [max(min(type.carried, 2 * _WORD), type.scale) for type in call.types]
     if kept == [type.carried for type in call.types]:
         return None
     left, right = (
@@ -73,6 +69,7 @@ def _carry(call: Call) -> Form:
     "x / 3 * 3",
     "x * x * y",
     "ROUND((x / y) * (y / 0.7), 6)",
+    "(y / 0.3) * (y / 0.7)",
     written="@0 * @1",
 )
 def _operation(call: Call) -> Form | str:
@@ -84,13 +81,24 @@ def _operation(call: Call) -> Form | str:
     if call.name != "*":
         needed = max(a.digits, b.digits) + max(a.carried, b.carried)
         type = decimal(max(a.scale, b.scale), max(a.carried, b.carried), max(a.digits, b.digits) + 1)
-    elif a.carried + b.carried > _MOST_CARRIED and (again := _shed(call, (_room_beside(b), _room_beside(a)))):
-        return again
+    elif a.carried + b.carried > _MOST_CARRIED:
+        return _shed(call) or _long_product(a, b)
     else:
         needed = a.digits + a.carried + b.digits + b.carried
         type = decimal(a.scale + b.scale, a.carried + b.carried, a.digits + b.digits)
     wide = _exactly("@0", a.carried, max(a.digits + a.carried, _NARROW + 1)) if needed > _NARROW else "@0"
     return _overflowing(type, call.name, wide, "@1", "@0")
+
+
+def _long_product(a: Type, b: Type) -> Form:
+    """Whole parts and fractions are multiplied apart, since 38 digits do not hold all of the product."""
+    if a.carried + b.carried >= MAX_PRECISION:
+        raise RefusalError("The product would have too many places. Round a factor first.")
+    type = decimal(min(a.scale + b.scale, _MOST_CARRIED), _MOST_CARRIED)
+    left, right = _exactly("@0 % 1", a.carried), _exactly("@1 % 1", b.carried)
+    parts = (f"{_exactly(f'@0 - {left}', 0)} * @1", f"{left} * {_exactly(f'@1 - {right}', 0)}", f"{left} * {right}")
+    exact = _exactly(" + ".join(_exactly(part, _MOST_CARRIED) for part in parts), _MOST_CARRIED)
+    return Form(type, exact, exact, _exactly("@0 * @1", _MOST_CARRIED, 65))
 
 
 @arithmetic.rule("NEGATIVE", "number", "-i", "-x", "-f", "- - x", "-b", written="-@0")
@@ -126,6 +134,8 @@ def _words(digits: int) -> int:
     "f / n",
     "x / 7 / 3",
     "x / (i / 7)",
+    "x / (y / 0.7)",
+    "(x / y) / (i / 0.3)",
     "CAST(x / y AS DECIMAL(38,18))",
     "1 / 3 = 0.3333",
     "i / 3 * 3000000000",
@@ -138,23 +148,42 @@ def _quotient(call: Call) -> Form | str:
     a, b = call.types
     if _kind(call) == "double":
         return _in_doubles(call) or Form(DOUBLE, "@0 / NULLIF(@1, 0)", "try_divide(@0, @1)", "@0 / @1")
-    if again := _shed(call, (2 * _WORD, _WORD)):
+    if again := _shed(call):
         return again
     in_mysql = _words(max(_words(a.carried) + _words(b.carried), a.carried + b.carried + _INCREMENT))
-    carried = max(min(in_mysql, 2 * _WORD, max(_MOST_CARRIED - b.carried, _WORD)), a.carried)
-    whole = f"{_unscaled('@0', a, carried + b.carried - a.carried)} // NULLIF({_unscaled('@1', b)}, 0)"
-    # Spark would round the last digit, which MySQL cuts off. So what it would round is taken away first.
-    divisor = f"NULLIF({_exactly('@1', b.carried, min(b.digits + b.carried, MAX_PRECISION))}, 0)"
-    rest = f"({_exactly('@0', a.carried)} % {divisor})"
-    fraction = f"({rest} - {rest} % ({divisor} * {_unit(carried)})) / {divisor}"
-    spark = _exactly(
-        f"({_exactly('@0', a.carried)} div {divisor}) + {_exactly(fraction, carried, carried + 1)}", carried
-    )
-    mysql = _exactly(
-        "@0 / @1" if carried == in_mysql else f"TRUNCATE({_exactly('@0 / @1', 30, 65)}, {carried})", carried, 65
-    )
+    carried = min(in_mysql, 2 * _WORD)
+    cut = "@0 / @1" if carried == in_mysql else f"TRUNCATE({_exactly('@0 / @1', 30, 65)}, {carried})"
     type = decimal(min(a.scale + _INCREMENT, carried), carried)
-    return Form(type, f"{_exactly(whole, 0)} * {_unit(carried)}", spark, mysql)
+    return Form(type, _divided_in_duckdb(a, b, carried), _divided_in_spark(a, b, carried), _exactly(cut, carried, 65))
+
+
+def _long_division(left: str, right: str, div: str, carried: int) -> list[str]:
+    """The whole part, and then a word of places at a time. The last place is cut off, as in MySQL."""
+    parts = []
+    for _ in range(carried // _WORD + 1):
+        parts.append(f"({left} {div} {right})")
+        left = f"({left} % {right} * {10**_WORD})"
+    return parts
+
+
+def _divided_in_duckdb(a: Type, b: Type, carried: int) -> str:
+    """Its own quotient is a double."""
+    if a.carried <= carried + b.carried <= _MOST_CARRIED:
+        whole = f"{_unscaled('@0', a, carried + b.carried - a.carried)} // NULLIF({_unscaled('@1', b)}, 0)"
+    else:
+        scale = max(a.carried, b.carried)
+        left, right = _unscaled("@0", a, scale - a.carried), f"NULLIF({_unscaled('@1', b, scale - b.carried)}, 0)"
+        parts = _long_division(left, right, "//", carried)
+        whole = " + ".join(f"{part} * {10 ** (carried - at * _WORD)}" for at, part in enumerate(parts))
+    return f"{_exactly(whole, 0)} * {_unit(carried)}"
+
+
+def _divided_in_spark(a: Type, b: Type, carried: int) -> str:
+    """Its own quotient is rounded, at a place that depends on the types."""
+    scale = max(a.carried, b.carried)
+    whole, *words = _long_division(_exactly("@0", scale), f"NULLIF({_exactly('@1', scale)}, 0)", "div", carried)
+    places = (f"{word} * {_unit(at * _WORD)}" for at, word in enumerate(words, 1))
+    return _exactly(" + ".join([whole, *places]), carried)
 
 
 @arithmetic.rule("DIV", "number, number", "i DIV n", "19.99 DIV 2", "x DIV y", "f DIV 0.5", written="@0 DIV @1")

@@ -1,6 +1,6 @@
 """Comparisons and control flow. Most are typed as syntax, and are here for their samples and the reference."""
 
-from meshmart.mysql_dialect.common import common_type
+from meshmart.mysql_dialect.common import common_type, refuse_to_order
 from meshmart.mysql_dialect.table import Call, Family, Form
 
 logic = Family("logic", "Comparisons and control flow")
@@ -78,6 +78,7 @@ logic.add(
     note="NULL if any is NULL.",
 )
 def _extreme(call: Call) -> Form:
+    refuse_to_order(*call.types)
     is_null = " OR ".join(f"@{at} IS NULL" for at in range(len(call.arguments)))
     form = f"CASE WHEN {is_null} THEN NULL ELSE {call.name}(@*) END"
     return Form(common_type(call.arguments, is_compared=False), form, form)
