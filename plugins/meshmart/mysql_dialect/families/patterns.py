@@ -1,8 +1,8 @@
-"""LIKE and regular expressions."""
+"""LIKE."""
 
 import re
 
-from meshmart.mysql_dialect.families.regex_syntax import escaped
+from meshmart.mysql_dialect.families.character_sets import escaped
 from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere, quoted
 from meshmart.mysql_dialect.types import BOOLEAN
 
