@@ -1,7 +1,7 @@
 """Parses MySQL, and keeps calls as they are written: SQLGlot would rename them and rewrite their formats."""
 
-import sqlglot
 from sqlglot import exp
+from sqlglot.dialects.mysql import MySQL
 from sqlglot.parsers.mysql import MySQLParser
 from sqlglot.tokens import TokenType
 
@@ -16,6 +16,11 @@ _UNIT_FIRST = ("TIMESTAMPADD", "TIMESTAMPDIFF", "GET_FORMAT")
 
 def call(name: str, *arguments: exp.Expr | None) -> exp.Anonymous:
     return exp.Anonymous(this=name, expressions=[one for one in arguments if one is not None])
+
+
+class _Tokenizer(MySQL.Tokenizer):
+    # An expression may begin with REPLACE.
+    COMMANDS = MySQL.Tokenizer.COMMANDS - {TokenType.REPLACE}
 
 
 class _Parser(MySQLParser):
@@ -33,12 +38,17 @@ class _Parser(MySQLParser):
     LAMBDAS = {}
 
     def _json_value(self) -> exp.Expr:
-        value = call("JSON_VALUE", *self._parse_csv(self._parse_bitwise))
-        return exp.Cast(this=value, to=self._parse_types()) if self._match(TokenType.RETURNING) else value
+        arguments = self._parse_csv(self._parse_bitwise)
+        if not self._match(TokenType.RETURNING):
+            return call("JSON_VALUE", *arguments)
+        name = exp.Literal.string(self._curr.text.upper())
+        type = self._parse_types()
+        sizes = [exp.Literal.number(size.name) for size in type.expressions] if type else []
+        return call("MESHMART_JSON_RETURNING", *arguments, name, *sizes)
 
 
 def parse(text: str) -> list[exp.Expr]:
-    parsed = _Parser(dialect="mysql").parse(sqlglot.tokenize(text, "mysql"), text)
+    parsed = _Parser(dialect="mysql").parse(_Tokenizer("mysql").tokenize(text), text)
     statements = [one for one in parsed if one and not isinstance(one, exp.Semicolon)]
     for statement in statements:
         for one in statement.find_all(exp.Anonymous):
