@@ -34,6 +34,8 @@ def common_type(values: Sequence[exp.Expr], is_compared: bool) -> Type:
         kind = max(kinds, key=NUMBERS.index)
         carried, digits = max(one.carried for one in types), max(one.digits for one in types)
         return decimal(scale, carried, digits) if kind == "decimal" else Type(kind)
+    if is_compared and "json" in kinds:
+        return _compared_with_json(kinds - {"json"})
     if len(kinds) == 1:
         return Type(types[0].kind, scale, is_converted=any(one.is_converted for one in types))
     others = [one for one in values if type_of(one).kind not in MOMENTS]
@@ -41,9 +43,16 @@ def common_type(values: Sequence[exp.Expr], is_compared: bool) -> Type:
         return _common_moment(values, is_compared, scale)
     if not is_compared:
         return TEXT
-    if kinds == {"json", "text"}:
-        raise NotAcceptedError("Comparing JSON with text", "Take its text first, with ->> or JSON_UNQUOTE.")
     return Type("time", scale) if "time" in kinds else DOUBLE
+
+
+def _compared_with_json(kinds: set[str]) -> Type:
+    """JSON of another type is never equal to a text or a number, but below or above all of them."""
+    if kinds == {"text"}:
+        return Type("ranked text")
+    if kinds and kinds <= {"integer", "decimal", "double"}:
+        return Type("ranked number")
+    raise NotAcceptedError("This comparison of JSON", "Take its text first, with ->> or JSON_UNQUOTE.")
 
 
 def _common_moment(values: Sequence[exp.Expr], is_compared: bool, scale: int) -> Type:

@@ -1,7 +1,9 @@
 """Parses MySQL, and keeps calls as they are written: SQLGlot would rename them and rewrite their formats."""
 
+import re
+
+import sqlglot
 from sqlglot import exp
-from sqlglot.dialects.mysql import MySQL
 from sqlglot.parsers.mysql import MySQLParser
 from sqlglot.tokens import TokenType
 
@@ -16,11 +18,6 @@ _UNIT_FIRST = ("TIMESTAMPADD", "TIMESTAMPDIFF", "GET_FORMAT")
 
 def call(name: str, *arguments: exp.Expr | None) -> exp.Anonymous:
     return exp.Anonymous(this=name, expressions=[one for one in arguments if one is not None])
-
-
-class _Tokenizer(MySQL.Tokenizer):
-    # An expression may begin with REPLACE.
-    COMMANDS = MySQL.Tokenizer.COMMANDS - {TokenType.REPLACE}
 
 
 class _Parser(MySQLParser):
@@ -48,7 +45,9 @@ class _Parser(MySQLParser):
 
 
 def parse(text: str) -> list[exp.Expr]:
-    parsed = _Parser(dialect="mysql").parse(_Tokenizer("mysql").tokenize(text), text)
+    # SQLGlot would take these functions for the statements of the same names.
+    text = f"({text}\n)" if re.match(r"\s*(REPLACE|INSERT|TRUNCATE)\s*\(", text, re.IGNORECASE) else text
+    parsed = _Parser(dialect="mysql").parse(sqlglot.tokenize(text, "mysql"), text)
     statements = [one for one in parsed if one and not isinstance(one, exp.Semicolon)]
     for statement in statements:
         for one in statement.find_all(exp.Anonymous):

@@ -17,7 +17,9 @@ _NULL_MEMBER, _STAND_IN = r"(?<=[:\s])null", "730194628557301946285573019462855"
 def _legs(path: str) -> list[str | int]:
     start, _, rest = path.strip().partition("$")
     if start or "$" not in path or _LEG.sub("", rest):
-        raise RefusalError("""Write a path of keys and positions, such as '$.items[0]."unit price"', without * or last.""")
+        raise RefusalError(
+            """Write a path of keys and positions, such as '$.items[0]."unit price"', without * or last."""
+        )
     return [int(position) if position else bare or enclosed for bare, enclosed, position in _LEG.findall(rest)]
 
 
@@ -68,7 +70,7 @@ def _extract(call: Call) -> Form | str:
         duckdb, spark = _on_duckdb(duckdb, legs[start:end]), _on_spark(spark, legs[start:end])
     # MariaDB compares keys as they are spelled.
     spellings = [f"JSON_EXTRACT(@0, {path})" for path in dict.fromkeys([_path(legs), _path(legs, is_ascii=True)])]
-    return Form(JSON, duckdb, spark, spellings[0], f"COALESCE({', '.join(spellings)})")
+    return Form(JSON, duckdb, spark, spellings[0], f"CAST(COALESCE({', '.join(spellings)}) AS CHAR)")
 
 
 def _found(call: Call) -> str:
@@ -76,7 +78,11 @@ def _found(call: Call) -> str:
     return f"JSON_EXTRACT({'@0' if call.types[0] == JSON else 'MESHMART_JSON_OR_NULL(@0)'}, @1)"
 
 
-documents.add("MESHMART_JSON_KNOWN", "json", Form(JSON, _NOT_NULL, _NOT_NULL, "IF(JSON_TYPE(@0) = 'NULL', NULL, @0)", _NOT_NULL))
+documents.add(
+    "MESHMART_JSON_KNOWN",
+    "json",
+    Form(JSON, _NOT_NULL, _NOT_NULL, "IF(CAST(JSON_TYPE(@0) AS CHAR) = 'NULL', NULL, @0)", _NOT_NULL),
+)
 
 
 def _value(call: Call, longest: int) -> str:
@@ -122,7 +128,7 @@ def _returning(call: Call) -> str:
         case "DATE" | "DATETIME":
             return f"CAST({_value(call, _LONGEST_VALUE)} AS {type}{f'({size})' if size else ''})"
         case "DOUBLE":
-            return f"CAST({number} AS DOUBLE)"
+            return f"IF({numeral} = '', 0e0, CAST({number} AS DOUBLE))"
         case "DECIMAL":
             size = size or 10
             fits = f"ABS(CAST({number} AS DOUBLE)) < 1e{size - scale} - 5e-{scale + 1}"

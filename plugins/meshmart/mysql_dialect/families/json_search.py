@@ -25,7 +25,7 @@ def _holds(value: Any, is_nested: bool, document: str = "@0") -> Form:
     """Reads the tokens in turn, and counts the brackets in which a value does not count."""
     opening, closing = ("'{'", "'}'") if is_nested else ("'{', '['", "'}', ']'")
     # The outermost list is no such bracket.
-    start = "0" if is_nested else f"CASE WHEN left({document}, 1) = '[' THEN 0 ELSE 1 END"
+    start = "0" if is_nested else f"CAST(left({document}, 1) <> '[' AS INT)"
     level = int(not is_nested)
 
     def tokens(repeat: str) -> str:
@@ -44,10 +44,11 @@ def _holds(value: Any, is_nested: bool, document: str = "@0") -> Form:
     native = [f"{function}({document}, {quoted(shape.format(text))})" for text in spellings]
     # DuckDB folds a list only into its own type.
     on_duckdb = f"CAST({step('json_extract_string', 'CAST(_d AS INT)')} AS VARCHAR)"
+    on_spark = step("get_json_object", "_d")
     return Form(
         BOOLEAN,
-        f"list_reduce(regexp_extract_all({tokens('*')}), lambda _d, _t: {on_duckdb}, CAST({start} AS VARCHAR)) = '{_FOUND}'",
-        f"aggregate(regexp_extract_all({tokens('*+')}, 0), {start}, (_d, _t) -> {step('get_json_object', '_d')}) = {_FOUND}",
+        f"list_reduce(regexp_extract_all({tokens('*')}), lambda _d, _t: {on_duckdb}, {start} || '') = '{_FOUND}'",
+        f"aggregate(regexp_extract_all({tokens('*+')}, 0), {start}, (_d, _t) -> {on_spark}) = {_FOUND}",
         native[0],
         " OR ".join(native),
     )

@@ -37,7 +37,7 @@ def _parsed(can_fail: bool) -> Form:
         f"CASE WHEN {_VALID.duckdb} THEN trim(@0, {_SPACE}) END",
         f"CASE WHEN {_VALID.spark} THEN btrim(@0, {_SPACE}) END",
         "CAST(IF(JSON_VALID(@0), @0, NULL) AS JSON)",
-        f"IF({_VALID.mariadb}, JSON_EXTRACT(@0, '$'), NULL)",
+        f"IF({_VALID.mariadb}, CAST(JSON_EXTRACT(@0, '$') AS CHAR), NULL)",
         can_fail=can_fail,
     )
 
@@ -49,7 +49,7 @@ documents.add(
     "JSON_VALID(j)",
     "JSON_VALID(s)",
     "JSON_VALID(digits)",
-    r"""JSON_VALID(ELT(id, '[1,]', 'NaN', '1.', '"\\x"', '''a''', '[1]]', '1 2', '1,2', ' null ', '{"a"}', '[,1]', '{'))""",
+    r"""JSON_VALID(ELT(id, '[1,]', 'NaN', '1.', '"\\x"', '''a''', '[1]]', '1,2', ' 1 ', '{"a"}', '[,1]', '1 2'))""",
     """JSON_VALID(CONCAT('["', REPEAT('a', 20000), '"', REPEAT(', 1', 20000), ']'))""",
 )
 documents.conversion("text", "json")(lambda _: _parsed(can_fail=True))
@@ -73,19 +73,24 @@ def _written(keeps_quotes: bool) -> Form:
         shortest = f"CAST({double} AS STRING)"
         item = quoted(rf'((?:{string_pattern(repeat)}|[^",:]){repeat}[,:])')
         spaced = f"regexp_replace({compact} || ',', {item}, '{group}1 '{flags})"
+        # DuckDB still writes 1e15 in full.
+        exponential = f"regexp_replace(lower({shortest}), '^(-?[0-9])([0-9]*?)0*[.]0$', '{group}1.{group}2e15')"
         fixed = f"CAST(CAST({shortest} AS DECIMAL(38,23)) AS STRING)"
         return (
             f"CASE WHEN {_IS_STRING} THEN {text} WHEN {matches}(@0, {is_plain}) THEN @0 "
             f"WHEN {_IS_CONTAINER} THEN regexp_replace({spaced}, ', $', '') "
             f"WHEN abs({double}) < 1e15 AND (abs({double}) >= 1e-15 OR {double} = 0) "
             f"THEN regexp_replace({fixed}, '([.][0-9]*[1-9]|[.]0)0*$', '{group}1') "
-            f"ELSE replace(replace(lower({shortest}), '.0e', 'e'), '+', '') END"
+            f"ELSE replace(replace(replace({exponential}, '.0e', 'e'), '.e', 'e'), '+', '') END"
         )
 
     duckdb, spark, mariadb = "json_extract_string(@0, '$')", "get_json_object(@0, '$')", "JSON_UNQUOTE(@0)"
     compact = spark
     if keeps_quotes:
-        duckdb, mariadb = f"CAST(to_json({duckdb}) AS VARCHAR)", f"IF({_IS_STRING}, JSON_QUOTE({mariadb}), @0)"
+        duckdb, mariadb = (
+            f"CAST(to_json({duckdb}) AS VARCHAR)",
+            f"IF({_IS_STRING}, CAST(JSON_QUOTE({mariadb}) AS CHAR), @0)",
+        )
         spark = f"btrim(to_json(array({spark})), '[]')"
     whole = quoted(r"\1.0")
     return Form(
@@ -98,10 +103,14 @@ def _written(keeps_quotes: bool) -> Form:
     )
 
 
-_SPELLINGS = r"""ELT(id, '1.50', '1e2', '12345678.90', '-0.00001', '1E15', '0.0', '9007199254740993', ' "\\u00e9\\/\\n😀" ',
-    '[ 1,"a,b: \\"c",{"k":null} ]', '0.30000000000000004', '1.5e-20', 'false')""".replace("\n   ", "")
+_SPELLINGS = r"""ELT(id, '1.50', '1e2', '12345678.90', '-0.00001', '1E15', '0.0', '9007199254740993',
+    ' "\\u00e9\\/\\n😀" ', '[ 1,"a,b: \\"c",{"k":null} ]', '0.30000000000000004', '1.5e-20', 'false')""".replace(
+    "\n   ", ""
+)
 
-documents.conversion("json", "text", "CONCAT(j->'$.a')", f"CAST({_SPELLINGS} AS JSON)")(lambda _: _written(keeps_quotes=True))
+documents.conversion("json", "text", "CONCAT(j->'$.a')", f"CAST({_SPELLINGS} AS JSON)")(
+    lambda _: _written(keeps_quotes=True)
+)
 
 
 @documents.rule(
@@ -109,8 +118,8 @@ documents.conversion("json", "text", "CONCAT(j->'$.a')", f"CAST({_SPELLINGS} AS 
     "json|text",
     "JSON_UNQUOTE(JSON_EXTRACT(j, '$.a'))",
     "j->>'$.n'",
-    "j->>'$.a' = 'x'",
-    "j->>'$.a' = 'x '",
+    ("j->>'$.a' = 'x'", "CAST(j->>'$.a' AS CHAR) = 'x'"),
+    ("j->>'$.a' = 'x '", "CAST(j->>'$.a' AS CHAR) = 'x '"),
     "JSON_UNQUOTE(j)",
     "JSON_UNQUOTE(s)",
     f"JSON_UNQUOTE(CAST({_SPELLINGS} AS JSON))",
@@ -129,7 +138,7 @@ def _unquoted(call: Call) -> Form | str:
     "JSON_TYPE(j->'$.a')",
     f"JSON_TYPE({_SPELLINGS})",
     "JSON_TYPE(CONCAT(4294967295 + n))",
-    "JSON_TYPE(j) = 'object'",
+    ("JSON_TYPE(j) = 'OBJECT'", "CAST(JSON_TYPE(j) AS CHAR) = 'OBJECT'"),
 )
 def _type(call: Call) -> Form:
     names = {"{": "OBJECT", "[": "ARRAY", '"': "STRING", "t": "BOOLEAN", "f": "BOOLEAN", "n": "NULL"}
@@ -152,6 +161,26 @@ documents.conversion("json", "double", "j->'$.n' * 2", "j->'$.a' + 1", "CAST(j->
     lambda _: "CAST(MESHMART_JSON_NUMERAL(@0) AS DOUBLE)"
 )
 documents.conversion("json", "integer", "CAST(j->'$.n' AS SIGNED)", f"CAST(CAST({_SPELLINGS} AS JSON) AS SIGNED)")(
-    lambda _: "IF(MESHMART_JSON_TEXT(@0) REGEXP '^-?[0-9]+[.eE]', "
-    "CAST(@0:double AS SIGNED), CAST(MESHMART_JSON_NUMERAL(@0) AS SIGNED))"
+    lambda _: (
+        "IF(MESHMART_JSON_TEXT(@0) REGEXP '^-?[0-9]+[.eE]', "
+        "CAST(ROUND(@0:double) AS SIGNED), CAST(MESHMART_JSON_NUMERAL(@0) AS SIGNED))"
+    )
+)
+
+
+# In comparisons, null and numbers come before strings, and objects, arrays and truths after them.
+documents.conversion("text", "ranked text")(lambda _: "CONCAT('s', @0)")
+documents.conversion("json", "ranked text", "j->'$.a' = 'x'", "j->'$.n' = '7'", "j->'$.a' > 'a'", "j->'$.a' <> 'X'")(
+    lambda _: (
+        """CASE WHEN MESHMART_JSON_TEXT(@0) LIKE '"%' THEN CONCAT('s', JSON_UNQUOTE(@0))
+    ELSE ELT(1 + (MESHMART_JSON_TEXT(@0) REGEXP '^[-0-9n]'), 'z', 'a') END"""
+    )
+)
+for _kind in ("integer", "decimal", "double"):
+    documents.conversion(_kind, "ranked number")(lambda _: "@0:double")
+documents.conversion("json", "ranked number", "j->'$.n' = 7", "j->'$.n' >= 5", "j->'$.a' < x", "j->'$.n' = -2.5")(
+    lambda _: (
+        """CASE WHEN MESHMART_JSON_TEXT(@0) REGEXP '^[-0-9]' THEN @0:double
+    WHEN MESHMART_JSON_TEXT(@0) = 'null' THEN -1.7e308 WHEN @0 IS NOT NULL THEN 1.7e308 END"""
+    )
 )

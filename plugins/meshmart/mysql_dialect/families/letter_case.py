@@ -36,7 +36,7 @@ strings.add(
     "text",
     _mapped("upper", _WITHOUT_CAPITAL, _WITH_IOTA, _WITH_IOTA.translate({ord(one): one.title() for one in _WITH_IOTA})),
     "UPPER(s)",
-    "UCASE('ßẞ ﬁ \u0131 ǆ ა ᾳ ΐ ƀ ӏ')",
+    "UCASE('ßẞ ﬁ \u0131 ǆ ა ᾳ ΐ ƀ \u04cf')",
     "UPPER(t) = 'E'",
     "UPPER(s) IN ('TEA', 'E')",
     note="A letter stays one letter, so ß stays ß. MariaDB knows the letters of Unicode 5.2.",

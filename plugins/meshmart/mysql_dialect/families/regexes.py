@@ -27,6 +27,11 @@ def _from_start(call: Call, at: int) -> None:
         raise RefusalError("The position must be 1. Search in SUBSTRING(text, position).")
 
 
+def _as_text(call: Call) -> str:
+    """MySQL would drop the fraction in casting these functions' own results to a decimal."""
+    return f"CAST({call.name}(@*) AS CHAR)"
+
+
 def _matches(pattern: Pattern) -> tuple[str, str, str]:
     """On DuckDB, Spark and MariaDB. RE2 cannot look ahead, so its `$` takes the line's end into the match."""
     plain = quoted(pattern.written())
@@ -80,6 +85,10 @@ def _regexp_instr(call: Call) -> Form:
     "text, text!, integer!?, integer!?, text!?",
     "REGEXP_SUBSTR(digits, '[0-9]+')",
     "REGEXP_SUBSTR(s, '[a-z]*')",
+    (
+        "CAST(REGEXP_SUBSTR(x, '[0-9.]+') AS DECIMAL(12,2))",
+        "CAST(CONCAT(REGEXP_SUBSTR(x, '[0-9.]+')) AS DECIMAL(12,2))",
+    ),
     "REGEXP_SUBSTR(s, '[^,. ]+', 1, 2)",
     "REGEXP_SUBSTR(s, 't(e|ea)', 1, 1, 'i')",
     r"REGEXP_SUBSTR(CONCAT(s, '\n'), '\\w+$')",
@@ -99,7 +108,8 @@ def _regexp_substr(call: Call) -> Form:
             TEXT,
             f"regexp_extract_all(@0, {re2})[{nth}]",
             f"get(regexp_extract_all(@0, {plain}, 0), {nth - 1})",
-            mariadb=f"NULLIF(REGEXP_SUBSTR(@0, {later}), '')",
+            _as_text(call),
+            f"NULLIF(REGEXP_SUBSTR(@0, {later}), '')",
         )
     first = f"regexp_extract(@0, {re2})"
     beyond = "".join(f" - length(regexp_extract(@0, {re2}, {at + 1}))" for at in range(ends))
@@ -112,7 +122,7 @@ def _regexp_substr(call: Call) -> Form:
         f"CASE WHEN {matches} THEN {value} END" if pattern.can_be_empty else f"NULLIF({value}, '')"
         for matches, value in zip(_matches(pattern), values, strict=True)
     )
-    return Form(TEXT, duckdb, spark, mariadb=mariadb)
+    return Form(TEXT, duckdb, spark, _as_text(call), mariadb)
 
 
 def _replacement(text: str, pattern: Pattern) -> list[str | int]:
@@ -177,7 +187,11 @@ def _regexp_replace(call: Call) -> Form:
     duckdb, spark, mariadb = (f"@0, {quoted(search)}, {quoted(put)}" for search, put in (re2, java, pcre))
     flags = "" if is_once else ", 'g'"
     return Form(
-        TEXT, f"regexp_replace({duckdb}{flags})", f"regexp_replace({spark})", mariadb=f"REGEXP_REPLACE({mariadb})"
+        TEXT,
+        f"regexp_replace({duckdb}{flags})",
+        f"regexp_replace({spark})",
+        _as_text(call),
+        f"REGEXP_REPLACE({mariadb})",
     )
 
 
