@@ -13,7 +13,6 @@ SALES = {
     "code": "text",
     "details": "text",
 }
-DAY = "2024-12-02"
 
 
 def load_sales(project, *lines):
@@ -59,7 +58,7 @@ def test_marts_measures_reports_and_audits_give_mysqls_values(project):
     select = f"SELECT {', '.join(f'{one} AS c{at}' for at, one in enumerate(cases))} FROM ods_sales"
     project.declare("dm_cases", select, kind="mart")
     project.write("include/sql/reports/cases.sql", select)
-    project.run(DAY)
+    project.run()
     run = project.context()
     with run.reading() as warehouse:
         reported = answer(warehouse, run.project.reports["cases"], {}).rows
@@ -71,7 +70,7 @@ def test_marts_measures_reports_and_audits_give_mysqls_values(project):
 def test_the_sql_command_and_verify_use_the_shops_time(embedded):
     load_sales(embedded, "1,2024-11-30 21:05:00,1.50,a,")
     declare_fact(embedded, measures={"hour": "HOUR(paid_at)"})
-    embedded.run(DAY)
+    embedded.run()
     printed = embedded.command("sql", "SELECT DATE(paid_at), net / 7 AS r FROM dw_sales").stdout
     assert printed.splitlines() == ["DATE(paid_at),r", "2024-11-30,0.214286"]
     assert embedded.command("verify").returncode == 0
@@ -80,7 +79,7 @@ def test_the_sql_command_and_verify_use_the_shops_time(embedded):
 def test_a_time_that_a_stream_makes_is_the_shops(project):
     load_sales(project, "1,,1.50,30.11.2024 23:30,")
     declare_fact(project, "SELECT id, STR_TO_DATE(code, '%d.%m.%Y %H:%i') AS paid_at FROM ods_sales")
-    project.run(DAY)
+    project.run()
     assert [tuple(map(str, row)) for row in project.query("SELECT paid_at, date_key FROM dw_sales")] == [
         ("2024-12-01 04:30:00", "20241130")
     ]
@@ -94,7 +93,7 @@ def test_results_do_not_depend_on_the_order_of_rows(project):
                 FROM (SELECT f, name, ROW_NUMBER() OVER (ORDER BY ABS(f) > 0) AS place FROM ods_rows) AS numbered"""
     project.declare("dm_all", select, kind="mart")
     project.export("rows", "f,name", "1e16,d", "1,c", "1,b", "-1e16,a")
-    project.run(DAY)
+    project.run()
     assert project.query("SELECT total, names, top, one FROM dm_all") == [(2.0, "a,b,c,d", "a", "a")]
 
 
@@ -125,9 +124,9 @@ def test_a_table_is_computed_again_when_the_meaning_of_sql_changes(embedded, mon
     declare_fact(embedded, measures={"tax": "ROUND(net*19/100, 2)"})
     with monkeypatch.context() as earlier:
         earlier.setattr("meshmart.steps.derived.MEANING", 0)
-        embedded.run(DAY)
+        embedded.run()
         embedded.tamper("UPDATE dw_sales SET tax = 0.28")
-        embedded.run(DAY)
+        embedded.run()
         assert embedded.lines("SELECT tax FROM dw_sales") == ["0.28"]
-    embedded.run(DAY)
+    embedded.run()
     assert embedded.lines("SELECT tax FROM dw_sales") == ["0.29"]

@@ -53,11 +53,27 @@ def _own_to_mysql(statement: str) -> str:
     return _generate_mysql(sqlglot.parse_one(statement, "duckdb"), "mysql")
 
 
+def _keep_sorts_apart(tree: exp.Expr) -> None:
+    """MariaDB sorts once for two windows that each fit a third, such as OVER (), and gives wrong values for one."""
+    for select in tree.find_all(exp.Select):
+        sorts: dict[object, list[exp.Window]] = {}
+        for window in (one for one in select.find_all(exp.Window) if one.parent_select is select):
+            sort = (tuple(window.args.get("partition_by") or ()), window.args.get("order"))
+            sorts.setdefault(sort, []).append(window)
+        if len(sorts) > 2 and not select.args.get("windows"):
+            for number, windows in enumerate(list(sorts.values())):
+                for window in windows:
+                    keys = window.args.get("partition_by") or ()
+                    window.set("partition_by", [exp.Literal.string(f"sort {number}"), *keys])
+
+
 def _generate_mysql(tree: exp.Expr, server: str) -> str:
     spell_out(tree, guard, _fails_as_null)
     # MySQL's DATETIME without a precision would drop the microseconds.
     for cast in tree.find_all(exp.Cast):
         if cast.to.is_type("timestampntz"):
             cast.set("to", exp.DataType.build("DATETIME(6)", dialect="mysql"))
+    if server == "mariadb":
+        _keep_sorts_apart(tree)
     render(tree, server)
     return tree.sql("mysql", identify=True, comments=False, copy=False)
