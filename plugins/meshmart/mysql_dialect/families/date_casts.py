@@ -6,12 +6,16 @@ from datetime import datetime
 
 from meshmart.mysql_dialect.families.moments import (
     DAY,
+    DAYS_TO_1970,
+    MINUTE,
     Spelling,
     digits_of_seconds,
     each,
     known_moment,
     literal,
+    written,
 )
+from meshmart.mysql_dialect.families.offsets import instant_of, local_time, offset_at, zone_named
 from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
 from meshmart.mysql_dialect.types import DATE, DATETIME, TEXT, Type
 
@@ -36,6 +40,7 @@ _RESPELLINGS = (
     ("( [0-9]+)[-.]([0-9]+)[-.]([0-9]+)", r"\1:\2:\3"),
 )
 """From the other spellings that MySQL reads to the usual one."""
+_WITH_OFFSET = "^ *([0-9]+-[0-9]+-[0-9]+)[ T]([0-9]+:[0-9]+:[0-9.]+)([-+])(0[0-9]|1[0-4]):([0-5][0-9]) *$"
 
 
 def checked_datetime(on: Spelling, text: str) -> str:
@@ -44,14 +49,29 @@ def checked_datetime(on: Spelling, text: str) -> str:
     return on.datetime(on.pick(f"nullif(regexp_extract({text}, '{_VALID}'), '')", found, found, f"nullif({found}, '')"))
 
 
-def _read(on: Spelling) -> str:
+def _read_with_offset(on: Spelling, zone: str) -> str:
+    sign, hours, minutes = (on.group("@0", _WITH_OFFSET, at) for at in (3, 4, 5))
+    offset = f"CASE {sign} WHEN '-' THEN -1 ELSE 1 END * ({on.whole(hours)} * 60 + {on.whole(minutes)}) * {MINUTE}"
+    given = checked_datetime(on, on.replaced("@0", _WITH_OFFSET, r"\1 \2"))
+    return local_time(on, zone_named(zone), on.at(f"{on.epoch(given)} - {offset}"))
+
+
+def _read(on: Spelling, zone: str) -> str:
     respelled = "@0"
     for pattern, by in _RESPELLINGS:
         respelled = on.replaced(respelled, pattern, by)
-    return f"coalesce({checked_datetime(on, '@0')}, {checked_datetime(on, respelled)})"
+    otherwise = (
+        f"CASE WHEN {on.matches('@0', _WITH_OFFSET)} THEN {_read_with_offset(on, zone)} "
+        f"ELSE {checked_datetime(on, respelled)} END"
+    )
+    return f"coalesce({checked_datetime(on, '@0')}, {otherwise})"
 
 
-def read_literal(text: str) -> tuple[datetime, Type]:
+def read_literal(text: str, zone: str) -> tuple[datetime, Type]:
+    if found := re.match(_WITH_OFFSET, text):
+        given, type = read_literal(f"{found[1]} {found[2]}", zone)
+        instant = instant_of(zone_named(f"{found[3]}{found[4]}:{found[5]}"), given)
+        return instant + offset_at(zone_named(zone), instant), type
     for pattern, by in _RESPELLINGS:
         text = re.sub(pattern, by, text)
     if not re.match(_VALID, text):
@@ -66,15 +86,27 @@ _SPELLINGS = (
     "ELT(id, '2024/1/5', '20240105', '240105', ' 99-1-5 7:08', '2024-01-05T10:20:30Z', '20240105102030', "
     "'2024-00-10', '1900-02-29', '2024-01-05 24:00:00', '05/01/2024', '2024.01.05 10', '2000-02-29 1:2:3.5')"
 )
+_OFFSETS = "CONCAT(d, IF(b, 'T01:30:00+09:00', ' 23:00:00.5-08:30'))"
 
 
 @date_casts.conversion("integer", "datetime", "HOUR(CAST(20240105100000 + i AS DATETIME))")
-@date_casts.conversion("text", "datetime", "CAST(day_text AS DATETIME)", f"CAST({_SPELLINGS} AS DATETIME(6))")
+@date_casts.conversion(
+    "text",
+    "datetime",
+    "CAST(day_text AS DATETIME)",
+    f"CAST({_SPELLINGS} AS DATETIME(6))",
+    f"CAST({_OFFSETS} AS DATETIME(6))",
+    f"DATE({_OFFSETS})",
+    f"HOUR({_OFFSETS})",
+    "ts < '2023-01-01T06:00:00+01:00'",
+)
 def _as_datetime(call: Call) -> Form | str:
     if (constant := call.constant(0)) is not None:
-        moment, type = read_literal(str(constant))
+        moment, type = read_literal(str(constant), call.zone)
         return literal(Type("datetime", type.scale), moment)
-    return each(DATETIME, _read, can_fail=True) if call.types[0].kind == "text" else "TIMESTAMP(@0:text)"
+    if call.types[0].kind == "integer":
+        return "TIMESTAMP(@0:text)"
+    return each(DATETIME, lambda on: _read(on, call.zone), can_fail=True)
 
 
 @date_casts.conversion("integer", "date", "d > 20230101", "DATE(20240100 + n)")
@@ -123,7 +155,7 @@ date_casts.add(
     "@0",
     "CAST(ts AS DATE)",
     "DATE '2024-02-29'",
-    note="Text is read year first, as in 2024-12-31, 2024/12/31 or 20241231. Other text gives NULL.",
+    note="Text is read year first, as in 2024-12-31, 2024/12/31 or 20241231. Other text gives NULL, and as a literal is refused.",
     written="CAST(@0 AS DATE)",
 )
 date_casts.add("DATE", "date", "@0", "DATE(d)", "DATE('2024-02-29 23:59:59')")
@@ -131,7 +163,9 @@ date_casts.add("DATE", "date", "@0", "DATE(d)", "DATE('2024-02-29 23:59:59')")
 
 @date_casts.rule(
     "CAST AS DATETIME",
-    "datetime, integer!?",
+    "datetime|instant, integer!?",
+    "CAST(ts AS DATETIME)",
+    "CAST(CONCAT('9999-12-31 23:59:59.', id) AS DATETIME)",
     "CAST('2024-12-31 23:59:59.5' AS DATETIME)",
     "CAST(d + INTERVAL 1255000 MICROSECOND AS DATETIME(2))",
     "CAST(d - INTERVAL 60 YEAR + INTERVAL 0.4 SECOND AS DATETIME)",
@@ -140,13 +174,14 @@ date_casts.add("DATE", "date", "@0", "DATE(d)", "DATE('2024-02-29 23:59:59')")
 )
 def _rounded(call: Call) -> Form:
     type = replace(call.types[0], scale=digits_of_seconds(call, 1))
-    step, since_year_0 = 10 ** (6 - type.scale), 719528 * DAY
+    step, since_year_0 = 10 ** (6 - type.scale), DAYS_TO_1970 * DAY
     if (moment := known_moment(call)) and not moment.microsecond % step:
         return literal(type, moment)
 
     def nearest(on: Spelling) -> str:
         steps = on.div(f"{on.epoch('@0')} + {since_year_0 + step // 2}", step)
-        return on.at(f"{steps} * {step} - {since_year_0}")
+        epoch = f"{steps} * {step} - {since_year_0}"
+        return f"CASE WHEN {epoch} <= {on.epoch(written(datetime.max))} THEN {on.at(epoch)} END"
 
     return each(type, nearest)
 

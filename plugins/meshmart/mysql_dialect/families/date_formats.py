@@ -152,3 +152,4 @@ def _get_format(call: Call) -> str:
 
 formats.refuse("STRFTIME, TO_CHAR, FORMAT_DATE", "Write DATE_FORMAT(x, '%Y-%m-%d').")
 formats.refuse("STRPTIME, TO_DATE, TO_TIMESTAMP, PARSE_DATE", "Write STR_TO_DATE(x, '%d/%m/%Y'), or FROM_UNIXTIME(x).")
+formats.refuse("DATE_FORMAT", "Give it a date and a format. For a time, write TIME_FORMAT.")

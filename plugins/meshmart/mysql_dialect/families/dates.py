@@ -1,15 +1,16 @@
 """The parts of dates, weeks, and counts of days and months."""
 
-from meshmart.mysql_dialect.families.moments import DAY, SECOND, Spelling, each
+from meshmart.mysql_dialect.families.moments import DAY, DAYS_TO_1970, SECOND, Spelling, each
 from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
 from meshmart.mysql_dialect.types import DATE, INTEGER, TEXT
 
 dates = Family("dates", "Dates")
 
 _DAY = "datetime|date"
-_DAYS_TO_1970 = 719528
 
-for _name in ("YEAR", "QUARTER", "MONTH", "DAYOFYEAR"):
+# MySQL's own is unsigned, so that a difference below 0 would be an error.
+dates.add("YEAR", _DAY, Form(INTEGER, mysql="CAST(YEAR(@0) AS SIGNED)"), "YEAR(d)", "YEAR(ts)")
+for _name in ("QUARTER", "MONTH", "DAYOFYEAR"):
     dates.add(_name, _DAY, Form(INTEGER), f"{_name}(d)", f"{_name}(ts)")
 dates.add("DAY, DAYOFMONTH", _DAY, everywhere(INTEGER, "day(@0)"), "DAY(ts)", "DAYOFMONTH(d)", "DAY(day_text)")
 dates.add("DAYOFWEEK", _DAY, Form(INTEGER, "dayofweek(@0) + 1"), "DAYOFWEEK(d)", "DAYOFWEEK(ts)")
@@ -103,11 +104,11 @@ dates.add(
     "DATEDIFF(d, '2024-01-01 23:00:00')",
     "DATEDIFF(day_text, d)",
 )
-dates.add("TO_DAYS", "date", f"DATEDIFF(@0, '1970-01-01') + {_DAYS_TO_1970}", "TO_DAYS(d)", "TO_DAYS(ts)")
+dates.add("TO_DAYS", "date", f"DATEDIFF(@0, '1970-01-01') + {DAYS_TO_1970}", "TO_DAYS(d)", "TO_DAYS(ts)")
 dates.add(
     "TO_SECONDS",
     "datetime",
-    each(INTEGER, lambda on: on.div(f"{on.epoch('@0')} + {_DAYS_TO_1970 * DAY}", SECOND)),
+    each(INTEGER, lambda on: on.div(f"{on.epoch('@0')} + {DAYS_TO_1970 * DAY}", SECOND)),
     "TO_SECONDS(ts)",
     "TO_SECONDS(d)",
 )

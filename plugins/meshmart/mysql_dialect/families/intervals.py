@@ -54,6 +54,7 @@ def _in_last_part(text: object, parts: tuple[str, ...]) -> int:
     *(f"DATE_ADD(d, INTERVAL n {unit})" for unit in _SIZES),
     "d + INTERVAL 1 MONTH",
     "d + INTERVAL i YEAR",
+    "d - INTERVAL (i * 2) YEAR",
     "d + INTERVAL y DAY",
     "d + INTERVAL x SECOND",
     "CONCAT(d + INTERVAL (i / 7) SECOND)",
@@ -91,7 +92,7 @@ def _shifted(call: Call) -> Form | str:
 def _text_shifted(call: Call) -> str:
     """MySQL goes by whether the text has a time of day."""
     if (text := call.constant(0)) is not None:
-        return f"{call.name}(@0:{read_literal(text)[1].kind}, @1, @2)"
+        return f"{call.name}(@0:{read_literal(text, call.zone)[1].kind}, @1, @2)"
     day, moment = (f"CAST({call.name}(@0:{kind}, @1, @2) AS CHAR)" for kind in ("date", "datetime"))
     return f"IF(MESHMART_IS_DAY(@0), {day}, {moment})" if call.constant(2) in _WHOLE_DAYS else moment
 
@@ -109,7 +110,7 @@ def _added(type: Type, amount: str, unit: str) -> Form:
         if type.kind == "time":
             return f"CASE WHEN abs(@0 + {steps}) <= {LONGEST_TIME} THEN @0 + {steps} END"
         if unit in MONTHS:
-            fits = f"year(@0) * 12 + month(@0) + {steps} BETWEEN 13 AND 120000"
+            fits = f"{on.whole('year(@0)')} * 12 + month(@0) + {steps} BETWEEN 13 AND 120000"
             months = f"CAST({steps} AS INT)"
             moment = on.pick(
                 f"@0 + to_months({months})", f"@0 + make_ym_interval(0, {months})", f"@0 + INTERVAL {steps} MONTH"

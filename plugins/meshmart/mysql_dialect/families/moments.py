@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from sqlglot import exp
@@ -18,6 +18,8 @@ LONGEST_TIME = 839 * HOUR - SECOND
 MICROSECONDS = {"MICROSECOND": 1, "SECOND": SECOND, "MINUTE": MINUTE, "HOUR": HOUR, "DAY": DAY, "WEEK": 7 * DAY}
 MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 EPOCH = datetime(1970, 1, 1)
+DAYS_TO_1970 = 719528
+"""From the year 0, as TO_DAYS counts."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,3 @@ def digits_of_seconds(call: Call, at: int) -> int:
     if not 0 <= (digits := call.constant(at) or 0) <= 6:
         raise RefusalError("Give 0 to 6 digits of seconds.")
     return digits
-
-
-def as_kind(type: Type, kind: str) -> Type:
-    return replace(type, kind=kind)

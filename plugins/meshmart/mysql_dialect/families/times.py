@@ -14,13 +14,12 @@ from meshmart.mysql_dialect.families.moments import (
     each,
 )
 from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
-from meshmart.mysql_dialect.types import INTEGER, TEXT, TIME, Type
+from meshmart.mysql_dialect.types import BOOLEAN, INTEGER, TEXT, TIME, Type
 
 times = Family("times", "Times of day")
 
-_DATED = "^ *[0-9]+[-/.][0-9]+[-/.][0-9]+[ T]+([0-9]+:)"
+_DATED = "^ *([0-9]+[-/.][0-9]+[-/.][0-9]+[ T]+[0-9]|[0-9]{12})"
 _RESPELLINGS = (
-    (_DATED, r"\1"),
     ("^ +|[^0-9]+$", ""),
     ("^(-?)([0-9]{1,4})-.*", r"\1\2"),
     ("^(-?)([0-9]{1,7}([.][0-9]+)?)$", r"\1x0000\2"),
@@ -52,6 +51,7 @@ def _read(on: Spelling) -> str:
     return f"CASE WHEN {on.matches('@0', _VALID)} THEN {signed} END"
 
 
+times.add("MESHMART_IS_DATED", "text", each(BOOLEAN, lambda on: on.matches("@0", _DATED)))
 times.add("MESHMART_RESPELLED_TIME", "text", each(TEXT, _respelled))
 times.add("MESHMART_READ_TIME", "text", each(TIME, _read, can_fail=True))
 times.add("MESHMART_MICROSECONDS", "time", everywhere(INTEGER, "@0"))
@@ -69,8 +69,9 @@ _SPELLINGS = (
 @times.conversion("text", "time", "TIME(ts) BETWEEN '09:00' AND '19:00:00'", f"CAST({_SPELLINGS} AS TIME)")
 def _text_as_time(call: Call) -> Form | str:
     if call.constant(0) is None:
-        return "MESHMART_READ_TIME(MESHMART_RESPELLED_TIME(@0))"
-    text = str(call.constant(0))
+        return "IF(MESHMART_IS_DATED(@0), TIME(@0:datetime), MESHMART_READ_TIME(MESHMART_RESPELLED_TIME(@0)))"
+    if re.match(_DATED, text := str(call.constant(0))):
+        return "TIME(@0:datetime)"
     for pattern, by in _RESPELLINGS:
         text = re.sub(pattern, by, text)
     if not (found := re.match(_VALID, text)):
@@ -170,7 +171,7 @@ def _typed(call: Call, at: int) -> str:
     """An argument that may be a datetime or a time."""
     if (text := call.constant(at)) is None:
         raise RefusalError("Say what the text holds, with CAST(… AS DATETIME) or CAST(… AS TIME).")
-    return f"@{at}:{read_literal(text)[1].kind if re.match(' *[0-9]+[-/]', text) else 'time'}"
+    return f"@{at}:{read_literal(text, call.zone)[1].kind if re.match(' *[0-9]+[-/]', text) else 'time'}"
 
 
 @times.rule(
