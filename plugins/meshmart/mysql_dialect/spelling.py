@@ -89,6 +89,8 @@ def _word(keyword: exp.Expr) -> exp.Expr:
 def _shift(name: str, moment: exp.Expr, interval: exp.Expr) -> exp.Expr:
     """SQLGlot has made text of a number."""
     amount, unit = interval.this, interval.args.get("unit") or exp.var("")
-    if amount.is_string and "_" not in unit.name and re.fullmatch(r"-?\d+(\.\d+)?", amount.name):
+    # Only what was written as text has a position. MySQL rounds 1.5 days, and cuts '1.5'.
+    number = r"-?\d+" if "start" in amount.meta else r"-?\d+(\.\d+)?"
+    if amount.is_string and "_" not in unit.name and re.fullmatch(number, amount.name):
         amount = exp.Literal.number(amount.name)
     return call(name, moment, amount, _word(unit))

@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 from datetime import datetime
 
+# Its casts to numbers must be tried before those here, which would take text for a date.
+from meshmart.mysql_dialect.families import conversions  # noqa: F401
 from meshmart.mysql_dialect.families.moments import (
     DAY,
     DAYS_TO_1970,
@@ -15,7 +17,7 @@ from meshmart.mysql_dialect.families.moments import (
     literal,
     written,
 )
-from meshmart.mysql_dialect.families.offsets import instant_of, local_time, offset_at, zone_named
+from meshmart.mysql_dialect.families.offsets import local_time, zone_named
 from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
 from meshmart.mysql_dialect.types import DATE, DATETIME, TEXT, Type
 
@@ -67,15 +69,11 @@ def _read(on: Spelling, zone: str) -> str:
     return f"coalesce({checked_datetime(on, '@0')}, {otherwise})"
 
 
-def read_literal(text: str, zone: str) -> tuple[datetime, Type]:
-    if found := re.match(_WITH_OFFSET, text):
-        given, type = read_literal(f"{found[1]} {found[2]}", zone)
-        instant = instant_of(zone_named(f"{found[3]}{found[4]}:{found[5]}"), given)
-        return instant + offset_at(zone_named(zone), instant), type
+def read_literal(text: str) -> tuple[datetime, Type]:
     for pattern, by in _RESPELLINGS:
         text = re.sub(pattern, by, text)
     if not re.match(_VALID, text):
-        raise RefusalError("It is no date. Write one like '2024-12-31' or '2024-12-31 23:59:59'.")
+        raise RefusalError("Write a date like '2024-12-31' or '2024-12-31 23:59:59', in the shop's time zone.")
     whole, _, fraction = text.partition(".")
     parts = [int(one) for one in re.split("[- :]", whole)]
     moment = datetime(*parts).replace(microsecond=int(fraction.ljust(6, "0")[:6]))  # type: ignore[arg-type]
@@ -97,12 +95,10 @@ _OFFSETS = "CONCAT(d, IF(b, 'T01:30:00+09:00', ' 23:00:00.5-08:30'))"
     f"CAST({_SPELLINGS} AS DATETIME(6))",
     f"CAST({_OFFSETS} AS DATETIME(6))",
     f"DATE({_OFFSETS})",
-    f"HOUR({_OFFSETS})",
-    "ts < '2023-01-01T06:00:00+01:00'",
 )
 def _as_datetime(call: Call) -> Form | str:
     if (constant := call.constant(0)) is not None:
-        moment, type = read_literal(str(constant), call.zone)
+        moment, type = read_literal(str(constant))
         return literal(Type("datetime", type.scale), moment)
     if call.types[0].kind == "integer":
         return "TIMESTAMP(@0:text)"
@@ -155,7 +151,8 @@ date_casts.add(
     "@0",
     "CAST(ts AS DATE)",
     "DATE '2024-02-29'",
-    note="Text is read year first, as in 2024-12-31, 2024/12/31 or 20241231. Other text gives NULL, and as a literal is refused.",
+    note="Text is read year first, as in 2024-12-31, 2024/12/31 or 20241231. Other text gives NULL, "
+    "and as a literal is refused.",
     written="CAST(@0 AS DATE)",
 )
 date_casts.add("DATE", "date", "@0", "DATE(d)", "DATE('2024-02-29 23:59:59')")
@@ -187,4 +184,15 @@ def _rounded(call: Call) -> Form:
 
 
 date_casts.add("TIMESTAMP", "datetime|instant", "@0", "TIMESTAMP(d)", "TIMESTAMP(ts)")
+
+
+def _as_digits(call: Call) -> str:
+    if call.types[0].kind == "date":
+        return "EXTRACT(YEAR_MONTH FROM @0) * 100 + DAY(@0)"
+    return "CAST(DATE_FORMAT(CAST(@0 AS DATETIME), '%Y%m%d%H%i%s') AS SIGNED)"
+
+
+for _name in ("SIGNED", "UNSIGNED"):
+    _samples = f"CAST(d AS {_name})", f"CAST(ts AS {_name})"
+    date_casts.rule(f"CAST AS {_name}", "datetime|date", *_samples, written=f"CAST(@0 AS {_name})")(_as_digits)
 date_casts.refuse("CAST AS YEAR", "Write YEAR(…) of a date, or CAST(… AS SIGNED) of a number.")

@@ -89,6 +89,8 @@ def parts_of_unit(unit: str) -> tuple[str, ...]:
 )
 def _extract(call: Call) -> str:
     first, *others = parts_of_unit(call.constant(0))
+    if first == "DAY" and others and call.types[1].kind == "text":
+        raise RefusalError("Write CAST(… AS DATETIME) around the text.")
     packed = f"{first}(@1)"
     for part in others:
         packed = f"({packed}) * {SECOND if part == 'MICROSECOND' else 100} + {part}(@1)"
@@ -114,7 +116,7 @@ dates.add(
 )
 
 
-def _day_number(on: Spelling, days: str) -> str:
+def numbered_day(on: Spelling, days: str) -> str:
     day = on.days_later("DATE '0001-01-01'", f"{days} - 366")
     return f"CASE WHEN {days} BETWEEN 366 AND 3652424 THEN {day} END"
 
@@ -122,7 +124,7 @@ def _day_number(on: Spelling, days: str) -> str:
 dates.add(
     "FROM_DAYS",
     "integer",
-    each(DATE, lambda on: _day_number(on, "@0")),
+    each(DATE, lambda on: numbered_day(on, "@0")),
     "FROM_DAYS(738000 + i)",
     note="NULL where MySQL gives 0000-00-00.",
 )
@@ -132,10 +134,15 @@ def with_century(year: str) -> str:
     return f"({year} + CASE WHEN {year} < 70 THEN 2000 WHEN {year} < 100 THEN 1900 ELSE 0 END)"
 
 
+def days_before(on: Spelling, year: str) -> str:
+    """TO_DAYS of the last day of the year before."""
+    past = f"({year} - 1)"
+    return f"({year} * 365 + {on.div(past, 4)} - {on.div(past, 100)} + {on.div(past, 400)})"
+
+
 def _makedate(on: Spelling) -> str:
-    before = f"({with_century('@0')} - 1)"
-    days = f"({before} * 365 + {on.div(before, 4)} - {on.div(before, 100)} + {on.div(before, 400)} + 365 + @1)"
-    return f"CASE WHEN @0 BETWEEN 0 AND 9999 AND @1 > 0 THEN {_day_number(on, days)} END"
+    days = f"({days_before(on, with_century('@0'))} + @1)"
+    return f"CASE WHEN @0 BETWEEN 0 AND 9999 AND @1 > 0 THEN {numbered_day(on, days)} END"
 
 
 dates.add(

@@ -56,6 +56,8 @@ def _in_last_part(text: object, parts: tuple[str, ...]) -> int:
     "d + INTERVAL i YEAR",
     "d - INTERVAL (i * 2) YEAR",
     "d + INTERVAL y DAY",
+    "d + INTERVAL 1.5 DAY",
+    "d + INTERVAL '1.5' DAY",
     "d + INTERVAL x SECOND",
     "CONCAT(d + INTERVAL (i / 7) SECOND)",
     "ts + INTERVAL 1 MONTH",
@@ -92,7 +94,7 @@ def _shifted(call: Call) -> Form | str:
 def _text_shifted(call: Call) -> str:
     """MySQL goes by whether the text has a time of day."""
     if (text := call.constant(0)) is not None:
-        return f"{call.name}(@0:{read_literal(text, call.zone)[1].kind}, @1, @2)"
+        return f"{call.name}(@0:{read_literal(text)[1].kind}, @1, @2)"
     day, moment = (f"CAST({call.name}(@0:{kind}, @1, @2) AS CHAR)" for kind in ("date", "datetime"))
     return f"IF(MESHMART_IS_DAY(@0), {day}, {moment})" if call.constant(2) in _WHOLE_DAYS else moment
 

@@ -171,7 +171,7 @@ def _typed(call: Call, at: int) -> str:
     """An argument that may be a datetime or a time."""
     if (text := call.constant(at)) is None:
         raise RefusalError("Say what the text holds, with CAST(… AS DATETIME) or CAST(… AS TIME).")
-    return f"@{at}:{read_literal(text, call.zone)[1].kind if re.match(' *[0-9]+[-/]', text) else 'time'}"
+    return f"@{at}:{read_literal(text)[1].kind if re.match(' *[0-9]+[-/]', text) else 'time'}"
 
 
 @times.rule(

@@ -92,6 +92,7 @@ def _convert_tz(call: Call) -> Form:
     "UNIX_TIMESTAMP(d + INTERVAL 10 YEAR)",
     "UNIX_TIMESTAMP('1960-01-01')",
     "UNIX_TIMESTAMP('2024-11-03 01:30:00.25')",
+    note="NULL for text that is no date, where MySQL gives 0.",
 )
 def _unix_timestamp(call: Call) -> Form | str:
     if not call.arguments:
