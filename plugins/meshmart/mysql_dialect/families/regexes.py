@@ -1,6 +1,7 @@
 """The functions of regular expressions."""
 
 import re
+from collections.abc import Sequence
 
 from meshmart.mysql_dialect.families.patterns import patterns
 from meshmart.mysql_dialect.families.regex_syntax import LAST_LINE_END, Pattern
@@ -147,6 +148,7 @@ def _replacement(text: str, pattern: Pattern) -> list[str | int]:
     "REGEXP_REPLACE(s, '[a,]+', '-', 1, 1)",
     "REGEXP_REPLACE(s, '[a,]*', '')",
     "REGEXP_REPLACE(s, '^.', '*')",
+    r"REGEXP_REPLACE(CONCAT(s, '\n'), '\\W$', '-')",
     r"REGEXP_REPLACE(CONCAT(s, '\n'), '(a)$|(x)?(.)$', '[$3$1]')",
     "REGEXP_REPLACE(s, '[^[:alnum:] ]', '_')",
     note="The position must be 1, and the occurrence 0 or 1.",
@@ -164,35 +166,38 @@ def _regexp_replace(call: Call) -> Form:
         raise RefusalError("Write the pattern as (…)$ and the replacement with $1.")
     if len(openings) > _MOST_GROUPS:
         raise RefusalError(f"Write at most {_MOST_GROUPS} groups, and (?:…) for the others.")
-
-    def filled(reference: str, numbers: list[int], special: str) -> str:
-        return "".join(
-            f"{reference}{numbers[part]}" if isinstance(part, int) else "\\" * (part in special) + part
-            for part in parts
-        )
-
-    # On DuckDB each `$` is one more group, whose line end is put back.
-    numbers, ends = ([at for at, one in enumerate(openings, 1) if one == kind] for kind in ("GROUP", "END"))
-    re2 = (
-        pattern.written(f"({LAST_LINE_END})", "("),
-        filled("\\", [0, *numbers], "\\") + "".join(rf"\{at}" for at in ends),
-    )
-    plain, own = pattern.written(group="("), list(range(pattern.groups + 1))
-    java, pcre = (plain, filled("$", own, "\\$0123456789")), ("(*NOTEMPTY)" + plain, filled("\\", own, "\\"))
+    if is_once and 0 in groups:
+        raise RefusalError("Put the pattern into a group, and write $1 for $0.")
+    plain, own = pattern.written(group="("), range(pattern.groups + 1)
+    java, pcre = (plain, _for_java(parts, own)), ("(*NOTEMPTY)" + plain, _with_backslashes(parts, own))
     if is_once:
-        if 0 in groups:
-            raise RefusalError("Put the pattern into a group, and write $1 for $0.")
-        java = rf"\A((?s:.*?))(?:{plain})", "$1" + filled("$", [at + 1 for at in own], "\\$0123456789")
+        java = rf"\A((?s:.*?))(?:{plain})", "$1" + _for_java(parts, range(1, pattern.groups + 2))
         pcre = rf"\A(?s:.*?)\K(?:{plain})", pcre[1]
-    duckdb, spark, mariadb = (f"@0, {quoted(search)}, {quoted(put)}" for search, put in (re2, java, pcre))
-    flags = "" if is_once else ", 'g'"
-    return Form(
-        TEXT,
-        f"regexp_replace({duckdb}{flags})",
-        f"regexp_replace({spark})",
-        _as_text(call),
-        f"REGEXP_REPLACE({mariadb})",
+    spark, mariadb = (f"REGEXP_REPLACE(@0, {quoted(search)}, {quoted(put)})" for search, put in (java, pcre))
+    return Form(TEXT, _replaced_on_duckdb(pattern, parts, is_once), spark, _as_text(call), mariadb)
+
+
+def _for_java(parts: list[str | int], numbers: Sequence[int]) -> str:
+    return "".join(
+        f"${numbers[one]}" if isinstance(one, int) else re.sub(r"[\\$0-9]", r"\\\g<0>", one) for one in parts
     )
+
+
+def _with_backslashes(parts: list[str | int], numbers: Sequence[int]) -> str:
+    return "".join(rf"\{numbers[one]}" if isinstance(one, int) else one.replace("\\", r"\\") for one in parts)
+
+
+def _replaced_on_duckdb(pattern: Pattern, parts: list[str | int], is_once: bool) -> str:
+    """Each `$` is one more group, whose line end is put back, and may be the next match."""
+    groups, ends = ([at for at, one in enumerate(pattern.openings(), 1) if one == kind] for kind in ("GROUP", "END"))
+    search, put = pattern.written(f"({LAST_LINE_END})", "("), _with_backslashes(parts, [0, *groups])
+    keeping = quoted(put + "".join(rf"\{at}" for at in ends))
+    if is_once:
+        return f"regexp_replace(@0, {quoted(search)}, {keeping})"
+    replaced = f"regexp_replace(@0, {quoted(search)}, {quoted(put)}, 'g')"
+    line_end = ", ".join(f"regexp_extract_all(@0, {quoted(search)}, {at})[-1]" for at in ends)
+    after_start = quoted(search.replace(r"\A", r"[^\s\S]"))
+    return replaced + f" || regexp_replace(concat({line_end}), {after_start}, {keeping}, 'g')" * bool(ends)
 
 
 patterns.refuse("REGEXP_EXTRACT", "Write REGEXP_SUBSTR, or REGEXP_REPLACE with $1 for a group.")

@@ -27,9 +27,6 @@ strings.add("LENGTH, OCTET_LENGTH", "text", Form(INTEGER, "strlen(@0)", "octet_l
 strings.add("CHAR_LENGTH, CHARACTER_LENGTH", "text", off_mysql(INTEGER, "length(@0)"), "CHAR_LENGTH(s)")
 strings.add("BIT_LENGTH", "text", "8 * LENGTH(@0)", "BIT_LENGTH(s)")
 strings.add("CONCAT_WS", "text, text...", Form(TEXT), "CONCAT_WS(t, s, i, x)", "CONCAT_WS('-', NULL, s, '')")
-strings.add(
-    "REPLACE", "text, text, text", Form(TEXT), "REPLACE(s, t, '<>')", "REPLACE(s, 't', t)", "REPLACE(x, '.', ',')"
-)
 strings.add("LTRIM", "text", "TRIM(LEADING ' ' FROM @0)", "LTRIM(s)")
 strings.add("RTRIM", "text", "TRIM(TRAILING ' ' FROM @0)", "RTRIM(s)")
 strings.add("SPACE", "integer", "REPEAT(' ', @0)", "SPACE(n)")
@@ -69,6 +66,19 @@ def _end(call: Call) -> Form:
     cut = f"{call.name}(@0, {_count(call, 1)})"
     # Spark's RIGHT takes a NULL count for 0.
     return Form(TEXT, cut, cut if call.constant(1) is not None else f"CASE WHEN @1 IS NOT NULL THEN {cut} END")
+
+
+@strings.rule(
+    "REPLACE",
+    "text, text, text",
+    "REPLACE(s, t, '<>')",
+    "REPLACE(s, 't', t)",
+    "REPLACE(t, 'e', s)",
+    "REPLACE(x, '.', ',')",
+)
+def _replace(call: Call) -> Form:
+    """MariaDB overlooks a NULL that it has no place for."""
+    return Form(TEXT, mariadb="IF(@2 IS NULL, NULL, REPLACE(@*))" if call.constant(2) is None else None)
 
 
 @strings.rule("REPEAT", "text, integer", "REPEAT(t, n)", "REPEAT('ab', 2)")
