@@ -36,12 +36,14 @@ class _Parser(MySQLParser):
 
     def _json_value(self) -> exp.Expr:
         arguments = self._parse_csv(self._parse_bitwise)
-        if not self._match(TokenType.RETURNING):
-            return call("JSON_VALUE", *arguments)
-        name = exp.Literal.string(self._curr.text.upper())
-        type = self._parse_types()
-        sizes = [exp.Literal.number(size.name) for size in type.expressions] if type else []
-        return call("MESHMART_JSON_RETURNING", *arguments, name, *sizes)
+        value = call("JSON_VALUE", *arguments)
+        if self._match(TokenType.RETURNING) and self._curr:
+            name, type = exp.Literal.string(self._curr.text.upper()), self._parse_types()
+            sizes = [exp.Literal.number(size.name) for size in type.expressions] if type else []
+            value = call("MESHMART_JSON_RETURNING", *arguments, name, *sizes)
+        if self._match_texts(("DEFAULT", "NULL", "ERROR")):
+            self.raise_error("ON EMPTY and ON ERROR are not accepted. Write COALESCE(JSON_VALUE(…), default)")
+        return value
 
 
 def parse(text: str) -> list[exp.Expr]:

@@ -83,7 +83,7 @@ def _sha2(call: Call) -> Form:
     "integer!...",
     "CONCAT(s, CHAR(13, 10))",
     "CHAR(65 USING utf8mb4)",
-    note="Of ASCII codes.",
+    note="Of ASCII codes. It gives text, as with USING utf8mb4.",
     written="CHAR(@*)",
 )
 def _char(call: Call) -> Form:
@@ -132,5 +132,5 @@ encodings.refuse(
     "UNHEX, FROM_BASE64, COMPRESS, UNCOMPRESS, AES_ENCRYPT, AES_DECRYPT, WEIGHT_STRING, UUID_TO_BIN, BIN_TO_UUID",
     "A warehouse holds no bytes. Keep the text, or compare with HEX, TO_BASE64 or SHA2 of the other side.",
 )
-encodings.refuse("OCT, CONV", "Write HEX or BIN.")
+encodings.refuse("OCT, CONV", "Write HEX or BIN, or CRC32(key) % 10 to spread keys over buckets.")
 encodings.refuse("CHARSET, COLLATION, COERCIBILITY", "Leave it out: all text is UTF-8 and compares exactly.")

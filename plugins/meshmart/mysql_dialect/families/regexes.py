@@ -148,6 +148,7 @@ def _replacement(text: str, pattern: Pattern) -> list[str | int]:
     "REGEXP_REPLACE(s, '[a,]+', '-', 1, 1)",
     "REGEXP_REPLACE(s, '[a,]*', '')",
     "REGEXP_REPLACE(s, '^.', '*')",
+    r"REGEXP_REPLACE(CONCAT(s, '\n'), 'a*$', '')",
     r"REGEXP_REPLACE(CONCAT(s, '\n'), '\\W$', '-')",
     r"REGEXP_REPLACE(CONCAT(s, '\n'), '(a)$|(x)?(.)$', '[$3$1]')",
     "REGEXP_REPLACE(s, '[^[:alnum:] ]', '_')",
@@ -195,7 +196,7 @@ def _replaced_on_duckdb(pattern: Pattern, parts: list[str | int], is_once: bool)
     if is_once:
         return f"regexp_replace(@0, {quoted(search)}, {keeping})"
     replaced = f"regexp_replace(@0, {quoted(search)}, {quoted(put)}, 'g')"
-    line_end = ", ".join(f"regexp_extract_all(@0, {quoted(search)}, {at})[-1]" for at in ends)
+    line_end = ", ".join(f"array_to_string(regexp_extract_all(@0, {quoted(search)}, {at}), '')" for at in ends)
     after_start = quoted(search.replace(r"\A", r"[^\s\S]"))
     return replaced + f" || regexp_replace(concat({line_end}), {after_start}, {keeping}, 'g')" * bool(ends)
 
