@@ -64,7 +64,8 @@ def _keep_sorts_apart(tree: exp.Expr) -> None:
             for number, windows in enumerate(list(sorts.values())):
                 for window in windows:
                     keys = window.args.get("partition_by") or ()
-                    window.set("partition_by", [exp.Literal.string(f"sort {number}"), *keys])
+                    # Never true, but not a constant, which it would leave out.
+                    window.set("partition_by", [sqlglot.parse_one(f"RAND({number}) < 0", "mysql"), *keys])
 
 
 def _generate_mysql(tree: exp.Expr, server: str) -> str:

@@ -19,7 +19,7 @@ def _is_text_like(node: exp.Expr, pattern: str) -> bool:
 def refuse_to_order(*types: Type) -> None:
     """MySQL ranks JSON by its type first, and finds values equal that are spelled differently."""
     if any(type.kind == "json" for type in types):
-        raise NotAcceptedError("Ordering or grouping by JSON", "Take its value first, with ->> and CAST.")
+        raise NotAcceptedError("Ordering, grouping or matching JSON", "Take its value first, with ->> and CAST.")
 
 
 def common_type(values: Sequence[exp.Expr], is_compared: bool) -> Type:

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from meshmart.column_types import MAX_PRECISION
 from meshmart.mysql_dialect.calls import Calls, NotAcceptedError, enclosed, marked
-from meshmart.mysql_dialect.common import common_type
+from meshmart.mysql_dialect.common import common_type, refuse_to_order
 from meshmart.mysql_dialect.spelling import as_call
 from meshmart.mysql_dialect.table import ADVICE, constant_of, type_of
 from meshmart.mysql_dialect.types import BOOLEAN, DOUBLE, NULL, TEXT, Type
@@ -105,6 +105,7 @@ class Expressions(Calls):
         else:
             branches = node.args["ifs"] if isinstance(node, exp.Case) else [node]
             if isinstance(node, exp.Case) and node.this:
+                refuse_to_order(type_of(self.place(node.this)))
                 self.unify([node.this, *(one.this for one in branches)], is_compared=True)
             else:
                 for branch in branches:
@@ -126,6 +127,7 @@ class Expressions(Calls):
             case exp.Exists():
                 self.subquery(node.this)
             case exp.Between():
+                refuse_to_order(type_of(self.place(node.this)))
                 self.unify([node.this, node.args["low"], node.args["high"]], is_compared=True)
             case exp.In() if node.args.get("query"):
                 self._compare_with_query(node.this, node.args["query"])

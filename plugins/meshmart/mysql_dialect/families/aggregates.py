@@ -126,6 +126,7 @@ windows.add(
     "RANK() OVER (ORDER BY n)",
     "DENSE_RANK() OVER (ORDER BY n DESC)",
     "RANK() OVER ()",
+    "SELECT RANK() OVER (ORDER BY x), SUM(i) OVER (), AVG(x) OVER (PARTITION BY n) FROM awkward ORDER BY id",
     ("ROW_NUMBER() OVER (ORDER BY id) - 5", "id - 5"),
 )
 windows.add(

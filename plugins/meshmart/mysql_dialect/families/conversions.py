@@ -59,7 +59,8 @@ def _text_as_double(call: Call) -> Form:
 
 
 def _rounded(rounding: str, duckdb: str) -> Form:
-    mysql, spark = "CAST(@0 AS SIGNED)", f"CAST({rounding}(@0) AS BIGINT)"
+    """Without the sum, MySQL cuts off the fraction of a double that a CAST made."""
+    mysql, spark = "CAST(@0 + 0 AS SIGNED)", f"CAST({rounding}(@0) AS BIGINT)"
     fitting = f"CASE WHEN ABS(@0) < 9223372036854775807.5 THEN {mysql} END"
     guarded = Form(INTEGER, f"TRY_CAST({duckdb} AS BIGINT)", f"TRY_{spark}", fitting)
     return Form(INTEGER, f"CAST({duckdb} AS BIGINT)", spark, mysql, can_fail=True, guarded=guarded)
