@@ -5,6 +5,7 @@ from sqlglot import exp
 from meshmart.mysql_dialect.calls import NotAcceptedError, marked
 from meshmart.mysql_dialect.common import refuse_to_order
 from meshmart.mysql_dialect.expressions import Expressions
+from meshmart.mysql_dialect.ordering import peers_ending
 from meshmart.mysql_dialect.table import Form, TranslatedAggregate, constant_of, quoted, type_of
 from meshmart.mysql_dialect.types import INTEGER, TEXT
 
@@ -32,6 +33,8 @@ class Aggregates(Expressions):
                 name = function.name if isinstance(function, exp.Anonymous) else function.key
                 raise NotAcceptedError(f"{name.upper()} over a window")
             self._window(node, function)
+            if isinstance(function, exp.LastValue) and (peers := peers_ending(node)):
+                return self.expanded("MAX(@0)", [self.typed(function.this)], peers)
             is_share = isinstance(function, exp.PercentRank | exp.CumeDist)
             return self._share(function, node) if is_share else self._call(function, node)
         finally:

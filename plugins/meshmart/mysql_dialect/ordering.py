@@ -30,6 +30,15 @@ def spell_out_windows(select: exp.Select) -> None:
             window.set("alias", base.args.get("alias"))
 
 
+def peers_ending(window: exp.Window) -> exp.Window | None:
+    """A window of the rows that tie with this one, if the frame ends with the last of them."""
+    spec, order = window.args.get("spec"), window.args.get("order")
+    if spec and (spec.text("kind").upper() == "ROWS" or spec.text("end").upper() not in ("", "CURRENT ROW")):
+        return None
+    keys = [*(window.args.get("partition_by") or ()), *(key.this for key in (order.expressions if order else ()))]
+    return exp.Window(partition_by=[key.copy() for key in keys], over="OVER")
+
+
 def settle_windows(select: exp.Select, values: Sequence[exp.Expr]) -> None:
     """Rows that tie in a window's order follow each other in the order of these values."""
     values = [one.copy() for one in values if one.find(exp.Column)]
@@ -37,6 +46,9 @@ def settle_windows(select: exp.Select, values: Sequence[exp.Expr]) -> None:
         order, spec = window.args.get("order"), window.args.get("spec")
         keys = list(order.expressions) if order else []
         is_by_rows = bool(spec and spec.text("kind").upper() == "ROWS")
+        if isinstance(window.this, exp.NthValue) and not keys and not spec:
+            ends = {"start": "UNBOUNDED", "start_side": "PRECEDING", "end": "UNBOUNDED", "end_side": "FOLLOWING"}
+            window.set("spec", exp.WindowSpec(kind="ROWS", **ends))
         if isinstance(window.this, _BY_POSITION) or is_by_rows:
             known = [*(key.this for key in keys), *(window.args.get("partition_by") or ())]
             keys += [_ascending(one) for one in dict.fromkeys(values) if one not in known]

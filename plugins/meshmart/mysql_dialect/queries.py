@@ -40,6 +40,8 @@ def typed_query(query: Tree, known: Mapping[str, Columns], zone: str, place: str
         scope.finish(query, use, outputs)
     except (NotAcceptedError, _UnknownColumnError) as error:
         raise DeclarationError(f"{place}: {error}") from None
+    for select in query.find_all(exp.Select):
+        select.meta.pop("stars", None)
     return query
 
 
@@ -222,6 +224,8 @@ class _Scope(Aggregates):
 
     def _order(self, query: exp.Expr) -> None:
         self.clause = "order"
+        if (order := query.args.get("order")) and all(isinstance(key.this, exp.Null) for key in order.expressions):
+            order.pop()
         for key in query.args["order"].expressions if query.args.get("order") else ():
             self.sort_key(key.this)
 

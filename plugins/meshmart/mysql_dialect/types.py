@@ -22,6 +22,9 @@ class Type:
     is_converted: bool = False
     """A datetime from CONVERT_TZ, which is never taken for the shop's time and shifted again."""
 
+    def __deepcopy__(self, memo: object) -> "Type":
+        return self
+
     @classmethod
     def of(cls, column: ColumnType) -> "Type":
         if column.kind == "decimal":

@@ -158,6 +158,8 @@ windows.rule(
     "FIRST_VALUE, LAST_VALUE",
     "any",
     "FIRST_VALUE(x) OVER (PARTITION BY b ORDER BY id)",
+    "LAST_VALUE(x) OVER (ORDER BY id)",
+    ("LAST_VALUE(x) OVER (ORDER BY n)", "MAX(x) OVER (PARTITION BY n)"),
     "LAST_VALUE(s) OVER (PARTITION BY b ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)",
 )(lambda call: Form(call.types[0]))
 windows.rule("NTH_VALUE", "any, integer!", "NTH_VALUE(d, 2) OVER (ORDER BY id)")(lambda call: Form(call.types[0]))

@@ -88,9 +88,28 @@ def _decimal_as_text(call: Call) -> Form:
     return Form(TEXT, f"CAST({shown} AS VARCHAR)", f"CAST({shown} AS STRING)", f"CAST({shown} AS CHAR)")
 
 
-@casts.conversion("double", "text")
+@casts.conversion(
+    "double",
+    "text",
+    "SELECT CONCAT(f), CONCAT(ROUND(f, 2)), CONCAT(n / 3e0), CONCAT(f * 1e15), CONCAT(f / 1e15) FROM awkward ORDER BY id",
+)
 def _double_as_text(call: Call) -> Form:
-    raise RefusalError("Engines spell a double differently. Write CAST(… AS DECIMAL(18,2)) first.")
+    """The shortest digits that tell it apart, with an exponent only where it is very large or very small."""
+    digits = "CAST(@0 AS STRING)"
+
+    def plain(scale: int) -> str:
+        text = f"CAST(CAST({digits} AS DECIMAL(38,{scale})) AS STRING)"
+        return f"regexp_replace({text}, '[.]?0*$', '')"
+
+    whole = "CAST(CAST(CAST(abs(@0) AS STRING) AS DECIMAL(38,1)) * 10 AS DECIMAL(38,0))"
+    first, rest = f"left(CAST({whole} AS STRING), 1)", f"substr(CAST({whole} AS STRING), 2)"
+    # DuckDB's own exponents start at 16.
+    mantissa = f"IF(@0 < 0, '-', '') || regexp_replace({first} || '.' || {rest}, '[.]?0*$', '')"
+    form = f"""CASE WHEN @0 = 0 THEN '0'
+        WHEN abs(@0) >= 1e16 OR abs(@0) < 1e-15 THEN replace(replace(lower({digits}), '.0e', 'e'), '+', '')
+        WHEN abs(@0) >= 1e15 AND @0 % 1 = 0 THEN {mantissa} || 'e15'
+        WHEN abs(@0) >= 1 THEN {plain(20)} ELSE {plain(37)} END"""
+    return Form(TEXT, form, form, "CAST(@0 + 0e0 AS CHAR)")
 
 
 casts.add("CAST AS SIGNED", "integer", "@0", "CAST(b AS SIGNED)", "CONVERT(-2.5, SIGNED)", written="CAST(@0 AS SIGNED)")

@@ -62,9 +62,12 @@ logic.syntax(
 
 logic.add("XOR", "boolean, boolean", "@0 <> @1", "b XOR i", written="@0 XOR @1")
 logic.add("ISNULL", "any", "@0 IS NULL", "ISNULL(x)")
-logic.add(
-    "NULLIF", "any, any", "IF(@0 = @1, NULL, @0)", "NULLIF(i, 0)", "NULLIF(s, '')", "NULLIF(x, 1.5)", "NULLIF(i, x)"
-)
+
+
+@logic.rule("NULLIF", "any, any", "NULLIF(i, 0)", "NULLIF(s, '')", "NULLIF(x, 1.5)", "NULLIF(i, x)")
+def _null_if(call: Call) -> str:
+    refuse_to_order(*call.types)
+    return "IF(@0 = @1, NULL, @0)"
 
 
 @logic.rule(
