@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 from datetime import datetime
 
+from sqlglot import exp
+
 # Its casts to numbers must be tried before those here, which would take text for a date.
 from meshmart.mysql_dialect.families import conversions  # noqa: F401
 from meshmart.mysql_dialect.families.moments import (
@@ -15,10 +17,11 @@ from meshmart.mysql_dialect.families.moments import (
     each,
     known_moment,
     literal,
+    unwrapped,
     written,
 )
 from meshmart.mysql_dialect.families.offsets import local_time, zone_named
-from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
+from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, Translated, constant_of, everywhere
 from meshmart.mysql_dialect.types import DATE, DATETIME, TEXT, Type
 
 date_casts = Family("date_casts", "Casts of dates")
@@ -58,14 +61,21 @@ def _read_with_offset(on: Spelling, zone: str) -> str:
     return local_time(on, zone_named(zone), on.at(f"{on.epoch(given)} - {offset}"))
 
 
-def _read(on: Spelling, zone: str) -> str:
+def _may_have_offset(text: exp.Expr) -> bool:
+    """Reading one takes much SQL, which a formatted date is spared."""
+    if isinstance(text, Translated) and text.name == "DATE_FORMAT":
+        return bool(re.search(r"[-+]\d\d:", constant_of(text.expressions[1])))
+    return True
+
+
+def _read(on: Spelling, call: Call) -> str:
     respelled = "@0"
     for pattern, by in _RESPELLINGS:
         respelled = on.replaced(respelled, pattern, by)
-    otherwise = (
-        f"CASE WHEN {on.matches('@0', _WITH_OFFSET)} THEN {_read_with_offset(on, zone)} "
-        f"ELSE {checked_datetime(on, respelled)} END"
-    )
+    otherwise = checked_datetime(on, respelled)
+    if _may_have_offset(unwrapped(call.arguments[0])):
+        shifted = _read_with_offset(on, call.zone)
+        otherwise = f"CASE WHEN {on.matches('@0', _WITH_OFFSET)} THEN {shifted} ELSE {otherwise} END"
     return f"coalesce({checked_datetime(on, '@0')}, {otherwise})"
 
 
@@ -102,7 +112,7 @@ def _as_datetime(call: Call) -> Form | str:
         return literal(Type("datetime", type.scale), moment)
     if call.types[0].kind == "integer":
         return "TIMESTAMP(@0:text)"
-    return each(DATETIME, lambda on: _read(on, call.zone), can_fail=True)
+    return each(DATETIME, lambda on: _read(on, call), can_fail=True)
 
 
 @date_casts.conversion("integer", "date", "d > 20230101", "DATE(20240100 + n)")
@@ -155,7 +165,7 @@ date_casts.add(
     "and as a literal is refused.",
     written="CAST(@0 AS DATE)",
 )
-date_casts.add("DATE", "date", "@0", "DATE(d)", "DATE('2024-02-29 23:59:59')")
+date_casts.add("DATE", "date", "@0", "DATE(d)", "DATE(DATE_FORMAT(ts, '%Y-%m-01'))", "DATE('2024-02-29 23:59:59')")
 
 
 @date_casts.rule(

@@ -148,10 +148,11 @@ def _makedate(on: Spelling) -> str:
 dates.add(
     "MAKEDATE",
     "integer, integer",
-    each(DATE, _makedate),
+    each(DATE, _makedate, "MAKEDATE(@0, @1)"),
     "MAKEDATE(YEAR(d), i)",
     "MAKEDATE(2024, 60)",
     "MAKEDATE(70, n)",
+    "MAKEDATE(9990 + n, i)",
 )
 
 

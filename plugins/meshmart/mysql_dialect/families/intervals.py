@@ -25,6 +25,7 @@ _AMOUNT = "integer|decimal|double|text"
 _SIZES = MONTHS | MICROSECONDS
 _WHOLE_DAYS = (*MONTHS, "WEEK", "DAY")
 _FIRST, _LAST = written(datetime.min), written(datetime.max)
+_MONTHS_SINCE_YEAR_1 = "year(@0) * 12 + month(@0) - 13"
 
 
 def _in_last_part(text: object, parts: tuple[str, ...]) -> int:
@@ -112,7 +113,8 @@ def _added(type: Type, amount: str, unit: str) -> Form:
         if type.kind == "time":
             return f"CASE WHEN abs(@0 + {steps}) <= {LONGEST_TIME} THEN @0 + {steps} END"
         if unit in MONTHS:
-            fits = f"{on.whole('year(@0)')} * 12 + month(@0) + {steps} BETWEEN 13 AND 120000"
+            since_year_1 = on.pick(_MONTHS_SINCE_YEAR_1, _MONTHS_SINCE_YEAR_1, f"TIMESTAMPDIFF(MONTH, {_FIRST}, @0)")
+            fits = f"{since_year_1} + {steps} BETWEEN 0 AND {9999 * 12 - 1}"
             months = f"CAST({steps} AS INT)"
             moment = on.pick(
                 f"@0 + to_months({months})", f"@0 + make_ym_interval(0, {months})", f"@0 + INTERVAL {steps} MONTH"

@@ -84,7 +84,8 @@ class Spelling:
         return f"(({self.epoch(moment)} % {DAY} + {DAY}) % {DAY})"
 
     def days_later(self, day: str, days: str) -> str:
-        return self.pick(*[f"(CAST({day} AS DATE) + CAST({days} AS INT))"] * 2, f"({day} + INTERVAL ({days}) DAY)")
+        added = f"(CAST({day} AS DATE) + CAST({days} AS INT))"
+        return self.pick(added, added, f"({day} + INTERVAL ({days}) DAY)")
 
 
 def each(type: Type, write: Callable[[Spelling], str], mysql: str = "", can_fail: bool = False) -> Form:

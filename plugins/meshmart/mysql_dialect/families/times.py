@@ -56,7 +56,11 @@ times.add("MESHMART_RESPELLED_TIME", "text", each(TEXT, _respelled))
 times.add("MESHMART_READ_TIME", "text", each(TIME, _read, can_fail=True))
 times.add("MESHMART_MICROSECONDS", "time", everywhere(INTEGER, "@0"))
 times.rule("MESHMART_TIME", "integer, integer!")(
-    lambda call: each(Type("time", call.constant(1)), lambda on: on.whole(_limited("@0")))
+    lambda call: each(
+        Type("time", call.constant(1)),
+        lambda on: on.whole(_limited("@0")),
+        f"GREATEST(LEAST(@0, {LONGEST_TIME}), -{LONGEST_TIME})",
+    )
 )
 
 _SPELLINGS = (
