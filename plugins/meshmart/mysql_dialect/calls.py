@@ -143,6 +143,15 @@ class Calls(ABC):
         cast = f"CAST(@0 AS DECIMAL({wide.precision},{wide.carried}))"
         return translated("SCALED", [node], Form(wide, cast, cast, "@0"))
 
+    def _as_texts(self, choice: exp.Expr) -> exp.Expr:
+        """MySQL spells the chosen number with its own places, and not with those of the widest."""
+        places = [(one, "true") for one in choice.args.get("ifs") or [choice]]
+        for owner, key in (*places, (choice, "default"), (choice, "false")):
+            if value := owner.args.get(key):
+                is_scaled = isinstance(value, Translated) and value.name == "SCALED"
+                owner.set(key, self.converted(value.expressions[0] if is_scaled else value, "text"))
+        return marked(choice, Type("text"))
+
     def converted(self, node: exp.Expr, kind: str) -> exp.Expr:
         """Takes the node from its place."""
         source = type_of(node)
@@ -151,6 +160,8 @@ class Calls(ABC):
         if source.kind == "null":
             null = f"CAST(NULL AS {_NULLS.get(kind, 'STRING')})"
             return translated(f"NULL {kind}", [], Form(Type(kind), null, null, "NULL"))
+        if (source.kind, kind) == ("decimal", "text") and isinstance(choice := node.unnest(), exp.If | exp.Case):
+            return self._as_texts(choice.copy())
         if source.is_converted and kind == "instant":
             return marked(exp.Paren(this=node), replace(source, kind=kind, is_converted=False))
         if not (route := _route(source.kind, kind)):

@@ -75,6 +75,8 @@ class Expressions(Calls):
             case exp.Neg(this=exp.Literal(is_string=False)):
                 number = node.this.name
                 return self.typed(exp.Literal(this=number[1:] if number[0] == "-" else f"-{number}", is_string=False))
+            case exp.Concat() if all(one.is_string for one in node.expressions):
+                return self.typed(exp.Literal.string("".join(one.name for one in node.expressions)))
             case exp.National() | exp.Introducer(this="_utf8mb4", expression=exp.Literal()):
                 return self.typed(node.expression or exp.Literal.string(node.name))
             case exp.Null() | exp.Boolean():

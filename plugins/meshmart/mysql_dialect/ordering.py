@@ -30,6 +30,15 @@ def spell_out_windows(select: exp.Select) -> None:
             window.set("alias", base.args.get("alias"))
 
 
+def number_sort_keys(select: exp.Select) -> None:
+    """After DISTINCT, Spark cannot order by an output's expression, only by its number."""
+    if select.args.get("distinct") and select.args.get("order") and not select.is_star:
+        outputs = [one.unalias() for one in select.expressions]
+        for key in select.args["order"].expressions:
+            if key.this in outputs and not isinstance(key.this, exp.Column | exp.Literal):
+                key.set("this", exp.Literal.number(outputs.index(key.this) + 1))
+
+
 def peers_ending(window: exp.Window) -> exp.Window | None:
     """A window of the rows that tie with this one, if the frame ends with the last of them."""
     spec, order = window.args.get("spec"), window.args.get("order")

@@ -12,7 +12,7 @@ from meshmart.errors import DeclarationError
 from meshmart.mysql_dialect.aggregates import Aggregates
 from meshmart.mysql_dialect.calls import NotAcceptedError, marked
 from meshmart.mysql_dialect.common import common_type, refuse_to_order
-from meshmart.mysql_dialect.ordering import settle_limit, settle_windows, spell_out_windows
+from meshmart.mysql_dialect.ordering import number_sort_keys, settle_limit, settle_windows, spell_out_windows
 from meshmart.mysql_dialect.table import type_of
 from meshmart.mysql_dialect.types import UNKNOWN, Type
 
@@ -181,6 +181,7 @@ class _Scope(Aggregates):
         if where := select.args.get("where"):
             self.place(where.this, "boolean")
         spell_out_windows(select)
+        number_sort_keys(select)
         outputs = [output for one in list(select.expressions) for output in self._output(one)]
         if select.args.get("distinct"):
             refuse_to_order(*(type for _, type in outputs))

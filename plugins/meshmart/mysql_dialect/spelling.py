@@ -63,7 +63,9 @@ def as_call(node: exp.Expr) -> exp.Expr | None:
             matching = call("LIKE", like.this, like.expression, node.expression)
             return exp.Not(this=matching) if like.args.get("negate") else matching
         case exp.Cast() if type(node) is exp.Cast:
-            kind = "CHARACTER SET" if node.to.args.get("kind") else node.to.this.name
+            kind = node.to.this.name
+            if charset := node.to.text("kind"):
+                kind = "CHAR" if charset.lower() == "utf8mb4" else "CHARACTER SET"
             sizes = (exp.Literal.number(size.name) for size in node.to.expressions)
             return call(f"CAST AS {_CASTS.get(kind, kind)}", node.this, *sizes)
         case exp.Extract():

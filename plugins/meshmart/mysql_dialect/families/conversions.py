@@ -114,7 +114,16 @@ def _double_as_text(call: Call) -> Form:
 
 casts.add("CAST AS SIGNED", "integer", "@0", "CAST(b AS SIGNED)", "CONVERT(-2.5, SIGNED)", written="CAST(@0 AS SIGNED)")
 casts.add("CAST AS DOUBLE", "double", "@0", "CAST(x AS DOUBLE)", "CAST(digits AS DOUBLE)", written="CAST(@0 AS DOUBLE)")
-casts.add("CAST AS CHAR", "text", "@0", "CAST(s AS CHAR)", written="CAST(@0 AS CHAR)")
+casts.add(
+    "CAST AS CHAR",
+    "text",
+    "@0",
+    "CAST(s AS CHAR)",
+    "CONVERT(i USING utf8mb4)",
+    "CAST(IF(b, i, x) AS CHAR)",
+    "CONCAT(CASE WHEN b THEN 0 WHEN i THEN y ELSE x END)",
+    written="CAST(@0 AS CHAR)",
+)
 casts.add(
     "CAST AS CHAR",
     "text, integer!",

@@ -57,6 +57,8 @@ logic.syntax(
     "SELECT i / 3 AS r, COUNT(*) AS k FROM awkward GROUP BY i / 3 HAVING k ORDER BY r DESC LIMIT 2, 3",
     "SELECT * FROM (SELECT id, x / 3 r FROM awkward) a JOIN (SELECT id, n FROM awkward) o USING (id) ORDER BY id",
     "SELECT * FROM (SELECT b, AVG(x) AS m FROM awkward WHERE b IS NOT NULL GROUP BY b WITH ROLLUP) AS r ORDER BY b",
+    "SELECT DISTINCT x / 3 AS r FROM awkward ORDER BY x / 3",
+    "SELECT n, AVG(x) AS x FROM awkward GROUP BY n HAVING SUM(x) > 1 ORDER BY AVG(x) DESC, n",
     ("SELECT n FROM awkward ORDER BY b LIMIT 4", "SELECT n FROM awkward ORDER BY b, n LIMIT 4"),
 )
 
