@@ -122,7 +122,9 @@ class Select:
                 return exp.cast(exp.Literal.string(value), "datetime" if isinstance(value, datetime) else "date")
             return exp.convert(value)
 
-        return replace(self, tree=self.tree.transform(filled), original=self.written)
+        tree = self.tree.transform(filled)
+        assert isinstance(tree, exp.Query)
+        return replace(self, tree=tree, original=self.written)
 
     def reading(self, substitutes: Mapping[str, str]) -> exp.Query:
         """The same query over other rows: each substitute is a statement of meshmart's own."""

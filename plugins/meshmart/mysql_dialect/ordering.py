@@ -21,7 +21,7 @@ def spell_out_windows(select: exp.Select) -> None:
     named = {one.name.lower(): one for one in select.args.get("windows") or ()}
     select.set("windows", None)
     for window in _own_windows(select) if named else ():
-        seen = set()
+        seen = set[str]()
         while (name := window.text("alias").lower()) in named.keys() - seen:
             seen.add(name)
             base = named[name].copy()

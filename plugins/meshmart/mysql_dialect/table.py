@@ -49,6 +49,11 @@ def everywhere(type: Type, template: str) -> Form:
     return Form(type, template, template, template)
 
 
+def off_mysql(type: Type, template: str, mysql: str | None = None) -> Form:
+    """One form for DuckDB and Spark."""
+    return Form(type, template, template, mysql)
+
+
 def quoted(text: str) -> str:
     """A string literal for a form, which each engine gets in its own spelling."""
     return f"@'{text.encode().hex()}'"

@@ -140,7 +140,7 @@ casts.add(
         "CASE WHEN @0 < 0 THEN CAST(concat('unsigned ', @0) AS BIGINT) ELSE @0 END",
         "CAST(CAST(0 AS UNSIGNED) + @0 AS SIGNED)",
         can_fail=True,
-        guarded=Form(INTEGER, *["CASE WHEN @0 >= 0 THEN @0 END"] * 3),  # type: ignore[arg-type,misc]
+        guarded=everywhere(INTEGER, "CASE WHEN @0 >= 0 THEN @0 END"),
     ),
     "CAST(ABS(x) AS UNSIGNED)",
     note="A negative number is an error.",

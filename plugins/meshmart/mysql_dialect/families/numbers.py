@@ -2,13 +2,13 @@
 
 import math
 
-from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
+from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere, off_mysql
 from meshmart.mysql_dialect.types import DOUBLE, INTEGER, decimal
 
 numbers = Family("numbers", "Numbers")
 
 numbers.rule("ABS", "number", "ABS(i)", "ABS(x)", "ABS(f)", "ABS(x / 3)")(lambda call: Form(call.types[0]))
-numbers.add("SIGN", "number", Form(INTEGER, *["CAST(sign(@0) AS BIGINT)"] * 2), "SIGN(x)", "SIGN(f)", "SIGN(i)")  # type: ignore[arg-type]
+numbers.add("SIGN", "number", off_mysql(INTEGER, "CAST(sign(@0) AS BIGINT)"), "SIGN(x)", "SIGN(f)", "SIGN(i)")
 
 
 @numbers.rule(
@@ -19,7 +19,7 @@ def _whole(call: Call) -> Form | str:
         return "@0"
     name = "floor" if call.name == "FLOOR" else "ceil"
     if kind == "decimal":
-        return Form(INTEGER, *[f"CAST({name}(@0) AS BIGINT)"] * 2, f"CAST({name}(@0) AS SIGNED)")  # type: ignore[arg-type,misc]
+        return off_mysql(INTEGER, f"CAST({name}(@0) AS BIGINT)", f"CAST({name}(@0) AS SIGNED)")
     # Spark's own gives a whole number, which may not have room.
     return Form(DOUBLE, f"{name}(@0)", f"IF(abs(@0) < 1e18, CAST({name}(@0) AS DOUBLE), @0)")
 
@@ -87,7 +87,7 @@ def _truncate(call: Call) -> Form | str:
 
 def _within(domain: str, value: str) -> Form:
     """NULL outside the domain, where DuckDB would stop and Spark give NaN."""
-    return Form(DOUBLE, *[f"CASE WHEN {domain} THEN {value} END"] * 2)  # type: ignore[arg-type]
+    return off_mysql(DOUBLE, f"CASE WHEN {domain} THEN {value} END")
 
 
 def _finite(value: str) -> Form:
