@@ -91,7 +91,8 @@ def _decimal_as_text(call: Call) -> Form:
 @casts.conversion(
     "double",
     "text",
-    "SELECT CONCAT(f), CONCAT(ROUND(f, 2)), CONCAT(n / 3e0), CONCAT(f * 1e15), CONCAT(f / 1e15) FROM awkward ORDER BY id",
+    "SELECT CONCAT(f), CONCAT(ROUND(f, 2)), CONCAT(n / 3e0), CONCAT(f * 1e15), CONCAT(f / 1e15) "
+    "FROM awkward ORDER BY id",
 )
 def _double_as_text(call: Call) -> Form:
     """The shortest digits that tell it apart, with an exponent only where it is very large or very small."""
