@@ -224,3 +224,18 @@ def test_the_draft_of_a_swap_that_was_cut_short_goes(mariadb, tmp_path):
     project.tamper(*(f"CREATE TABLE {name} AS SELECT * FROM ods_people" for name in (draft, "meta_swap_rates")))
     assert project.command("forget", "people", "7").returncode == 0
     assert list(project.rows(layers=("meta_swap_",))) == ["meta_swap_rates"]
+
+
+def test_what_was_recorded_before_a_column_was_marked_goes_too(embedded):
+    commonest = {"expect": "column_most_common_value_to_be_in_set", "column": "name", "value_set": ["Bob"]}
+    fields = {"kind": "full", "key": ["id"], "serve": True}
+    embedded.declare("ods_people", columns=PEOPLE | {"name": "text"}, **fields)
+    embedded.export("people", ",".join(PEOPLE), "7,Zelda,,Nelson", "7,Zelda,never,Nelson", "8,Zelda,,Otaki")
+    embedded.run()
+    embedded.declare("ods_people", columns=PEOPLE | {"name": "text"}, checks=[commonest], **fields)
+    with pytest.raises(MeshmartError, match="Zelda"):
+        embedded.run()
+    embedded.declare("ods_people", columns=PEOPLE, **fields)
+    for id in ("7", "8"):
+        assert embedded.command("forget", "people", id).returncode == 0
+    assert traces(embedded, "Zelda") == []

@@ -1,11 +1,9 @@
 """MySQL cuts a result short, or gives NULL for a value, with no more than a warning."""
 
-import re
-
 import pymysql
 from pymysql.constants import ER
 
-from meshmart.errors import MeshmartError, SourceError
+from meshmart.errors import MeshmartError, Quoted, SourceError
 
 _INCOMPLETE_RESULT = 1931
 _LOSSES = (ER.CUT_VALUE_GROUP_CONCAT, ER.WARN_ALLOWED_PACKET_OVERFLOWED, _INCOMPLETE_RESULT)
@@ -18,8 +16,9 @@ def refuse_any(driver: pymysql.Connection, table: str) -> None:
     for code, message in _warnings(driver):
         if code not in _DEPRECATIONS:
             raise SourceError(
-                f"The source gave warning {code} while {table} was read, so its values may be wrong: {message}. "
-                "Nothing was landed. Mend the view, column or setting that causes it, or `omit` the column."
+                f"The source gave warning {code} while {table} was read, so its values may be wrong",
+                Quoted(f": {message}", ""),
+                ". Nothing was landed. Mend the view, column or setting that causes it, or `omit` the column.",
             )
 
 
@@ -31,7 +30,6 @@ def refuse_losses(driver: pymysql.Connection) -> None:
 
 
 def _warnings(driver: pymysql.Connection) -> list[tuple[int, str]]:
-    """Without the values that they quote, which may be personal."""
     with driver.cursor() as cursor:
         cursor.execute("SHOW WARNINGS")
-        return [(code, re.sub(r"(?s)(?<!\w)'.*", "…", text).rstrip(".")) for _, code, text in cursor.fetchall()]
+        return [(code, text.rstrip(".")) for _, code, text in cursor.fetchall()]

@@ -44,8 +44,12 @@ class Masker:
             for column in batch.profile:
                 if self.hides(record.table, column.column_name):
                     _keep_only_counts(column)
+            profiled = {column.column_name for column in batch.profile}
+            undeclared = {name for name in profiled - self.columns(record.table) if self.hides(record.table, name)}
             for check in batch.checks:
-                if check.detail and marked_since.intersection(re.findall(r"\w+", f"{check.check_name} {check.detail}")):
+                if check.detail and (marked_since | undeclared).intersection(
+                    re.findall(r"\w+", f"{check.check_name} {check.detail}")
+                ):
                     check.detail = MASK
         for attempt in (record.latest, *record.earlier_failures):
             if marked_since and attempt.has_failed:

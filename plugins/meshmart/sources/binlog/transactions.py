@@ -4,7 +4,7 @@ import struct
 import zlib
 from collections.abc import Callable, Iterable
 
-from meshmart.errors import SourceError
+from meshmart.errors import Quoted, SourceError
 from meshmart.sources.binlog.changes import DELETE, INSERT, UPDATE, Changes, Mapped
 from meshmart.sources.binlog.position import BinlogGap, Position
 from meshmart.sources.binlog.rows import decompressed
@@ -61,7 +61,10 @@ class Transactions:
             except (ValueError, LookupError, struct.error, zlib.error) as error:
                 raise SourceError(
                     f"The binlog has an event{self._subject and ' of '}{self._subject} after {self.position} "
-                    f"that cannot be decoded: {error}."
+                    "that cannot be decoded: ",
+                    # Our own reasons are plain ValueErrors. A codec's or a lookup's may quote the event.
+                    str(error) if type(error) is ValueError else Quoted(str(error), type(error).__name__),
+                    ".",
                 ) from None
             if not self._is_open and (self._changes.count >= enough or (self._file_number, self._offset) >= goal):
                 return

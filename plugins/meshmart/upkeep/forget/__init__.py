@@ -16,7 +16,7 @@ from meshmart.statements import among, sql
 from meshmart.steps.landing import landing_lock
 from meshmart.steps.landing.forgotten import marked_columns
 from meshmart.steps.ods import LOAD_KINDS
-from meshmart.upkeep.forget.files import erase_files
+from meshmart.upkeep.forget.files import erase_pages, erase_served
 from meshmart.upkeep.forget.landed import rewrite_changes, rewrite_copies
 from meshmart.upkeep.forget.leftovers import erase_leftover
 from meshmart.upkeep.forget.person import Person, Values
@@ -74,7 +74,10 @@ def scrub(run: Run, erasure: Erasure) -> None:
     """Once the tables below have followed: takes the old values out of the space that they were deleted from."""
     if (step := run.project.steps.get(erasure.table)) and step.is_served:
         publish_copy(run, step.table)
-    erase_files(run.project, [erasure.table, *erasure.to_follow])
+    followed = [erasure.table, *erasure.to_follow]
+    erase_served(run.project, followed)
+    with run.writing():
+        erase_pages(run.project, [name for name in followed if name in run.project.steps])
     clear = [name for name in run.project.below(erasure.table) if not relations(run.project)[name].worst]
     below = (name for name in erasure.to_follow if name not in clear)
     records = ("meta_quarantine", "meta_profile", "meta_check", "meta_batch", "meta_run_log")

@@ -5,12 +5,13 @@ from collections.abc import Collection
 
 from meshmart.connections import STATE_FOLDER
 from meshmart.declarations.project import Project
+from meshmart.quality.masking import Masker
 from meshmart.quality.store import Store
 from meshmart.serving.shelf import Shelf
 
 
-def erase_files(project: Project, followed: Collection[str]) -> None:
-    """The `followed` tables have just been brought up to date, with their pages and served copies."""
+def erase_served(project: Project, followed: Collection[str]) -> None:
+    """The `followed` tables have just been brought up to date, with their current copies."""
     for folder in (project.root / STATE_FOLDER).glob("served/*"):
         step = project.steps.get(folder.name)
         if not step or not step.is_served:
@@ -19,7 +20,19 @@ def erase_files(project: Project, followed: Collection[str]) -> None:
             shelf = Shelf(project, step.table)
             with shelf.publishing():
                 shelf.keep_only(shelf.copies()[:1])
-    pages = Store(project).folder
+
+
+def erase_pages(project: Project, followed: Collection[str]) -> None:
+    """The caller holds the warehouse's lock."""
+    store, masker = Store(project), Masker(project)
+    for table in followed:
+        for record in store.all_steps_of(table):
+            store.amend_step(masker.step(record))
+        if (held := store.quarantine(table)).rows:
+            store.save_quarantine(
+                table, held.model_copy(update={"rows": [masker.row(table, row) for row in held.rows]})
+            )
+    pages = store.folder
     for file in (*pages.glob("quarantine/*"), *pages.glob("tables/*"), *pages.glob("runs/*/*/*")):
         if file.stem not in project.tasks:
             file.unlink(missing_ok=True)
