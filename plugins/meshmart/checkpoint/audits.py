@@ -1,6 +1,6 @@
 """Runs declared audits, on published tables or on those that a batch would leave."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
@@ -10,10 +10,11 @@ from meshmart.checkpoint.gate import Result
 from meshmart.checkpoint.wrong_rows import KEPT_ROWS, LONGEST_VALUE, WrongRows, marks_of
 from meshmart.declarations.audit_order import DeclaredAudit, judged_by
 from meshmart.declarations.key_joins import KeyJoins
-from meshmart.declarations.privacy import MASK, personal_columns, personal_outputs
-from meshmart.declarations.project import table_behind
+from meshmart.declarations.privacy import MASK, outputs_of, personal_columns
+from meshmart.declarations.project import Project, table_behind
 from meshmart.declarations.selects import Select
 from meshmart.declarations.tables import SURE_SPAN
+from meshmart.engines.base import Row
 from meshmart.errors import MeshmartError
 from meshmart.run import Session
 from meshmart.state.ledger import TableState, stored_columns
@@ -65,7 +66,7 @@ def run_audit(
     if not (wrong := warehouse.value(over(sql("SELECT COUNT(*) FROM found"), found=found))):
         return AuditResult(one.audit.name, one.audit.severity, "passed", 0)
     names, rows = warehouse.query(over(sql("SELECT * FROM found LIMIT {n}", n=KEPT_ROWS), found=found))
-    sample = _masked(session, states, one, select, names, list(rows))
+    sample = _masked(session.run.project, one, names, rows)
     behind = [table for table in sorted(one.tables - {session.table}) if _is_behind(session, states, table)]
     detail = f"it may pass once {' and '.join(behind)} can catch up" if behind else ""
     return AuditResult(one.audit.name, one.audit.severity, "failed", 0, wrong, detail, sample.model_dump_json())
@@ -77,7 +78,7 @@ def _is_behind(session: Session, states: Mapping[str, TableState], table: str) -
 
 
 def _with_named_columns(select: Select) -> Select:
-    """Values are masked by their column's name, and each engine has its own for an expression."""
+    """Each engine has its own heading for an expression, made from the SQL that it was sent."""
     tree = select.written.copy()
     for number, output in enumerate(list(tree.selects), 1):
         if not output.is_star and not isinstance(output, exp.Alias | exp.Column):
@@ -85,32 +86,14 @@ def _with_named_columns(select: Select) -> Select:
     return Select.of(select.file, tree)
 
 
-def _masked(
-    session: Session,
-    states: Mapping[str, TableState],
-    one: DeclaredAudit,
-    select: Select,
-    names: list[str],
-    rows: list[tuple],
-) -> WrongRows:
-    project = session.run.project
-    personal = personal_columns(project)
-    marks, doubtful = marks_of(one.tables, personal), dict(personal)
-    known = {name.name for name in select.written.find_all(exp.Identifier)}
-    for table in one.tables:
-        step = project.steps[table]
-        known |= set(states[table].columns if table in states else ())
-        if personal[table] and (step.layer == "ods" or step.kind == "history"):
-            landed = states[step.upstream[0] if step.upstream else table].columns
-            doubtful[table] = personal[table] | (landed.keys() - step.declaration.columns.keys())
-    hidden = personal_outputs(select, doubtful)
-    # A name that the engine made up could be that of any value.
-    is_masked = [name.lower() in hidden or bool(hidden and name.lower() not in known) for name in names]
+def _masked(project: Project, one: DeclaredAudit, names: list[str], rows: Iterable[Row]) -> WrongRows:
+    hidden = outputs_of(project, one.select).hidden_places(names)
     shown = [
         [
-            None if value is None else MASK if masks else str(value)[:LONGEST_VALUE]
-            for value, masks in zip(row, is_masked, strict=True)
+            None if value is None else MASK if at in hidden else str(value)[:LONGEST_VALUE]
+            for at, value in enumerate(row)
         ]
         for row in rows
     ]
+    marks = marks_of(one.tables, personal_columns(project))
     return WrongRows(columns=names, rows=shown, tables=sorted(one.tables), marks=marks)
