@@ -1,11 +1,16 @@
 """Audits that judge a table before it is published, and what `run`, `status` and the report say of them."""
 
 import json
+from collections import Counter
 
 import pytest
+from sqlglot import exp
 
 from mariadb_server import execute
+from meshmart.checkpoint.draft import Draft, over_drafts
+from meshmart.column_types import INTEGER
 from meshmart.declarations.privacy import MASK
+from meshmart.declarations.selects import Select, parse_mysql
 from meshmart.errors import BlockedError, MeshmartError
 from meshmart.serving.shelf import Shelf
 from meshmart.state.status import table_statuses
@@ -60,6 +65,18 @@ def test_a_fact_is_judged_with_its_old_and_new_rows_by_an_audit_that_names_it_se
     project.run()
     assert project.lines(REVENUE) == ["2024-03-01,14.00", "2024-03-02,2.00"]
     assert not any(one.is_blocked or one.held_back_by or one.failure for one in statuses(project).values())
+
+
+def test_no_temporary_table_is_opened_twice_in_a_query_which_mysql_refuses(embedded):
+    query = """WITH RECURSIVE a AS (SELECT n FROM dm_x), b (m) AS (SELECT n FROM a JOIN a AS again USING (n)),
+                   up AS (SELECT MIN(m) AS m FROM b UNION ALL SELECT m + 1 FROM up WHERE m < 3)
+               SELECT b.m, (SELECT COUNT(*) FROM up) AS steps FROM b JOIN up USING (m) ORDER BY b.m"""
+    draft = Draft({"n": INTEGER}, None, sql("SELECT unnest([1, 2, 7]) AS n"))
+    with embedded.context().writing() as warehouse:
+        drafted = over_drafts(warehouse, Select.of("audit", parse_mysql(query, "audit")), {"dm_x": draft})
+        assert warehouse.rows(drafted) == [(1, 3), (2, 3)]
+    mentions = Counter(table.name for table in drafted.find_all(exp.Table))
+    assert {name: count for name, count in mentions.items() if count > 1} == {"up": 2, "_2_up": 2}
 
 
 def test_a_mart_that_is_new_or_changes_its_columns_is_neither_published_nor_served(project):

@@ -69,7 +69,7 @@ def _failures(warehouse: Warehouse) -> dict[str, _Failure]:
     failures = {}
     # A step that was logged under a wrong clock would hide all later ones.
     for table, run_id, started_at, ended_at, note in warehouse.rows(sql(last, limit=now() + DAY)):
-        written = dict(warehouse.rows(sql(since, table=table, run_id=run_id, start=started_at)))
+        written = dict[str, datetime](warehouse.rows(sql(since, table=table, run_id=run_id, start=started_at)))
         # A live loop logs each failure, and few of the steps that go well.
         if written.get("accepted", ended_at) <= ended_at:
             failures[table] = _Failure(note, "blocked" in written)
