@@ -229,7 +229,8 @@ def test_the_draft_of_a_swap_that_was_cut_short_goes(mariadb, tmp_path):
 def test_what_was_recorded_before_a_column_was_marked_goes_too(embedded):
     commonest = {"expect": "column_most_common_value_to_be_in_set", "column": "name", "value_set": ["Bob"]}
     fields = {"kind": "full", "key": ["id"], "serve": True}
-    embedded.declare("ods_people", columns=PEOPLE | {"name": "text"}, **fields)
+    audits = [{"name": "nobody", "wrong_rows": "SELECT name FROM ods_people", "else": "warn"}]
+    embedded.declare("ods_people", columns=PEOPLE | {"name": "text"}, audits=audits, **fields)
     embedded.export("people", ",".join(PEOPLE), "7,Zelda,,Nelson", "7,Zelda,never,Nelson", "8,Zelda,,Otaki")
     embedded.run()
     embedded.declare("ods_people", columns=PEOPLE | {"name": "text"}, checks=[commonest], **fields)

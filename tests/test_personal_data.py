@@ -191,6 +191,20 @@ def test_a_column_that_is_not_declared_shows_no_values(embedded, watch):
     assert "1,Nelson,Zqx,ZQX" in witness.command("report", "all")
 
 
+@pytest.mark.parametrize("severity", ["warn", "block"])
+def test_the_rows_of_a_failed_audit_show_no_value(embedded, watch, severity):
+    selects = ("SELECT *, TRIM(name) FROM ods_people", "SELECT * FROM ods_towns UNION SELECT * FROM ods_people")
+    audits = [{"name": f"audit {at}", "wrong_rows": one, "else": severity} for at, one in enumerate(selects)]
+    declare_people(embedded, *(f"{row},Zqx" for row in GOOD), header=f"{HEADER},mail")
+    embedded.declare("ods_towns", kind="full", columns=dict.fromkeys("abcdef", "text"))
+    embedded.export("towns", "a,b,c,d,e,f", "1,2,3,4,5,6")
+    embedded.declare("dm_people", "SELECT id FROM ods_people", kind="mart", audits=audits)
+    witness = watch(embedded)
+    assert "audit 1" in witness.command("run")
+    assert "Otaki" in str(embedded.query("SELECT wrong_rows FROM meta_check"))
+    assert witness.leaks(records=["run_log", "check"]) == []
+
+
 def test_reports_show_no_value(embedded, watch):
     declare_people(embedded, *GOOD)
     selects = {
@@ -207,6 +221,8 @@ def test_reports_show_no_value(embedded, watch):
     witness.command("run")
     assert ".meshmart/reports" in witness.command("run", "olap_reports")
     assert f"Nelson,{MASK}" in witness.command("report", "listed")
+    declare_people(embedded, columns=dict(reversed(PEOPLE.items())))
+    assert "Nelson" in witness.command("report", "bare")
     assert "id\n1" in witness.command("report", "one", "--param", "who=Zqx One")
     assert witness.leaks() == []
 
@@ -228,7 +244,7 @@ def test_reports_show_no_value(embedded, watch):
         ("SELECT EXISTS (SELECT * FROM ods_people WHERE name = '') a, EXISTS (SELECT * FROM ods_people) b", "x-"),
         ("SELECT (SELECT id FROM ods_people ORDER BY born LIMIT 1) a, 'a' IN (SELECT name FROM ods_people) b", "xx"),
         ("SELECT id, town FROM ods_people UNION ALL (SELECT id, TRIM(name) FROM ods_people)", "-x"),
-        ("SELECT 1 a, 'b' b, NULL c, 4 d, 'e' e UNION SELECT * FROM ods_people", "-xxx-"),
+        ("SELECT 1 a, 'b' b, NULL c, 4 d, 'e' e UNION SELECT * FROM ods_people", "xxxxx"),
         ("WITH p (a, b) AS (SELECT id, TRIM(name) FROM ods_people) SELECT b, a FROM p", "x-"),
         ("WITH ods_people AS (SELECT name AS town FROM ods_people) SELECT town FROM ods_people", "x"),
         (

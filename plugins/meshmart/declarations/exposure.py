@@ -67,8 +67,10 @@ class Relation:
         return self.of(name.lower()) > Exposure.CLEAR
 
     def hidden_places(self, names: Sequence[str]) -> set[int]:
-        """In a result with these headings."""
-        return {at for at, name in enumerate(names) if (self.at(at) if at < len(self.leading) else self.hides(name))}
+        """In a result with these headings. A table that waits to be built again may have its columns elsewhere."""
+        placed = {at for at, (own, _) in enumerate(self.leading[: len(names)]) if own in ("", names[at].lower())}
+        by_place = {at for at, (_, exposure) in enumerate(self.leading[: len(names)]) if exposure}
+        return by_place | {at for at, name in enumerate(names) if at not in placed and self.hides(name)}
 
     def beside(self, other: "Relation") -> "Relation":
         if not self.others and self.rest is None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from meshmart.declarations.audit_order import audits_of, judged_by
 from meshmart.declarations.exposure import Exposure, Output, Relation, exposure_of, relation_of
 from meshmart.declarations.project import CURRENT, Project, Step, table_behind
 from meshmart.declarations.selects import Select, lower_names, parse_mysql
@@ -48,14 +49,6 @@ def personal_columns(project: Project) -> dict[str, set[str]]:
     return {table: relations(project)[table].personal for table in project.steps}
 
 
-def personal_outputs(select: Select, personal: Mapping[str, set[str]]) -> set[str]:
-    """Knows only the personal columns' names. What is to be shown goes by `outputs_of`."""
-    marked = {name: _all(personal.get(table_behind(name), ()), Exposure.PERSONAL) for name in select.inputs}
-    return relation_of(
-        select.written, {name: Relation((), one, Exposure.CLEAR) for name, one in marked.items()}
-    ).personal
-
-
 def outputs_of(project: Project, select: Select) -> Relation:
     return relation_of(select.written, relations(project))
 
@@ -79,7 +72,8 @@ def may_quote_task(project: Project, task: str) -> bool:
     """Takes a table, or a layer's checkpoint."""
     layer = project.checkpoints.get(task)
     steps = [step for step in project.steps.values() if task == step.table or layer == step.layer]
-    audited = [name for step in steps for _, select in step.audits for name in select.inputs]
+    audits = [*judged_by(project.steps, task), *(one for step in steps for one in audits_of(step))]
+    audited = [table for one in audits for table in one.tables]
     read = [name for step in steps for name in (step.table, *step.upstream)]
     return may_quote(project, [*read, *audited]) and not any(map(has_secrets, steps))
 
@@ -92,7 +86,9 @@ def _unmarked(project: Project, step: Step, found: Mapping[str, Relation]) -> Re
     table = step.declaration
     if isinstance(table, SourceTable):
         key = [step.surrogate_key] if step.kind == "history" else []
-        return Relation(_all([*key, *table.columns]), _all(reserved_columns(table.kind)), Exposure.UNDECLARED)
+        landed = Relation(_all([*key, *table.columns]), _all(reserved_columns(table.kind)), Exposure.UNDECLARED)
+        # A stored table keeps its order when its declaration's changes.
+        return landed.unordered() if any(column.personal for column in table.columns.values()) else landed
     if not step.select:
         return Relation(_all(CALENDAR_NAMES), _all(["_batch"]))
     selected = relation_of(step.select.written, found)

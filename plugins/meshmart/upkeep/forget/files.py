@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Collection
 
 from meshmart.connections import STATE_FOLDER
+from meshmart.declarations.privacy import personal_columns
 from meshmart.declarations.project import Project
 from meshmart.quality.masking import Masker
 from meshmart.quality.store import Store
@@ -25,9 +26,13 @@ def erase_served(project: Project, followed: Collection[str]) -> None:
 def erase_pages(project: Project, followed: Collection[str]) -> None:
     """The caller holds the warehouse's lock."""
     store, masker = Store(project), Masker(project)
+    personal = personal_columns(project)
+    # Any task may have judged an audit that read the person's table.
+    for task in project.tasks:
+        for record in store.all_steps_of(task):
+            if record.drop_unmasked_rows(personal) or task in followed:
+                store.amend_step(masker.step(record))
     for table in followed:
-        for record in store.all_steps_of(table):
-            store.amend_step(masker.step(record))
         if (held := store.quarantine(table)).rows:
             store.save_quarantine(
                 table, held.model_copy(update={"rows": [masker.row(table, row) for row in held.rows]})

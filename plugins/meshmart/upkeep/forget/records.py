@@ -7,7 +7,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from meshmart.checkpoint.quarantine import BROKEN_LINE
-from meshmart.declarations.privacy import MASK, relations
+from meshmart.checkpoint.wrong_rows import WrongRows
+from meshmart.declarations.privacy import MASK, personal_columns, relations
 from meshmart.erasure import FORGOTTEN
 from meshmart.run import Session
 from meshmart.state.schema import META
@@ -68,7 +69,7 @@ def read_again(person: Person, batches: Collection[object]) -> None:
 
 
 def erase_statistics(session: Session, theirs: Values) -> None:
-    """Profiles, checks and messages from before a column was marked quote its values."""
+    """Profiles, checks, audits' rows and messages from before a column was marked quote its values."""
     state, project = session.warehouse.state, session.run.project
     for table, name in state.rows(sql("SELECT DISTINCT table_name, column_name FROM meta_profile")):
         if table not in project.steps or relations(project)[table].hides(name):
@@ -78,6 +79,10 @@ def erase_statistics(session: Session, theirs: Values) -> None:
                         AND detail LIKE 'observed %' AND strpos(check_name, {name:value}) > 0"""
             for statement in (profiles, checks):
                 state.execute(sql(statement, table=table, name=name, mask=MASK))
+    personal = personal_columns(project)
+    kept = state.rows(sql("SELECT DISTINCT wrong_rows FROM meta_check WHERE wrong_rows IS NOT NULL"))
+    if outdated := [text for (text,) in kept if not WrongRows.model_validate_json(text).is_masked_for(personal)]:
+        state.execute(sql("UPDATE meta_check SET wrong_rows = NULL WHERE {old}", old=among("wrong_rows", outdated)))
     for table, column in (("meta_run_log", "note"), ("meta_batch", "note"), ("meta_check", "detail")):
         failures = "SELECT DISTINCT {c} FROM {table} WHERE status IN ('failed', 'blocked', 'crashed')"
         notes = [note for (note,) in state.rows(sql(failures, c=column, table=table))]
