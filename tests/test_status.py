@@ -47,5 +47,5 @@ def test_run_and_status_count_the_facts_that_are_archived_assumed_or_on_a_placeh
     assert embedded.run()["dw_sales"].note == f"nothing new upstream; {counts}"
     (embedded.root / "include/tables/dm_revenue.yaml").unlink()
     status = embedded.command("status").stdout
-    assert f"Facts in dw_sales: {counts}." in status
+    assert counts in next(line for line in status.splitlines() if line.startswith("dw_sales"))
     assert "no longer kept up to date: dm_revenue." in status

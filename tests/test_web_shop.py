@@ -55,9 +55,9 @@ def test_facts_and_marts_equal_the_source_after_every_load(
 ):
     # On a busy machine the loop would leave a quiet table out of the one round that a load has here.
     monkeypatch.setattr("meshmart.live._SLOW_POLL", float("inf"))
-    # The run log and the quality pages take a fifth of the time, and no row depends on them.
-    for writer in ("runner._log_step", "live.publish_freshness"):
-        monkeypatch.setattr(f"meshmart.{writer}", lambda *_: None)
+    # The run log, the quality pages and the profiles take a third of the time, and no row depends on them.
+    for writer in ("runner._log_step", "live.publish_freshness", "checkpoint.verdict.profile"):
+        monkeypatch.setattr(f"meshmart.{writer}", lambda *_: [])
     engine = request.node.callspec.id
     on_spark, usual = engine == "spark", USUAL_SEEDS[engine]
     if on_spark:

@@ -42,14 +42,12 @@ def status() -> None:
             f"{one.fresh_as_of:%Y-%m-%d %H:%M:%S}" if one.fresh_as_of else "",
             _lag(one.fresh_as_of),
             one.quarantined,
+            str(one.flagged),
             _pending(one),
         )
         for one in statuses
     ]
-    print(tabulate(rows, ("table", "kind", "fresh as of (UTC)", "lag", "quarantined", "pending")))
-    for one in statuses:
-        if flagged := str(one.flagged):
-            print(f"\nFacts in {one.table}: {flagged}.")
+    print(tabulate(rows, ("table", "kind", "fresh as of (UTC)", "lag", "quarantined", "flagged", "pending")))
     if undeclared:
         print(f"\nNo longer declared, and so no longer kept up to date: {', '.join(undeclared)}.")
     for one in statuses:
