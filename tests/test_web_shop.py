@@ -1,6 +1,7 @@
 """After each load of a web shop's random history, every fact and mart is what the source's own server answers.
 
-MESHMART_TEST_SEED is the first seed, and MESHMART_TEST_HISTORIES their number.
+MESHMART_TEST_SEED is the first seed, and MESHMART_TEST_HISTORIES their number. Each history draws its number of
+loads from MESHMART_TEST_LOADS, such as 3,3,4.
 """
 
 import gc
@@ -65,9 +66,10 @@ def test_facts_and_marts_equal_the_source_after_every_load(
         monkeypatch.setattr("grpc._channel._deadline", lambda timeout: None)
     first = int(os.environ.get("MESHMART_TEST_SEED", usual.start))
     seeds = range(first, first + int(os.environ.get("MESHMART_TEST_HISTORIES", len(usual))))
+    loads = list(map(int, os.environ.get("MESHMART_TEST_LOADS", "3" if on_spark else "3,3,4").split(",")))
     counts, failed, started = Counter(), [], time.monotonic()
     for seed in seeds:
-        history = History(seed, loads=[3] if on_spark else [3, 3, 4])
+        history = History(seed, loads=loads)
         history.is_audited &= not on_spark
         try:
             play(history, tmp_path / str(seed), new_warehouse(), binlog_server)
