@@ -16,6 +16,7 @@ from meshmart.serving.shelf import Shelf
 from meshmart.state.status import table_statuses
 from meshmart.statements import sql
 from meshmart.steps import fact, selected
+from meshmart.upkeep.housekeeping.readiness import unready_inputs
 from shops import FACTS, GOODS, GOODS_HEADER, REVENUE, SALES_HEADER, create_shop, declare_goods, declare_shop
 from test_quality_pages import on_disk, site, text
 
@@ -265,6 +266,8 @@ def test_a_join_that_changes_a_marts_rows_warns_until_it_is_declared(embedded):
     for _ in range(2):
         note = embedded.run()["checkpoint_dm"].note
         assert all(part in note for part in ("warning only", "4.00 instead of 2.00", "joins_change_rows: true"))
+    embedded.write("include/sql/reports/days.sql", "SELECT sale_date FROM dm_revenue")
+    assert unready_inputs(embedded.context(), "olap_reports", must_be_fresh=False) == []
     declare_revenue(embedded, doubled, joins_change_rows=True)
     outcomes = embedded.run()
     assert (outcomes["dm_revenue"].note, outcomes["checkpoint_dm"].note) == (

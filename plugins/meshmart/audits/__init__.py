@@ -41,6 +41,9 @@ def _built_in(build: Build, since: int, is_trusted: bool) -> Iterator[Result]:
     state, session = build.state, build.session
     unseen = max(since, state.last_audit) if is_trusted else since
     since, unseen = (0 if state.last_rewrite > one else one for one in (since, unseen))
+    if state.last_batch <= unseen:
+        stored = session.warehouse.value(sql("SELECT COUNT(*) FROM {table}", table=session.table))
+        yield Result.equal("holds the rows that were audited", stored, state.audited_rows)
     if isinstance(build, ZipperBuild):
         changed = sql("SELECT * FROM {table} WHERE _batch > {since}", table=session.table, since=since)
         wrong = session.warehouse.value(
@@ -68,7 +71,9 @@ def _declared(session: Session, states: Mapping[str, TableState]) -> Iterator[Re
 def _audit(session: Session, states: Mapping[str, TableState], audited: TableState) -> list[Result] | None:
     """None for a table that is behind."""
     table, state = session.table, states[session.table]
-    is_trusted = session.run.mode == "changes" and not any(one.blocks for one in audited.failed.get(table, ()))
+    # A built-in audit that has failed is run again on all rows, also if none changes.
+    declared = {audit.name for audit, _ in session.step.audits}
+    is_trusted = session.run.mode == "changes" and all(one.name in declared for one in audited.failed.get(table, ()))
     since = audited.used.get(table, 0) if is_trusted else 0
     if state.last_batch <= since and not session.step.audits:
         return []
@@ -93,9 +98,7 @@ def audit_layer(run: Run, layer: str) -> Outcome:
             if (found := _audit(Session(run, step, warehouse), states, audited)) is not None:
                 results += [replace(result, check_name=f"{step.table}: {result.check_name}") for result in found]
                 audited.failed[step.table] = failed_checks(found)
-                # What has failed is looked at again, also if no row changes.
-                is_clean = all(one.status == "passed" or isinstance(one, AuditResult) for one in found)
-                audited.used[step.table] = states[step.table].last_batch if is_clean else 0
+                audited.used[step.table] = 0 if any(one.blocks for one in found) else states[step.table].last_batch
         blockers = [result for result in results if result.blocks]
         passed = f"{len(results)} check{'s' * (len(results) > 1)} passed" if results else "nothing new to check"
         note = "; ".join([*map(str, blockers), *warning_notes(results)]) or passed

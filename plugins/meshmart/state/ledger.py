@@ -98,6 +98,8 @@ class TableState(BaseModel):
     flagged: Flagged = Flagged()
     last_audit: int = 0
     """The last batch that the built-in audits judged with all of the table's rows, before it was published."""
+    audited_rows: int = 0
+    """How many those were."""
     failed: dict[str, list[FailedCheck]] = {}
     """By table: the warnings of its last batch or, for a checkpoint, what failed when it last audited the table."""
     provenance: Provenance | None = None

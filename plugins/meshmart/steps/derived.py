@@ -186,7 +186,7 @@ class Build(ABC):
         stop_if_blocked(session, batch, gate, quarantine, self.covered)
         state.failed = {step.table: failed_checks(gate.results)}
         if self.is_whole:
-            state.last_audit = batch.batch_id
+            state.last_audit, state.audited_rows = batch.batch_id, self.stage.count(replacement.new)
         if self.is_rewrite(batch, replacement) or not fits:
             state.last_rewrite = batch.batch_id
         before = state.last_batch
