@@ -256,7 +256,7 @@ def test_a_personal_column_is_followed_through_selects_and_masked_in_profiles_ch
     embedded.declare("dm_broken", "SELECT STR_TO_DATE(name, '%Y-%m-%d') AS n FROM dw_goods", kind="mart")
     embedded.export("goods", GOODS_HEADER, f"g,{secret},2")
     assert personal_columns(embedded.context().project)["dm_people"] == {"person"}
-    with pytest.raises(MeshmartError, match="Could not parse") as failure:
+    with pytest.raises(MeshmartError, match="Its text is withheld") as failure:
         embedded.run()
     shown = [embedded.query(f"SELECT * FROM meta_{table}") for table in ("profile", "check", "run_log", "batch")]
     assert failed_checks(embedded) == ["failed,0"]

@@ -355,9 +355,12 @@ def test_a_checkpoint_that_failed_in_one_flow_stays_shown_when_another_flow_pass
     embedded.export("goods", GOODS_HEADER, "g,tea,2.00")
     embedded.export("sales", SALES_HEADER, "1,g,2024-03-01,3")
     audits = [{"name": "no store is shut", "wrong_rows": "SELECT id FROM ods_stores WHERE id = 'shut'"}]
-    embedded.declare("ods_stores", kind="full", flow="store_status", columns={"id": "text"}, audits=audits)
+    stores = {"kind": "full", "flow": "store_status", "columns": {"id": "text"}}
+    embedded.declare("ods_stores", **stores)
     embedded.declare("dm_stores", "SELECT id FROM ods_stores", kind="mart")
     embedded.export("stores", "id", "shut")
+    embedded.run(tables=["ods_stores"])
+    embedded.declare("ods_stores", **stores, audits=audits)
 
     def run(flow):
         monkeypatch.setenv("AIRFLOW_CTX_DAG_ID", flow)

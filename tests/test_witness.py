@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from mariadb_server import execute
 from meshmart.cli import app
 from meshmart.errors import DamageError, MeshmartError
+from meshmart.statements import sql
 from meshmart.steps.fact import FactBuild
-from meshmart.steps.ods import last_good_rows
 from meshmart.upkeep.housekeeping.audit import audit_warehouse
 from meshmart.upkeep.witness import account_for
 from shops import GOODS_HEADER, SALES, SALES_HEADER, create_shop, declare_shop
@@ -41,14 +41,11 @@ def sell(project, day="2024-12-02", sales=SOLD):
 @pytest.fixture
 def a_build_that_joins_deleted_rows(monkeypatch):
     """The fault of release 0.2.1."""
-    compute = FactBuild.compute
-
-    def with_deleted_items(build, is_whole):
-        items = last_good_rows("ods_items", build.states["ods_items"], with_deleted=True)
-        build.select = type(build.select)(build.select.file, build.select.reading({"ods_items_current": items}))
-        return compute(build, is_whole)
-
-    monkeypatch.setattr(FactBuild, "compute", with_deleted_items)
+    stream_over = FactBuild.stream_over
+    items = sql("SELECT id, order_id, amount FROM ods_items WHERE _op = 'upsert'")
+    monkeypatch.setattr(
+        FactBuild, "stream_over", lambda build, rows: stream_over(build, {**rows, "ods_items_current": items})
+    )
 
 
 def load_orders(project, stream, *days):

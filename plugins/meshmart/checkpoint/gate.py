@@ -18,7 +18,7 @@ from meshmart.checkpoint.expectations import (
 )
 from meshmart.checkpoint.row_wise import judge_rows
 from meshmart.column_types import INTEGER, TEXT, Columns, ColumnType
-from meshmart.declarations.privacy import MASK, personal_columns
+from meshmart.declarations.privacy import MASK, personal_columns, relations
 from meshmart.declarations.tables import Check, Severity
 from meshmart.erasure import is_erased
 from meshmart.run import Session
@@ -220,6 +220,7 @@ class Gate:
             "crashed" if finding.crash else "passed" if finding.passed else "failed"
         )
         detail = finding.crash or (f"observed {finding.observed}" if finding.observed else "")
-        if detail and self.personal.intersection(columns_needed(check, self.columns)):
+        table = relations(self._session.run.project)[self._session.table]
+        if detail and any(map(table.hides, columns_needed(check, self.columns))):
             detail = MASK
         self.results.append(Result(check.name, check.severity, status, judged, bad, detail))

@@ -11,6 +11,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    computed_field,
     model_validator,
 )
 
@@ -55,6 +56,11 @@ class Check(Document):
     expect: Annotated[str, BeforeValidator(lambda name: str(name).removeprefix("expect_"))]
     severity: Severity = Field("block", alias="else")
     scope: Literal["table", "batch"] = "table"
+
+    @computed_field
+    def revision(self) -> int:
+        """Part of fingerprints. Raise it when verdicts change, so that checked tables are judged again."""
+        return 2
 
     @property
     def arguments(self) -> dict[str, Any]:

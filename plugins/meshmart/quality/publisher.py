@@ -161,7 +161,8 @@ class _Publisher:
         """Rewrites the files of those tables whose quarantined rows or personal columns have changed."""
         for table, (count, marks) in extracts.quarantine_marks(self.warehouse, tables).items():
             record, personal = self.store.table(table), self.masker.quotable(table)
-            print_now = fingerprint(count, marks, personal)
+            declared = self.run.project.steps.get(table)
+            print_now = fingerprint(count, marks, personal, declared and list(declared.declaration.columns))
             if record.quarantine_print == print_now:
                 continue
             if set(personal) - set(record.masked):

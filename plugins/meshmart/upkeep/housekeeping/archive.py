@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from filelock import FileLock
 
 from meshmart.business_time import now
@@ -107,6 +109,12 @@ def _not_kept(warehouse: Warehouse, log: Log) -> Sql:
 def _add_to(file: Path, stage: LocalStage, rows: Sql) -> None:
     """Whole rows are compared, since a warehouse that is loaded afresh numbers its batches from 1 again."""
     if file.exists():
+        try:
+            pq.read_metadata(file)
+        except pa.ArrowInvalid:
+            raise MeshmartError(
+                f"The archive {file} is damaged. Restore it or move it away. No row was lost."
+            ) from None
         rows = sql("{rows} UNION BY NAME FROM {file}", rows=rows, file=parquet(file))
     file.parent.mkdir(exist_ok=True)
     draft = file.with_name(".draft")
