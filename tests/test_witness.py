@@ -157,7 +157,10 @@ def test_a_row_on_which_the_stream_fails_is_accounted_for_by_the_quarantine(proj
     assert rows(project, "dm_revenue") == {"selected": 2, "published": 2}
 
     project.tamper("DELETE FROM meta_quarantine")
-    assert account(project).problem == "against its SELECT: 1 missing (such as 5)"
+    # MySQL cannot turn the failing value into NULL, so there the row has no name.
+    fails = "include/sql/dw/dw_sales.sql fails on the current rows, or no longer fits the table"
+    missing = "against its SELECT: 1 missing (such as 5)"
+    assert account(project).problem == (fails if project.warehouse.startswith("mysql") else missing)
 
 
 def test_so_is_a_fact_with_a_joined_row_on_which_it_fails(project):
