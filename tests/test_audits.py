@@ -1,16 +1,22 @@
 """Audits that judge a table before it is published, and what `run`, `status` and the report say of them."""
 
 import json
+from collections import Counter
 
 import pytest
+from sqlglot import exp
 
 from mariadb_server import execute
+from meshmart.checkpoint.draft import Draft, over_drafts
+from meshmart.column_types import INTEGER
 from meshmart.declarations.privacy import MASK
+from meshmart.declarations.selects import Select, parse_mysql
 from meshmart.errors import BlockedError, MeshmartError
 from meshmart.serving.shelf import Shelf
 from meshmart.state.status import table_statuses
 from meshmart.statements import sql
 from meshmart.steps import fact, selected
+from meshmart.upkeep.housekeeping.readiness import unready_inputs
 from shops import FACTS, GOODS, GOODS_HEADER, REVENUE, SALES_HEADER, create_shop, declare_goods, declare_shop
 from test_quality_pages import on_disk, site, text
 
@@ -60,6 +66,18 @@ def test_a_fact_is_judged_with_its_old_and_new_rows_by_an_audit_that_names_it_se
     project.run()
     assert project.lines(REVENUE) == ["2024-03-01,14.00", "2024-03-02,2.00"]
     assert not any(one.is_blocked or one.held_back_by or one.failure for one in statuses(project).values())
+
+
+def test_no_temporary_table_is_opened_twice_in_a_query_which_mysql_refuses(embedded):
+    query = """WITH RECURSIVE a AS (SELECT n FROM dm_x), b (m) AS (SELECT n FROM a JOIN a AS again USING (n)),
+                   up AS (SELECT MIN(m) AS m FROM b UNION ALL SELECT m + 1 FROM up WHERE m < 3)
+               SELECT b.m, (SELECT COUNT(*) FROM up) AS steps FROM b JOIN up USING (m) ORDER BY b.m"""
+    draft = Draft({"n": INTEGER}, None, sql("SELECT unnest([1, 2, 7]) AS n"))
+    with embedded.context().writing() as warehouse:
+        drafted = over_drafts(warehouse, Select.of("audit", parse_mysql(query, "audit")), {"dm_x": draft})
+        assert warehouse.rows(drafted) == [(1, 3), (2, 3)]
+    mentions = Counter(table.name for table in drafted.find_all(exp.Table))
+    assert {name: count for name, count in mentions.items() if count > 1} == {"up": 2, "_2_up": 2}
 
 
 def test_a_mart_that_is_new_or_changes_its_columns_is_neither_published_nor_served(project):
@@ -248,6 +266,8 @@ def test_a_join_that_changes_a_marts_rows_warns_until_it_is_declared(embedded):
     for _ in range(2):
         note = embedded.run()["checkpoint_dm"].note
         assert all(part in note for part in ("warning only", "4.00 instead of 2.00", "joins_change_rows: true"))
+    embedded.write("include/sql/reports/days.sql", "SELECT sale_date FROM dm_revenue")
+    assert unready_inputs(embedded.context(), "olap_reports", must_be_fresh=False) == []
     declare_revenue(embedded, doubled, joins_change_rows=True)
     outcomes = embedded.run()
     assert (outcomes["dm_revenue"].note, outcomes["checkpoint_dm"].note) == (

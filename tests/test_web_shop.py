@@ -1,6 +1,7 @@
 """After each load of a web shop's random history, every fact and mart is what the source's own server answers.
 
-MESHMART_TEST_SEED is the first seed, and MESHMART_TEST_HISTORIES their number.
+MESHMART_TEST_SEED is the first seed, and MESHMART_TEST_HISTORIES their number. Each history draws its number of
+loads from MESHMART_TEST_LOADS, such as 3,3,4.
 """
 
 import gc
@@ -55,9 +56,9 @@ def test_facts_and_marts_equal_the_source_after_every_load(
 ):
     # On a busy machine the loop would leave a quiet table out of the one round that a load has here.
     monkeypatch.setattr("meshmart.live._SLOW_POLL", float("inf"))
-    # The run log and the quality pages take a fifth of the time, and no row depends on them.
-    for writer in ("runner._log_step", "live.publish_freshness"):
-        monkeypatch.setattr(f"meshmart.{writer}", lambda *_: None)
+    # The run log, the quality pages and the profiles take a third of the time, and no row depends on them.
+    for writer in ("runner._log_step", "live.publish_freshness", "checkpoint.verdict.profile"):
+        monkeypatch.setattr(f"meshmart.{writer}", lambda *_: [])
     engine = request.node.callspec.id
     on_spark, usual = engine == "spark", USUAL_SEEDS[engine]
     if on_spark:
@@ -65,9 +66,10 @@ def test_facts_and_marts_equal_the_source_after_every_load(
         monkeypatch.setattr("grpc._channel._deadline", lambda timeout: None)
     first = int(os.environ.get("MESHMART_TEST_SEED", usual.start))
     seeds = range(first, first + int(os.environ.get("MESHMART_TEST_HISTORIES", len(usual))))
+    loads = list(map(int, os.environ.get("MESHMART_TEST_LOADS", "3" if on_spark else "3,3,4").split(",")))
     counts, failed, started = Counter(), [], time.monotonic()
     for seed in seeds:
-        history = History(seed, loads=[3] if on_spark else [3, 3, 4])
+        history = History(seed, loads=loads)
         history.is_audited &= not on_spark
         try:
             play(history, tmp_path / str(seed), new_warehouse(), binlog_server)
