@@ -85,6 +85,13 @@ def test_a_time_that_a_stream_makes_is_the_shops(project):
     ]
 
 
+def test_a_timestamp_that_is_declared_a_date_gives_the_shops_day(embedded):
+    load_sales(embedded, "1,2024-11-30 21:05:00,1.50,a,")
+    embedded.declare("dm_days", "SELECT paid_at AS day FROM ods_sales", kind="mart", columns={"day": "date"})
+    embedded.run()
+    assert embedded.lines("SELECT day FROM dm_days") == ["2024-11-30"]
+
+
 def test_results_do_not_depend_on_the_order_of_rows(project):
     """As doubles, 1e16 + 1 + 1 - 1e16 is 0 or 2."""
     project.declare("ods_rows", kind="full", columns={"f": "double", "name": "text"})

@@ -159,7 +159,9 @@ class Project:
         if not step.select or not known.keys() >= set(step.upstream):
             return step
         columns = readable(step.select.inputs, self.steps, known)
-        return replace(step, select=step.select.typed(columns, self.settings.timezone, "stored"))
+        return replace(
+            step, select=step.select.typed(columns, self.settings.timezone, "stored", step.declaration.types)
+        )
 
     @property
     def clock(self) -> Clock:

@@ -104,11 +104,11 @@ class Select:
     def _typed(self) -> dict[str, "Select"]:
         return {}
 
-    def typed(self, known: Mapping[str, Columns], zone: str, use: Use) -> "Select":
+    def typed(self, known: Mapping[str, Columns], zone: str, use: Use, declared: Columns | None = None) -> "Select":
         """Ready for an engine. The last result is kept, since each round of a live loop asks."""
-        if (found := self._typed.get(key := repr((known, zone, use)))) is None:
+        if (found := self._typed.get(key := repr((known, zone, use, declared)))) is None:
             self._typed.clear()
-            tree = typed_query(self.tree, known, zone, self.file, use)
+            tree = typed_query(self.tree, known, zone, self.file, use, declared)
             found = self._typed[key] = replace(self, tree=tree, original=self.written)
         return found
 

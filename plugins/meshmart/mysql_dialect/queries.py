@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 
 from sqlglot import exp
 
-from meshmart.column_types import Columns
+from meshmart.column_types import Columns, ColumnType
 from meshmart.declarations.documents import suggestion
 from meshmart.errors import DeclarationError
 from meshmart.mysql_dialect.aggregates import Aggregates
@@ -29,7 +29,9 @@ class _UnknownColumnError(Exception):
     pass
 
 
-def typed_query(query: Tree, known: Mapping[str, Columns], zone: str, place: str, use: Use) -> Tree:
+def typed_query(
+    query: Tree, known: Mapping[str, Columns], zone: str, place: str, use: Use, declared: Columns | None = None
+) -> Tree:
     """A copy in which every value has its type and every call its form. Refuses what is not in the table."""
     tables = {name: [(c, Type.of(type)) for c, type in columns.items()] for name, columns in known.items()}
     scope, query = _Scope(tables, zone, None), query.copy()
@@ -37,7 +39,7 @@ def typed_query(query: Tree, known: Mapping[str, Columns], zone: str, place: str
         outputs = scope.query(query)
         if use == "stored":
             settle_limit(query, len(outputs))
-        scope.finish(query, use, outputs)
+        scope.finish(query, use, outputs, declared or {})
     except (NotAcceptedError, _UnknownColumnError) as error:
         raise DeclarationError(f"{place}: {error}") from None
     for select in query.find_all(exp.Select):
@@ -45,9 +47,10 @@ def typed_query(query: Tree, known: Mapping[str, Columns], zone: str, place: str
     return query
 
 
-def typed_formula(formula: exp.Expr, columns: Columns, zone: str, place: str) -> exp.Expr:
+def typed_formula(formula: exp.Expr, columns: Columns, zone: str, place: str, type: ColumnType | None) -> exp.Expr:
     query = exp.select(exp.alias_(formula, "_formula")).from_("fact")
-    return typed_query(query, {"fact": columns}, zone, place, "stored").expressions[0].this.pop()
+    declared = {"_formula": type} if type else None
+    return typed_query(query, {"fact": columns}, zone, place, "stored", declared).expressions[0].this.pop()
 
 
 def outputs_of(query: exp.Expr) -> Outputs:
@@ -291,8 +294,8 @@ class _Scope(Aggregates):
                 select.set("expressions", exp.alias_(value, label, quoted=True, copy=False), at)
                 given[at] = (name, type_of(value))
 
-    def finish(self, query: exp.Expr, use: Use, outputs: Outputs) -> None:
-        types = [_as_result(type, use) for _, type in outputs]
+    def finish(self, query: exp.Expr, use: Use, outputs: Outputs, declared: Columns) -> None:
+        types = [_as_result(type, use, declared.get(name)) for name, type in outputs]
         self.fit_query(query, types)
         query.meta["outputs"] = [(name, type) for (name, _), type in zip(outputs, types, strict=True)]
 
@@ -303,7 +306,9 @@ def _differs(old: Type, new: Type) -> bool:
     return old.kind != new.kind or (old.kind == "decimal" and old.carried != new.carried)
 
 
-def _as_result(type: Type, use: Use) -> Type:
+def _as_result(type: Type, use: Use, declared: ColumnType | None) -> Type:
+    if declared and declared.kind in ("date", "text") and type.kind in ("datetime", "instant"):
+        return Type(declared.kind)
     if type.kind in ("time", "json"):
         return Type("text")
     if use == "shown":

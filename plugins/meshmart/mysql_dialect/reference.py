@@ -22,6 +22,8 @@ def _shown(parameter: Parameter) -> str:
 
 def _signature(entry: Entry) -> str:
     names = [_shown(one) for one in entry.takes]
+    if entry.name.startswith("CAST AS"):
+        names[0] = "value"
     written = (entry.written or f"{entry.name}(@*)").replace("@*", ", ".join(names))
     return re.sub(r"@(\d+)", lambda place: names[min(int(place[1]), len(names) - 1)], written)
 

@@ -1,8 +1,7 @@
 """Works out the columns of every derived table from those of its inputs, which also proves its SQL."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import duckdb
 from sqlglot import exp
@@ -106,9 +105,9 @@ class Catalog:
         except duckdb.Error as error:
             raise DeclarationError(f"{file}: {reason_of(error).partition(' Error: ')[2]}") from None
 
-    def over_no_rows(self, select: Select) -> exp.Query:
+    def over_no_rows(self, select: Select, declared: Columns | None = None) -> exp.Query:
         known = self.visible_to(select)
-        typed = select.as_written.typed(known, self.project.settings.timezone, "stored")
+        typed = select.as_written.typed(known, self.project.settings.timezone, "stored", declared)
         return typed.reading({name: no_rows(columns) for name, columns in known.items()})
 
     def _selected(self, step: Step) -> Columns:
@@ -122,7 +121,7 @@ class Catalog:
         copied = {one.alias_or_name: one.unalias().name for one in outputs if isinstance(one.unalias(), exp.Column)}
         has_floats = any(DOUBLE in columns.values() for columns in inputs)
         columns: Columns = {}
-        types = dict(outputs_of(query := self.over_no_rows(select)))
+        types = dict(outputs_of(query := self.over_no_rows(select, table.types)))
         for name, inferred in self.describe(select.file, to_duckdb(query)):
             if name in columns or name in ("_batch", "_row"):
                 raise DeclarationError(f"{select.file}: the column name {name} is used twice, or is meshmart's own.")
@@ -137,8 +136,8 @@ class Catalog:
         if declared := step.declaration.types.get(name):
             return TIMESTAMP if declared.kind == "date or timestamp" else declared
         if inferred.startswith("DECIMAL"):
-            size = ColumnType.parse(re.sub(r",\d+", "", inferred)).size
-            return ColumnType("decimal", size, type.scale) if type.kind != "integer" else INTEGER
+            exact = ColumnType.parse(inferred)
+            return INTEGER if type.kind == "integer" else replace(exact, scale=type.scale) if type.hidden else exact
         if inferred.endswith(("INT", "INTEGER")):
             return INTEGER
         if inferred not in _INFERRED or (_INFERRED[inferred] == DOUBLE and not has_floats):
@@ -199,7 +198,9 @@ class Catalog:
         for name, formula in table.measures.items():
             place = f"{step.file}: measures.{name}"
             written = lower_names(parse_repeatable(formula, place))
-            measures[name] = typed_formula(written, columns, self.project.settings.timezone, place)
+            measures[name] = typed_formula(
+                written, columns, self.project.settings.timezone, place, table.types.get(name)
+            )
             measure = to_duckdb(measures[name])
             query = sql("SELECT * FROM ({rows}) WHERE ({measure}) IS NULL", measure=measure, rows=no_rows(columns))
             self.describe(place, query)

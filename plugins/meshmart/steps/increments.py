@@ -68,7 +68,11 @@ def apply_delta(build: "SelectedBuild", table: str, delta: Delta) -> Sql | None:
 
 def _is_exact(build: "SelectedBuild", merges: dict[str, Merge]) -> bool:
     """Rounded sums, and sums of floats, do not add up."""
-    inferred = dict(build.catalog.describe(build.select.file, to_duckdb(build.catalog.over_no_rows(build.select))))
+    inferred = dict(
+        build.catalog.describe(
+            build.select.file, to_duckdb(build.catalog.over_no_rows(build.select, build.table.types))
+        )
+    )
     for name in (name for name, merge in merges.items() if merge == "sum"):
         scale = int(inferred[name].rpartition(",")[2].rstrip(")")) if inferred[name].startswith("DECIMAL") else 0
         if "DOUBLE" in (inferred[name], build.columns[name].kind.upper()) or scale > build.columns[name].scale:

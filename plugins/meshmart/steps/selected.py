@@ -105,7 +105,7 @@ class SelectedBuild(Build):
         batches = {day: batch for day, batch in self.session.ledger.days(origin.table).items() if batch}
         mapping = "SELECT {c}, CAST({formula} AS DATE) FROM (SELECT unnest(CAST({days:value} AS DATE[])) AS {c})"
         days = f"[{', '.join(map(str, batches))}]"
-        formula = typed_formula(origin.formula, {origin.column: DATE}, self.session.clock.zone, self.select.file)
+        formula = typed_formula(origin.formula, {origin.column: DATE}, self.session.clock.zone, self.select.file, DATE)
         ours = dict(self.stage.local.rows(sql(mapping, c=origin.column, formula=to_duckdb(formula), days=days)))
         touched = {ours[day] for day, batch in batches.items() if batch > since}
         if None in touched:

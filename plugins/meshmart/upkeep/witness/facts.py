@@ -159,7 +159,8 @@ class FactComparison(Comparison):
         wrong = [sql("{c} IS DISTINCT FROM {day}", c=self.table.date_column, day=self._day)]
         for at, (name, text) in enumerate(self.table.measures.items()):
             file = self.session.step.file
-            formula = typed_formula(lower_names(parse_mysql(text, file)), self.stored, self.session.clock.zone, file)
+            written = lower_names(parse_mysql(text, file))
+            formula = typed_formula(written, self.stored, self.session.clock.zone, file, self.stored[name])
             rows = self.stage.with_column(rows, again := f"_measure_{at}", formula, self.stored[name], f"_failed_{at}")
             wrong.append(sql("{c} IS DISTINCT FROM {again}", c=name, again=again))
         return sql("SELECT {names} FROM ({rows}) WHERE {wrong}", names=self.columns, rows=rows, wrong=any_of(wrong))
