@@ -29,7 +29,7 @@ def ask(warehouse: Warehouse, tree: exp.Expr, zone: str) -> tuple[list[str], Ite
 
 
 def _described(warehouse: Warehouse, table: str) -> Columns:
-    rows = warehouse.rows(exp.Describe(this=exp.table_(table)))
+    _, rows = warehouse.query(exp.Describe(this=exp.table_(table)))
     return {name.lower(): _type(type.decode() if isinstance(type, bytes) else type) for name, type, *_ in rows}
 
 
