@@ -12,6 +12,7 @@ from meshmart.mysql_dialect.table import Translated
 UNFIT = "_unfit_stream"
 
 _HARMLESS = (exp.Coalesce, exp.Case, exp.If, exp.Connector)
+_HARMLESS_CALLS = ("TRIM", "LTRIM", "RTRIM", "LOWER", "UPPER")
 _WAYS_TO_COMBINE = ("distinct", "having", "qualify", "limit", "windows")
 
 
@@ -90,12 +91,16 @@ def _names_in(part: exp.Expr) -> set[str]:
     return {node.name for node in inside if isinstance(node, exp.Identifier)}
 
 
+def _is_harmless(call: exp.Expr) -> bool:
+    return isinstance(call, _HARMLESS) or (isinstance(call, Translated) and call.name in _HARMLESS_CALLS)
+
+
 def _is_risky(value: exp.Expr | None) -> bool:
     return (
         value is not None
         and bool(value.find(exp.Column))
         and not value.find(exp.Query, exp.Distinct, exp.Order)
-        and any(isinstance(node, exp.Func) and not isinstance(node, _HARMLESS) for node in value.walk())
+        and not all(map(_is_harmless, value.find_all(exp.Func)))
     )
 
 
