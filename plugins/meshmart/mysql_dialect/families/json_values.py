@@ -42,16 +42,21 @@ def _parsed(can_fail: bool) -> Form:
     )
 
 
-documents.add(
+@documents.rule(
     "JSON_VALID",
-    "text",
-    _VALID,
+    "any",
     "JSON_VALID(j)",
     "JSON_VALID(s)",
     "JSON_VALID(digits)",
     r"""JSON_VALID(ELT(id, '[1,]', 'NaN', '1.', '"\\x"', '''a''', '[1]]', '1,2', ' 1 ', '{"a"}', '[,1]', '1 2'))""",
     """JSON_VALID(CONCAT('["', REPEAT('a', 20000), '"', REPEAT(', 1', 20000), ']'))""",
 )
+def _valid(call: Call) -> Form | str:
+    if (kind := call.types[0].kind) not in ("text", "json", "null"):
+        raise RefusalError("Give it text.")
+    return _VALID if kind == "text" else "JSON_VALID(@0:text)"
+
+
 documents.conversion("text", "json")(lambda _: _parsed(can_fail=True))
 documents.add("MESHMART_JSON_OR_NULL", "text", _parsed(can_fail=False))
 documents.add(
