@@ -1,6 +1,6 @@
 """JSON as a type. Off MySQL a value is valid JSON text in any spelling, without space around it."""
 
-from meshmart.mysql_dialect.table import Call, Family, Form, quoted
+from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, quoted
 from meshmart.mysql_dialect.types import BOOLEAN, JSON, TEXT
 
 documents = Family("json", "JSON")
