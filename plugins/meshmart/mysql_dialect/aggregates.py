@@ -7,7 +7,7 @@ from meshmart.mysql_dialect.common import refuse_to_order
 from meshmart.mysql_dialect.expressions import Expressions
 from meshmart.mysql_dialect.ordering import peers_ending
 from meshmart.mysql_dialect.table import Form, TranslatedAggregate, constant_of, quoted, type_of
-from meshmart.mysql_dialect.types import INTEGER, TEXT
+from meshmart.mysql_dialect.types import INTEGER, NUMBERS, TEXT
 
 _NAMES: dict[type[exp.Expr], str] = {
     exp.Variance: "VAR_SAMP",
@@ -124,7 +124,11 @@ class Aggregates(Expressions):
         value = self.expanded("CONCAT(@*)" if len(parts) > 1 else "@0:text", parts)
         separator = node.args["separator"].name if node.args.get("separator") else ","
         form = _concatenated([is_down for _, is_down in keys], is_distinct, quoted(separator))
-        return _aggregate([value, *(key.copy() for key, _ in keys)], form)
+        return _aggregate([value, *(self._concatenation_key(key) for key, _ in keys)], form)
+
+    def _concatenation_key(self, key: exp.Expr) -> exp.Expr:
+        """Here MySQL sorts a NULL among numbers as 0."""
+        return self.expanded("COALESCE(@0, 0)", [key]) if type_of(key).kind in NUMBERS else key.copy()
 
 
 def _aggregate(arguments: list[exp.Expr], form: Form) -> exp.Expr:
