@@ -302,3 +302,28 @@ def test_the_report_shows_a_bounded_sample_of_an_audits_rows_without_personal_va
     assert "id-" not in text(site(embedded).run("", "one"))
     embedded.run()
     assert "id-" not in on_disk(embedded)
+
+
+@pytest.mark.parametrize(("audited", "other"), [("dm_a", "dm_b"), ("dm_b", "dm_a")])
+def test_a_table_of_the_same_layer_that_an_audit_reads_is_built_first(embedded, audited, other):
+    open_shop(embedded, "1,g,2024-03-01,1")
+    units = "SELECT SUM(quantity) AS units FROM dw_sales"
+    differs = audit("SELECT 1 FROM dm_a, dm_b WHERE dm_a.units <> dm_b.units")
+    embedded.declare(audited, f"{units} WHERE quantity < 9", kind="mart", **differs)
+    embedded.declare(other, units, kind="mart")
+    embedded.run()
+    embedded.export("sales", SALES_HEADER, "1,g,2024-03-01,2", "2,g,2024-03-01,9")
+    with pytest.raises(BlockedError, match=f"{audited}: batch"):
+        embedded.run()
+    assert embedded.lines(f"SELECT {audited}.units, {other}.units FROM dm_a, dm_b") == ["1,11"]
+
+
+def test_forgetting_erases_what_an_audit_kept_before_its_column_was_marked(embedded):
+    declared = audit("SELECT name FROM ods_goods", severity="warn")
+    declare_goods(embedded, "full", **declared)
+    embedded.export("goods", GOODS_HEADER, "g,Secret,2")
+    embedded.run()
+    assert kept_rows(embedded) == [["Secret"]]
+    declare_goods(embedded, "full", columns=GOODS | {"name": {"type": "text", "personal": True}}, **declared)
+    assert embedded.command("forget", "goods", "g").returncode == 0
+    assert "Secret" not in f"{embedded.query('SELECT * FROM meta_check')}{on_disk(embedded)}"

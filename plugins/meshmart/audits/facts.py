@@ -74,7 +74,7 @@ def _amounts(build: FactBuild) -> Columns:
 
 
 def _stream(build: FactBuild, driver: str, since: int) -> exp.Query:
-    landed = last_good_rows(driver, build.states[driver], with_deleted=False, after_batch=since)
+    landed = last_good_rows(driver, build.states[driver], after_batch=since)
     return build.stream_over({driver + CURRENT: landed})
 
 

@@ -48,6 +48,7 @@ def report(
     from meshmart.declarations.documents import suggestion
     from meshmart.reports import answer, masked
     from meshmart.reports.csv_text import write_csv
+    from meshmart.reports.masking import quoting_for
 
     run = run_here()
     if name not in run.project.reports:
@@ -58,8 +59,9 @@ def report(
         if not equals:
             raise MeshmartError(f"--param takes NAME=VALUE, not '{pair}'.")
         given[parameter.strip().lower()] = value
-    with run.reading() as warehouse:
-        result = masked(run.project, answer(warehouse, run.project.reports[name], given))
+    chosen = run.project.reports[name]
+    with quoting_for(run.project, [chosen]), run.reading() as warehouse:
+        result = masked(run.project, answer(warehouse, chosen, given))
     if result.parameters:
         say("Parameters: " + ", ".join(f"{parameter}={value}" for parameter, value in result.parameters.items()))
     write_csv(sys.stdout, result.columns, result.rows, for_spreadsheets=True)

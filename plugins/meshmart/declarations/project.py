@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from meshmart.business_time import Clock
+from meshmart.declarations.audit_order import predecessors
 from meshmart.declarations.documents import parse, read_fields, read_text, suggestion
 from meshmart.declarations.key_joins import KeyJoins
 from meshmart.declarations.readable import readable
@@ -335,7 +336,7 @@ def _in_order(steps: dict[str, Step]) -> dict[str, Step]:
             if LAYERS.index(steps[name].layer) > LAYERS.index(step.layer):
                 raise step.mistake(f"a {step.kind} cannot read the mart {name}. Make it a mart too.")
     try:
-        order = list(TopologicalSorter({name: step.upstream for name, step in steps.items()}).static_order())
+        order = list(TopologicalSorter(predecessors(steps)).static_order())
     except CycleError as error:
         raise steps[error.args[1][0]].mistake(
             f"tables read each other in a circle: {' → '.join(error.args[1])}."

@@ -79,9 +79,7 @@ class FactBuild(Build):
             self.warehouse.share("stage_keys", self.key)
             self._share_as_source_keys(sql("FROM stage_keys"))
             if not joined:
-                chosen_rows[driver + CURRENT] = last_good_rows(
-                    driver, self.states[driver], with_deleted=False, keys="stage_source_keys"
-                )
+                chosen_rows[driver + CURRENT] = last_good_rows(driver, self.states[driver], keys="stage_source_keys")
                 self.covered = sql("row_key IN (SELECT {text} FROM stage_keys)", text=key_text(self.table.key))
         self._stage_rows(self.stream_over(chosen_rows), is_whole)
         self._enrich_due_dates(is_whole)
@@ -137,10 +135,7 @@ class FactBuild(Build):
 
     def stream_over(self, substitutes: Mapping[str, Sql]) -> exp.Query:
         """The views are spelled out, since the state knows how to find their rows faster."""
-        views = {
-            table + CURRENT: last_good_rows(table, self.states[table], with_deleted=False)
-            for table in self.current_tables
-        }
+        views = {table + CURRENT: last_good_rows(table, self.states[table]) for table in self.current_tables}
         return self.select.reading(views | dict(substitutes))
 
     def _share_as_source_keys(self, rows: Sql) -> None:

@@ -27,14 +27,12 @@ def ods_shape(step: Step, columns: Columns) -> Shape:
     return stored_shape(step.kind, step.declaration.key, columns, getattr(step.declaration, "cursor", None))
 
 
-def last_good_rows(
-    table: str, state: TableState, *, with_deleted: bool, keys: str | None = None, after_batch: int = 0
-) -> Sql:
-    """The latest readable row of each key, or of the keys in a shared stage table."""
+def last_good_rows(table: str, state: TableState, *, keys: str | None = None, after_batch: int = 0) -> Sql:
+    """The latest readable row of each key that is not deleted, or of the keys in a shared stage table."""
     return sql(
         """SELECT {columns:o} FROM {table} AS o {join}
            WHERE o._op = 'upsert' AND {is_new} AND ({is_last} OR NOT EXISTS (
-               SELECT 1 FROM {table} AS n WHERE {same} AND n._stamp > o._stamp AND n._op IN ({later:value})))""",
+               SELECT 1 FROM {table} AS n WHERE {same} AND n._stamp > o._stamp AND n._op IN ('upsert', 'delete')))""",
         columns=state.columns,
         table=table,
         join=sql("JOIN {keys} AS k ON {on}", keys=keys, on=matching(state.key, "o", "k")) if keys else sql(""),
@@ -42,11 +40,10 @@ def last_good_rows(
         # Spares the look for later rows where there can be none, which is where most work is.
         is_last=sql("o._stamp >= {last}", last=state.last_stamp) if state.last_stamp else FALSE,
         same=matching(state.key, "n", "o"),
-        later=["upsert"] if with_deleted else ["upsert", "delete"],
     )
 
 
 def create_view(warehouse: Warehouse, table: str, state: TableState) -> None:
     if state.kind in VIEWED_KINDS:
-        rows = last_good_rows(table, state.model_copy(update={"last_stamp": None}), with_deleted=False)
+        rows = last_good_rows(table, state.model_copy(update={"last_stamp": None}))
         warehouse.execute(sql("CREATE OR REPLACE VIEW {view} AS {rows}", view=table + CURRENT, rows=rows))

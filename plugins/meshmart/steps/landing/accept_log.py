@@ -70,6 +70,6 @@ def _shrinkage(session: Session, state: TableState, read: Read) -> tuple[int, in
     if not deleted or session.warehouse.value(sql(counted, rows=any_rows, enough=enough)) == enough:
         return enough, deleted
     session.warehouse.share("stage_gone", {name: state.columns[name] for name in state.key})
-    live, lost = (last_good_rows(session.table, state, with_deleted=False, keys=keys) for keys in (None, "stage_gone"))
+    live, lost = (last_good_rows(session.table, state, keys=keys) for keys in (None, "stage_gone"))
     before, vanished = (session.warehouse.value(sql(counted, rows=rows, enough=enough)) for rows in (live, lost))
     return before, vanished

@@ -25,7 +25,7 @@ def draft_of_changes(session: Session, state: TableState, name: str, added: Sql,
         return Draft(columns, kept if state.last_batch else None, added)
     key = {c: columns[c] for c in state.key}
     stage.create("stage_drafted", sql("SELECT {names} FROM ({added}) AS a", names=columns, added=added))
-    current = last_good_rows("stage_drafted", state.model_copy(update={"last_stamp": None}), with_deleted=False)
+    current = last_good_rows("stage_drafted", state.model_copy(update={"last_stamp": None}))
     if not state.last_batch:
         return Draft(state.columns, None, current)
     lost = sql("SELECT {key} FROM {table} WHERE {removed}", key=key, table=table, removed=removed)
@@ -36,7 +36,7 @@ def draft_of_changes(session: Session, state: TableState, name: str, added: Sql,
     query = sql(history, names=columns, table=table, on=matching(key, "t", "k"), removed=removed)
     warehouse.pull("stage_drafted_history", query, columns)
     stage.insert("stage_drafted", sql("FROM stage_drafted_history"))
-    kept = last_good_rows(table, state, with_deleted=False)
+    kept = last_good_rows(table, state)
     return Draft(state.columns, kept, current, sql("FROM stage_drafted_keys"), key)
 
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from meshmart.business_time import now
 from meshmart.connections import safe_name
 from meshmart.databases import connect, failures_of
-from meshmart.declarations.documents import suggestion
+from meshmart.declarations.privacy import has_secrets
 from meshmart.declarations.project import Step
 from meshmart.declarations.settings import MAIN_SOURCE
 from meshmart.declarations.tables import SourceTable
@@ -106,7 +106,8 @@ class SourceCheck:
         offered = [column.name for column in layout.columns]
         missing = [name for name in declared if name not in offered]
         for name in missing:
-            remedy = f"{suggestion(name, offered)} If it is gone for good, move it from `columns` to `omit`."
+            hint = layout.hint(name, may_quote=not has_secrets(step))
+            remedy = f"{hint} If it is gone for good, move it from `columns` to `omit`."
             yield Finding("failure", subject, f"{holder} has no column {name}, which {step.file} declares. {remedy}")
         if missing:
             return
