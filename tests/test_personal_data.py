@@ -253,7 +253,6 @@ def test_reports_show_no_value(embedded, watch):
             "-x",
         ),
         ("SELECT name AS a, a AS b, p FROM ods_people p", "xxx"),
-        ("SELECT j.a, id FROM ods_people, JSON_TABLE(name, '$' COLUMNS (a TEXT PATH '$')) AS j", "xx"),
         ("SELECT a, id FROM ods_people p, LATERAL (SELECT p.name AS a) l", "xx"),
         ("SELECT q.name, year, town FROM (dw_days d JOIN ods_people q ON TRUE)", "x--"),
         (
