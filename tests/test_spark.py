@@ -207,8 +207,8 @@ def test_a_mistake_in_a_query_is_named_also_where_meshmart_is_the_driver(pyspark
     embedded.warehouse = f"spark://local/shop?folder={tmp_path / 'tables'}"
     with embedded.context().writing():
         pass
-    message = embedded.command("sql", "SELECT nothing").stderr.splitlines()[-1]
-    assert message.startswith("Error: The warehouse spark://local/shop answered: [UNRESOLVED_COLUMN")
+    message = embedded.command("sql", "SELECT id FROM nothing").stderr.splitlines()[-1]
+    assert message.startswith("Error: The warehouse spark://local/shop answered: [TABLE_OR_VIEW_NOT_FOUND")
 
 
 def test_a_table_of_someone_else_is_left_alone(new_warehouse):

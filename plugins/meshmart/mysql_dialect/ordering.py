@@ -31,11 +31,12 @@ def spell_out_windows(select: exp.Select) -> None:
 
 
 def number_sort_keys(select: exp.Select) -> None:
-    """After DISTINCT, Spark cannot order by an output's expression, only by its number."""
-    if select.args.get("distinct") and select.args.get("order") and not select.is_star:
+    """After DISTINCT, Spark cannot order by an output's expression, and after GROUP BY it may misread an aggregate."""
+    if select.args.get("order") and not select.is_star:
         outputs = [one.unalias() for one in select.expressions]
         for key in select.args["order"].expressions:
-            if key.this in outputs and not isinstance(key.this, exp.Column | exp.Literal):
+            needs_number = select.args.get("distinct") or key.this.find(exp.AggFunc)
+            if needs_number and key.this in outputs and not isinstance(key.this, exp.Column | exp.Literal):
                 key.set("this", exp.Literal.number(outputs.index(key.this) + 1))
 
 

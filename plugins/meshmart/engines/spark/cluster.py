@@ -43,6 +43,7 @@ _TUNING = {
 }
 QUICK_COMPILER = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
 """For runs too short for the optimising compiler. With that off, the code cache would default to a cramped 48 MB."""
+_NO_MODULE = r"ModuleNotFoundError: No module named '[\w.]+'$"
 _PASSING = (
     r"ExecutorLostFailure|FetchFailed|SparkContext.*(shut down|stopped)|Master removed|UNAVAILABLE|RETRIES_EXCEEDED"
 )
@@ -61,7 +62,9 @@ def failures_of_spark(name: str) -> Iterator[None]:
             raise getattr(errors, ours[-1][0])(ours[-1][1]) from None
         is_passing = bool(re.search(_PASSING, text)) or type(error).__name__ in ("Py4JError", "Py4JNetworkError")
         kind = UnreachableError if is_passing else MeshmartError
-        cause, is_about_no_row = _cause(text, library), type(error).__name__ == "AnalysisException"
+        cause = _cause(text, library)
+        is_down = is_passing and "Connection refused" in cause
+        is_about_no_row = is_down or type(error).__name__ == "AnalysisException" or re.search(_NO_MODULE, cause)
         answer = cause if is_about_no_row else database_text(cause, type(error).__name__)
         raise kind(f"The warehouse {name} answered: ", answer) from None
 
