@@ -100,7 +100,7 @@ MISTAKES = {
     "bad type": ({}, ("tables/ods_goods.yaml", "decimal(8,2)", "money"), "ods_goods.yaml: columns.price"),
     "bad yaml": ({}, ("tables/ods_goods.yaml", "columns:", "columns: ["), "ods_goods.yaml, line"),
     "bad measure": ({}, ("tables/dw_sales.yaml", "* price", "* prize"), "measures.total"),
-    "float money": ({}, ("sql/dm/dm_revenue.sql", "SUM", "AVG"), "revenue: decimal(18,2)"),
+    "float money": ({}, ("sql/dm/dm_revenue.sql", "SUM(total)", "SQRT(SUM(total))"), "revenue: decimal(18,2)"),
     "bad sql": ({}, ("sql/dm/dm_revenue.sql", "(total)", "(totl)"), "dm_revenue.sql: there is no column totl"),
     "unknown input": ({}, ("sql/dm/dm_revenue.sql", "dw_sales", "dw_sale"), "Did you mean dw_sales?"),
     "circle": ({}, ("sql/dm/dm_revenue.sql", "dw_sales", "dm_revenue"), "circle"),
