@@ -108,7 +108,8 @@ def test_settings_kept_in_include_still_name_the_source_when_a_table_has_a_mista
 def test_mistakes_in_exports_sql_and_expectations_are_all_reported(shop, found):
     assert found(shop) == found(shop, "warning") == []
     shop.export("sales/2024-03-02", "sale_id,goods_id,when,quantty", "2,g,2024-03-02,1")
-    shop.declare("ods_stores", kind="full", columns={"id": "text"}, checks=[{"expect": "x", "column": "idd"}])
+    unique = {"expect": "column_values_to_be_unique", "column": "idd"}
+    shop.declare("ods_stores", kind="full", columns={"id": "text"}, checks=[unique])
     shop.declare("dm_names", "SELECT nme FROM dw_goods", kind="mart")
     shop.declare("dm_below", "SELECT nme FROM dm_names", kind="mart")
     shop.write("include/sql/reports/best.sql", "SELECT revenu FROM dm_revenue")
