@@ -253,10 +253,10 @@ def test_a_personal_column_is_followed_through_selects_and_masked_in_profiles_ch
     people = """WITH renamed AS (SELECT id, UPPER(name) AS who FROM dw_goods UNION ALL SELECT id, name FROM ods_goods)
                 SELECT id, MAX(who) AS person, COUNT(DISTINCT who) AS spellings FROM renamed GROUP BY id"""
     embedded.declare("dm_people", people, kind="mart")
-    embedded.declare("dm_broken", "SELECT STR_TO_DATE(name, '%Y-%m-%d') AS n FROM dw_goods", kind="mart")
+    embedded.declare("dm_broken", "SELECT name AS n FROM dw_goods", kind="mart", columns={"n": "date"})
     embedded.export("goods", GOODS_HEADER, f"g,{secret},2")
     assert personal_columns(embedded.context().project)["dm_people"] == {"person"}
-    with pytest.raises(MeshmartError, match="Its text is withheld") as failure:
+    with pytest.raises(MeshmartError, match="a value of n cannot be computed as date") as failure:
         embedded.run()
     shown = [embedded.query(f"SELECT * FROM meta_{table}") for table in ("profile", "check", "run_log", "batch")]
     assert failed_checks(embedded) == ["failed,0"]
