@@ -98,7 +98,7 @@ def test_an_installed_meshmart_runs_the_demo_afresh_and_leaves_real_data_alone(f
     assert sorted(written) == sorted(Project.load(demo).reports)
     reports = indexes[0].parent
     best_store = next(csv.DictReader((reports / "top_stores.csv").read_text().splitlines()))
-    assert (best_store["revenue"] in printed, best_store["assumed_sales"]) == (True, "0")
+    assert best_store["revenue"] in printed
     warehouse = f"duckdb:///{demo}/.meshmart/warehouse.duckdb"
     ((sales, products, prices),) = query(
         warehouse,
@@ -106,6 +106,9 @@ def test_an_installed_meshmart_runs_the_demo_afresh_and_leaves_real_data_alone(f
     )
     assert 49_500 < sales < 50_000
     assert prices > products
+    # The price lists are a month apart, and each changes a tenth of the prices at some time in between.
+    ((assumed,),) = query(warehouse, "SELECT COUNT(*) FROM dw_fact_sales WHERE is_assumed")
+    assert 0 < assumed < sales / 5
     spells = query(warehouse, "SELECT status FROM dw_store_status WHERE store_id = 'S-1' ORDER BY valid_from")
     assert spells == [("open",), ("closed",), ("open",)]
     assert query(warehouse, "SELECT COUNT(*) FROM dm_funnel WHERE reached_purchase > 10") == [(6,)]
