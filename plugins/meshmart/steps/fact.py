@@ -100,7 +100,8 @@ class FactBuild(Build):
             columns=[*self.fact.dated, "_unfit"],
             dated=dated(self.table, self.fact.stream, self.session.clock, sql("FROM stage_stream"), []),
         )
-        if archive := self.archive if self.archive and self.archive.collect(is_whole) else None:
+        archive = self.archive if self.archive and self.archive.collect(is_whole) else None
+        if archive:
             rows = sql("{rows} UNION ALL SELECT *, true FROM ({archived})", rows=rows, archived=archive.rows)
         self.rows_in = self.stage.create("stage_dated", rows)
         self.stage.drop("stage_stream")

@@ -8,8 +8,9 @@ from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from meshmart.business_time import TICK
-from meshmart.column_types import INTEGER, TIMESTAMP, ColumnType
+from meshmart.column_types import TIMESTAMP
 from meshmart.declarations.project import CURRENT
+from meshmart.declarations.readable import audit_columns
 from meshmart.statements import TRUE, Sql, among, any_of, matching, sql
 from meshmart.steps.deletes.joined import Purge, first_rows, read_before, rows_then
 from meshmart.steps.stream_rows import dated, pull_stream
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 FEW_FACTS = 10
 """So many may change together by chance."""
 _LOOK_BACK = timedelta(hours=1)
-_AUDIT = {"_stamp": TIMESTAMP, "_op": ColumnType("text", 16), "_changed_at": TIMESTAMP, "_batch": INTEGER}
+_AUDIT = audit_columns("incremental")
 _LIFE = ["_life", "_alive", "_found_in", "_deleted_on", "_is_timed", "_back_in", "_is_in_source"]
 
 # A deletion that the same read undoes is an edit, as it is to a query.
