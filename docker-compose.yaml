@@ -1,5 +1,5 @@
 # Airflow, its metadata database, and a MySQL server that holds both the shop and the warehouse.
-# There are no default passwords: run docker/write-env.sh first. See docs/deployment.md.
+# There are no default passwords: run docker/write-env.sh first. See docs/guides/deployment.md.
 
 x-airflow-environment: &airflow-environment
   AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg2://airflow:${POSTGRES_PASSWORD:?run docker/write-env.sh}@postgres:5432/airflow

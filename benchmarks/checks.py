@@ -10,11 +10,11 @@ import time
 from pathlib import Path
 
 from harness import Project, execute, machine, measure, server
-from meshmart.checkpoint.expectations import is_row_wise
-from meshmart.checkpoint.gate import Gate
-from meshmart.column_types import INTEGER
-from meshmart.declarations.tables import Check
-from meshmart.statements import sql
+from meshmart.checks.expectations import is_row_wise
+from meshmart.checks.gate import Gate
+from meshmart.core.column_types import INTEGER
+from meshmart.core.statements import sql
+from meshmart.project.tables import Check
 
 COLUMNS = {
     "id": "integer",

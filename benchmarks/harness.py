@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # The benchmarks set projects and servers up the way the tests do.
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-import crashes
-import shops
-import spark_servers
-from mariadb_server import BINLOG, Server, execute, own_server
-from support import METRO_DATA, Project, query
+from tests.support import crashes, shops, spark_servers
+from tests.support.mariadb_server import BINLOG, Server, execute, own_server
+from tests.support.projects import METRO_DATA, Project, query
 
 __all__ = [
     "BINLOG",

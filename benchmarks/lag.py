@@ -15,11 +15,11 @@ import numpy as np
 from harness import BINLOG, Project, machine, server
 from meshmart.generator import Shop
 from meshmart.generator.tills import Tills
-from meshmart.live import LiveLoop
-from meshmart.scaffold import create_project
+from meshmart.local.scaffold import create_project
+from meshmart.runtime.live import LiveLoop
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/flows"))
-from airflow_api import meshmart_up
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from tests.support.airflow_api import meshmart_up
 
 WARM_UP = 10
 Marks = list[tuple[float, int]]

@@ -11,10 +11,10 @@ from pathlib import Path
 from sqlglot import exp
 
 from harness import Project, machine, measure, server
-from meshmart.declarations.selects import parse_mysql
 from meshmart.engines import Warehouse
-from meshmart.engines.asking import ask
 from meshmart.generator import Shop
+from meshmart.operations.query import ask
+from meshmart.project.selects import parse_mysql
 from meshmart.reports import answer
 
 MATERIALISED_VIEW = "dm_store_product_analysis"

@@ -1,4 +1,4 @@
-# The METRO cash-and-carry warehouse. docs/declarations.md describes every setting.
+# The METRO cash-and-carry warehouse. docs/reference/declarations.md describes every setting.
 timezone: Pacific/Auckland
 currency: NZD
 holidays: NZ

@@ -6,9 +6,9 @@ from importlib.util import find_spec
 import pytest
 from hypothesis import HealthCheck, settings
 
-from mariadb_server import BINLOG, QUICK, Server, own_server, program
-from spark_servers import connect_server, new_warehouse_on
-from support import METRO_DATA, Project
+from tests.support.mariadb_server import BINLOG, QUICK, Server, own_server, program
+from tests.support.projects import METRO_DATA, Project
+from tests.support.spark_servers import connect_server, new_warehouse_on
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -86,7 +86,7 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     """A test that takes a warehouse is part of the contract that every engine keeps. test_spark.py runs a few."""
     if "new_warehouse" in metafunc.fixturenames:
-        on_spark = metafunc.config.getoption("--spark") or metafunc.module.__name__ == "test_spark"
+        on_spark = metafunc.config.getoption("--spark") or metafunc.definition.path.name == "test_spark.py"
         metafunc.parametrize("new_warehouse", ["spark"] if on_spark else ["duckdb", "mariadb"], indirect=True)
 
 
@@ -94,7 +94,7 @@ def pytest_collection_modifyitems(config, items):
     def is_chosen(item):
         if item.get_closest_marker("long_on_spark"):
             return config.getoption("--spark")
-        is_contract = "new_warehouse" in item.fixturenames and item.module.__name__ != "test_spark"
+        is_contract = "new_warehouse" in item.fixturenames and item.path.name != "test_spark.py"
         return is_contract or not config.getoption("--spark")
 
     items[:] = filter(is_chosen, items)
@@ -127,8 +127,8 @@ def set_time(monkeypatch):
     """Sets the time, in UTC, at which reads of a live source are taken: on the loader's clock and on the source's."""
 
     def set_to(text):
-        monkeypatch.setattr("meshmart.steps.landing.reads.now", lambda: datetime.fromisoformat(text))
-        monkeypatch.setattr("meshmart.steps.landing.stamps.now", lambda: datetime.fromisoformat(text))
-        monkeypatch.setattr("meshmart.steps.landing.stamps.server_time", lambda _: datetime.fromisoformat(text))
+        monkeypatch.setattr("meshmart.loads.reads.now", lambda: datetime.fromisoformat(text))
+        monkeypatch.setattr("meshmart.loads.stamps.now", lambda: datetime.fromisoformat(text))
+        monkeypatch.setattr("meshmart.loads.stamps.server_time", lambda _: datetime.fromisoformat(text))
 
     return set_to

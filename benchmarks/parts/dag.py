@@ -13,10 +13,10 @@ from comparison.rows import NO_DATABASE, Fingerprint, fingerprint, money, requir
 from comparison.workbench import Workbench
 from harness import METRO_DATA, Project, measure
 from meshmart.generator import Shop
-from meshmart.scaffold import create_project
+from meshmart.local.scaffold import create_project
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests/flows"))
-from airflow_api import DAILY, Airflow, meshmart_up
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+from tests.support.airflow_api import DAILY, Airflow, meshmart_up
 
 FACT = ["transaction_id", "sale_date", "store_id", "product_id", "quantity", money("total_sale")]
 

@@ -10,7 +10,7 @@ from comparison.results import Target, cells, print_table, typical
 from comparison.rows import NO_DATABASE, Fingerprint, fingerprint, money, require_same, to_the_second
 from comparison.workbench import DUCKDB, MARIADB, Workbench
 from harness import Measurement, Project, measure
-from meshmart.scaffold import create_project
+from meshmart.local.scaffold import create_project
 
 LINES = 1_469_307
 AMOUNTS = ("sales_value", "retail_disc", "coupon_disc", "coupon_match_disc")

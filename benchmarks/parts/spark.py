@@ -15,8 +15,8 @@ from comparison.workbench import Workbench, say
 from harness import Project, spark_servers
 from meshmart.generator import Shop
 from meshmart.generator.tills import Tills
-from meshmart.live import LiveLoop
-from meshmart.scaffold import create_project
+from meshmart.local.scaffold import create_project
+from meshmart.runtime.live import LiveLoop
 from parts.growth import GROWTH
 from parts.journey import check_year, journey_in_mariadb
 from parts.sales_history import sales_history

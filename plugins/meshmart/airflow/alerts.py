@@ -9,8 +9,8 @@ from airflow.sdk import BaseNotifier, Context
 from airflow.sdk.exceptions import AirflowSensorTimeout
 
 from meshmart.airflow.failures import ExplainedFailure
-from meshmart.declarations.current import project_at
-from meshmart.errors import BlockedError, DamageError, StaleError
+from meshmart.core.errors import BlockedError, DamageError, StaleError
+from meshmart.project.current import project_at
 
 _HEADLINES = {BlockedError: "Blocked batch", StaleError: "Stale data", DamageError: "Damaged warehouse"}
 

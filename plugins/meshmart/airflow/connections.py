@@ -16,10 +16,10 @@ from airflow.sdk.log import mask_secret
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from meshmart.connections import STATE_FOLDER, Connections
-from meshmart.declarations.current import project_at
-from meshmart.errors import MeshmartError, UnreachableError
-from meshmart.tls import empty_options
+from meshmart.connections.locations import STATE_FOLDER, Connections
+from meshmart.connections.tls import empty_options
+from meshmart.core.errors import MeshmartError, UnreachableError
+from meshmart.project.current import project_at
 
 _SECRET = re.compile("passw|secret|token", re.IGNORECASE)
 _MYSQL_TYPES = {"mysql", "mariadb", "mysql+pymysql", "mariadb+pymysql"}

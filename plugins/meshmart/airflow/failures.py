@@ -2,7 +2,7 @@
 
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
-from meshmart.errors import MeshmartError, UnreachableError
+from meshmart.core.errors import MeshmartError, UnreachableError
 
 
 class ExplainedFailure(AirflowException):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from airflow.sdk import Param
 
-from meshmart.declarations.notifications import ADDRESS
-from meshmart.declarations.project import Project
-from meshmart.declarations.reports import Report
-from meshmart.declarations.settings import DAILY_FLOW
-from meshmart.errors import DeclarationError
+from meshmart.core.errors import DeclarationError
+from meshmart.project.graph import Project
+from meshmart.project.notifications import ADDRESS
+from meshmart.project.reports import Report
+from meshmart.project.settings import DAILY_FLOW
 
 MAIL_TO = "mail_to"
 

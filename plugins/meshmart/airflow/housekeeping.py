@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import Context
 
 from meshmart.airflow.operators import ProjectOperator
-from meshmart.declarations.documents import suggestion
-from meshmart.errors import DeclarationError
+from meshmart.core.errors import DeclarationError
+from meshmart.core.suggestions import suggestion
 
 if TYPE_CHECKING:
-    from meshmart.run import Run
+    from meshmart.runtime.run import Run
 
 
 class ChoreOperator(ProjectOperator):
-    """Does one of the chores in `meshmart.upkeep.housekeeping.CHORES`, and logs what it finds."""
+    """Does one of the chores in `meshmart.operations.housekeeping.CHORES`, and logs what it finds."""
 
     ui_color = "#e5e7eb"
 
@@ -22,7 +22,7 @@ class ChoreOperator(ProjectOperator):
         self.chore = chore
 
     def perform(self, run: "Run", context: Context) -> None:
-        from meshmart.upkeep.housekeeping import CHORES, do_chore
+        from meshmart.operations.housekeeping import CHORES, do_chore
 
         if self.chore not in CHORES:
             raise DeclarationError(f"There is no chore {self.chore}. {suggestion(self.chore, CHORES)}")

@@ -9,11 +9,11 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from meshmart.airflow.failures import failure_for
 from meshmart.airflow.operators import ProjectOperator
-from meshmart.declarations.current import project_at
-from meshmart.errors import MeshmartError
+from meshmart.core.errors import MeshmartError
+from meshmart.project.current import project_at
 
 if TYPE_CHECKING:
-    from meshmart.run import Run
+    from meshmart.runtime.run import Run
 
 SHORTEST_FAILED_RUN = timedelta(minutes=10)
 
@@ -28,7 +28,7 @@ class LiveLoopOperator(ProjectOperator):
         return super().default_limit() + timedelta(minutes=project_at(self.project_root).settings.live.shift_minutes)
 
     def perform(self, run: "Run", context: Context) -> None:
-        from meshmart.live import LiveLoop
+        from meshmart.runtime.live import LiveLoop
 
         def alert(name: str, error: MeshmartError) -> None:
             for callback in self.on_failure_callback:

@@ -6,11 +6,11 @@ from airflow.sdk import Asset, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from meshmart.airflow.operators import ProjectOperator
-from meshmart.declarations.project import table_behind
-from meshmart.declarations.settings import DAILY_FLOW
+from meshmart.project.settings import DAILY_FLOW
+from meshmart.project.steps import table_behind
 
 if TYPE_CHECKING:
-    from meshmart.run import Run
+    from meshmart.runtime.run import Run
 
 MARTS = Asset("meshmart_marts")
 
@@ -37,8 +37,8 @@ class AnnounceMartsOperator(ProjectOperator):
 
 def _last_publication(run: "Run") -> dict[str, Any]:
     """The last batch that changed a daily mart, or another table that a report reads."""
+    from meshmart.core.statements import among
     from meshmart.state.ledger import Ledger
-    from meshmart.statements import among
 
     watched = {step.table for step in run.project.steps_of(DAILY_FLOW) if step.layer == "dm"}
     watched |= {table_behind(name) for report in run.project.reports.values() for name in report.select.inputs}

@@ -14,13 +14,13 @@ from airflow.sdk import Asset, BaseOperator, Context
 from meshmart.airflow.failures import failure_for
 from meshmart.airflow.ui.links import QualityReportLink
 from meshmart.airflow.window import resolve_dates
-from meshmart.declarations.current import project_at
-from meshmart.declarations.documents import suggestion
-from meshmart.declarations.project import checkpoint_of
-from meshmart.errors import DeclarationError, MeshmartError
+from meshmart.core.errors import DeclarationError, MeshmartError
+from meshmart.core.suggestions import suggestion
+from meshmart.project.current import project_at
+from meshmart.project.steps import checkpoint_of
 
 if TYPE_CHECKING:
-    from meshmart.run import Run
+    from meshmart.runtime.run import Run
 
 TASK_LIMIT = timedelta(hours=6)
 """For a task that is given no `execution_timeout`, by its DAG or by Airflow's configuration."""
@@ -58,7 +58,7 @@ class ProjectOperator(BaseOperator):
 
     def _run_of(self, context: Context) -> "Run":
         from meshmart.airflow.connections import resolve_connections
-        from meshmart.run import Run
+        from meshmart.runtime.run import Run
 
         project = project_at(self.project_root)
         dates = resolve_dates(context["dag_run"], context["params"], project.settings.timezone)
@@ -106,7 +106,7 @@ class StepOperator(FlowOperator):
         self.outlets = [*self.outlets, table_asset(table)]
 
     def perform(self, run: "Run", context: Context) -> dict[str, Any]:
-        from meshmart.runner import run_step
+        from meshmart.runtime.runner import run_step
 
         step = run.project.steps.get(self.table)
         if step is None or step.kind not in self.kinds:
@@ -180,7 +180,7 @@ class LayerCheckpointOperator(FlowOperator):
         self.layer = layer
 
     def perform(self, run: "Run", context: Context) -> dict[str, Any]:
-        from meshmart.runner import run_step
+        from meshmart.runtime.runner import run_step
 
         return asdict(run_step(run, checkpoint_of(self.layer)))
 

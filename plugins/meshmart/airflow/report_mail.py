@@ -12,13 +12,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from meshmart.airflow.forms import MAIL_TO
 from meshmart.airflow.operators import ProjectOperator
-from meshmart.business_time import now
-from meshmart.declarations.notifications import Recipients
-from meshmart.errors import MeshmartError, UnreachableError
+from meshmart.core.business_time import now
+from meshmart.core.errors import MeshmartError, UnreachableError
+from meshmart.project.notifications import Recipients
 
 if TYPE_CHECKING:
     from meshmart.reports.manifest import Manifest
-    from meshmart.run import Run
+    from meshmart.runtime.run import Run
 
 # Base64 turns 57 bytes into a line of 78.
 _ENCODED = 78 / 57

@@ -10,8 +10,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from meshmart.declarations.current import project_at
-from meshmart.errors import DeclarationError
+from meshmart.core.errors import DeclarationError
+from meshmart.project.current import project_at
 
 _LIBRARIES = (
     "great_expectations",
@@ -20,11 +20,11 @@ _LIBRARIES = (
     "sqlalchemy.dialects.mysql.pymysql",
     "sqlglot.dialects.duckdb",
     "sqlglot.dialects.mysql",
-    "meshmart.runner",
+    "meshmart.runtime.runner",
     "meshmart.engines.duckdb",
     "meshmart.engines.mysql",
-    "meshmart.sources.folder",
-    "meshmart.steps.calendar",
+    "meshmart.sources.files",
+    "meshmart.builds.calendar",
 )
 
 

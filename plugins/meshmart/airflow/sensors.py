@@ -7,7 +7,7 @@ from airflow.sdk import BaseSensorOperator, Context
 from meshmart.airflow.operators import FlowOperator, ProjectOperator
 
 if TYPE_CHECKING:
-    from meshmart.run import Run
+    from meshmart.runtime.run import Run
 
 
 class ReportInputsSensor(BaseSensorOperator, ProjectOperator):
@@ -21,7 +21,7 @@ class ReportInputsSensor(BaseSensorOperator, ProjectOperator):
         return bool(self.attempt(context))
 
     def perform(self, run: "Run", context: Context) -> bool:
-        from meshmart.upkeep.housekeeping.readiness import unready_inputs
+        from meshmart.operations.housekeeping.readiness import unready_inputs
 
         # The timer may fire before the night's load has begun. Whoever starts a run by hand wants the data as it is.
         reasons = unready_inputs(run, self.flow, must_be_fresh=run.fired_at is not None)
@@ -40,7 +40,7 @@ class ExportsSensor(BaseSensorOperator, FlowOperator):
         return bool(self.attempt(context))
 
     def perform(self, run: "Run", context: Context) -> bool:
-        from meshmart.arrivals import awaited_exports
+        from meshmart.runtime.arrivals import awaited_exports
 
         awaited = awaited_exports(run)
         for file in awaited:

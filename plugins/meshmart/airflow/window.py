@@ -6,8 +6,8 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from meshmart.business_time import Window
-from meshmart.errors import MeshmartError
+from meshmart.core.business_time import Window
+from meshmart.core.errors import MeshmartError
 
 if TYPE_CHECKING:
     from airflow.sdk.types import DagRunProtocol

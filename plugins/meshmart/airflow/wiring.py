@@ -11,19 +11,12 @@ from airflow.sdk import BaseNotifier, BaseOperator, TaskGroup
 from meshmart.airflow import operators
 from meshmart.airflow.alerts import AlertCallback, mail_notifier
 from meshmart.airflow.report_mail import MailReportsOperator
-from meshmart.declarations.audit_order import awaited_by
-from meshmart.declarations.current import project_at
-from meshmart.declarations.project import (
-    LAYERS,
-    TABLES_FOLDER,
-    Project,
-    Step,
-    checkpoint_of,
-    missing_settings,
-    settings_file,
-)
-from meshmart.declarations.reports import Report
-from meshmart.declarations.settings import DAILY_FLOW
+from meshmart.project.audit_order import awaited_by
+from meshmart.project.current import project_at
+from meshmart.project.graph import TABLES_FOLDER, Project, missing_settings, settings_file
+from meshmart.project.reports import Report
+from meshmart.project.settings import DAILY_FLOW
+from meshmart.project.steps import LAYERS, Step, checkpoint_of
 
 RETRIES = {"retries": 3, "retry_delay": timedelta(minutes=1), "retry_exponential_backoff": 2.0}
 """For an unreachable database and for surprises. The operators do not retry what needs a person."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import typer
 
 from meshmart.cli import checking, live, loading, local, querying, status, upkeep
-from meshmart.errors import MeshmartError, quoting
+from meshmart.core.errors import MeshmartError, quoting
 
 app = typer.Typer(
     help="A retail warehouse on Airflow that stays right whatever is rerun.",

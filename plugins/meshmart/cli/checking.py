@@ -19,7 +19,7 @@ class File(StrEnum):
 
 def check() -> None:
     """Check declarations, SQL, connections, privileges and server settings, without writing."""
-    from meshmart.upkeep.check import check as findings_in
+    from meshmart.operations.check import check as findings_in
 
     levels: Counter[str] = Counter()
     for finding in findings_in(Path.cwd()):
@@ -32,6 +32,6 @@ def check() -> None:
 
 def schema(file: Annotated[File, typer.Argument(help="The kind of YAML file.")]) -> None:
     """Print the JSON Schema of a YAML file, for an editor."""
-    from meshmart.declarations.json_schema import SCHEMAS
+    from meshmart.project.json_schema import SCHEMAS
 
     print(json.dumps(SCHEMAS[file.value](), indent=2))

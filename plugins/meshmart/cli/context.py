@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from meshmart.run import Run
+    from meshmart.runtime.run import Run
 
 
 def say(message: str) -> None:
@@ -15,9 +15,9 @@ def say(message: str) -> None:
 
 
 def run_here(also_sources: Iterable[str] = (), **options: Any) -> "Run":
-    from meshmart.connections import Connections
-    from meshmart.declarations.project import Project
-    from meshmart.run import Run
+    from meshmart.connections.locations import Connections
+    from meshmart.project.graph import Project
+    from meshmart.runtime.run import Run
 
     project = Project.load(Path.cwd())
     run = Run(project, Connections.resolve(project, also=also_sources), **options)

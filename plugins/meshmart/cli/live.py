@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 
 from meshmart.cli.context import run_here, say
-from meshmart.errors import MeshmartError
+from meshmart.core.errors import MeshmartError
 
 _SECONDS_BETWEEN_LINES = 10
 
 
 def live(seconds: Annotated[float | None, typer.Option(min=0, help="Stop after so long.")] = None) -> None:
     """Keep the warehouse current, batch by batch, until stopped."""
-    from meshmart.live import LiveLoop
+    from meshmart.runtime.live import LiveLoop
 
     landed, said_at = 0, 0.0
 

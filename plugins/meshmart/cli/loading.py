@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from meshmart.business_time import Window
 from meshmart.cli.context import progress, run_here, say
-from meshmart.errors import MeshmartError
+from meshmart.core.business_time import Window
+from meshmart.core.errors import MeshmartError
 
 if TYPE_CHECKING:
-    from meshmart.run import Outcome, Run
+    from meshmart.runtime.run import Outcome, Run
 
 Accept = Annotated[
     list[str] | None,
@@ -32,7 +32,7 @@ def _show(outcome: "Outcome") -> None:
 
 
 def run_steps(run: "Run", tables: list[str], quiet: bool = False) -> list["Outcome"]:
-    from meshmart.runner import run_all
+    from meshmart.runtime.runner import run_all
 
     with progress(len(tables)) as begin:
         return run_all(run, tables, begin, (lambda outcome: None) if quiet else _show)
@@ -46,10 +46,10 @@ def run(
     accept: Accept = None,
 ) -> None:
     """Run a flow in this process. Without dates, load all that is not yet loaded."""
-    from meshmart.declarations.settings import LOAD_FLOWS
-    from meshmart.preflight import preflight
+    from meshmart.operations.housekeeping import keep_house
+    from meshmart.project.settings import LOAD_FLOWS
     from meshmart.reports import write_reports
-    from meshmart.upkeep.housekeeping import keep_house
+    from meshmart.runtime.preflight import preflight
 
     window = Window(first and first.date(), last and last.date())
     current = run_here(window=window, as_of=as_of and as_of.date(), accept=frozenset(accept or ()))
@@ -77,9 +77,9 @@ def verify(
     accept: Accept = None,
 ) -> None:
     """Compare every row of source, ODS, DW and DM, and each table with its SELECT. Exit 1 on a difference."""
-    from meshmart.preflight import preflight
+    from meshmart.operations.verify import account_for
     from meshmart.reports.csv_text import write_csv
-    from meshmart.upkeep.witness import account_for
+    from meshmart.runtime.preflight import preflight
 
     current = run_here(accept=frozenset(accept or ()))
     tables = current.project.tasks
@@ -114,7 +114,7 @@ def rebuild(accept: Accept = None) -> None:
 
 def discard(batch: Annotated[int, typer.Argument(help="A read's number, from `meshmart batches`.")]) -> None:
     """Retract a bad read, and bring the tables below it up to date."""
-    from meshmart.upkeep import discard as discarding
+    from meshmart.operations import discard as discarding
 
     current = run_here()
     current.require_warehouse()

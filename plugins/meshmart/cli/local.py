@@ -22,8 +22,8 @@ def init(
     ] = None,
 ) -> None:
     """Make a new project."""
-    from meshmart.declarations.project import Project
-    from meshmart.scaffold import create_project
+    from meshmart.local.scaffold import create_project
+    from meshmart.project.graph import Project
 
     create_project(folder, example)
     typer.echo(folder.resolve())
@@ -41,15 +41,15 @@ def up(
     ] = False,
 ) -> None:
     """Run Airflow on loopback with this project's DAGs, until stopped."""
-    from meshmart.airflow.home import USER, AirflowHome
-    from meshmart.airflow.server import serving
-    from meshmart.connections import Connections, connection_id
-    from meshmart.declarations.project import Project
-    from meshmart.declarations.settings import MAIN_SOURCE
+    from meshmart.connections.locations import Connections, connection_id
+    from meshmart.local.home import USER, AirflowHome
+    from meshmart.local.server import serving
+    from meshmart.project.graph import Project
+    from meshmart.project.settings import MAIN_SOURCE
 
     if simulate:
-        from meshmart.airflow.demo import LOGS_FOLDER, warehouse_file
-        from meshmart.airflow.simulation import simulating, use_demo_connections
+        from meshmart.local.demo import LOGS_FOLDER, warehouse_file
+        from meshmart.local.simulation import simulating, use_demo_connections
 
         root = Path.cwd() / DEMO_FOLDER
         if not (warehouse_file(root).exists() and (root / LOGS_FOLDER).is_dir()):
@@ -78,7 +78,7 @@ def _run_demo(root: Path) -> dict[str, Path]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-    from meshmart.airflow.demo import run_demo, warehouse_file
+    from meshmart.local.demo import run_demo, warehouse_file
 
     typer.echo(f"Warehouse: duckdb:///{warehouse_file(root)}", err=True)
     with Progress("{task.description}", BarColumn(), TimeElapsedColumn(), console=Console(stderr=True)) as progress:

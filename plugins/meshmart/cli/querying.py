@@ -8,15 +8,15 @@ from typing import Annotated
 import typer
 
 from meshmart.cli.context import run_here, say
-from meshmart.errors import MeshmartError
+from meshmart.core.errors import MeshmartError
 
 
 def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.")]) -> None:
     """Run a read-only query and print CSV."""
     from sqlglot import exp
 
-    from meshmart.declarations.selects import parse_mysql
-    from meshmart.engines.asking import ask
+    from meshmart.operations.query import ask
+    from meshmart.project.selects import parse_mysql
     from meshmart.reports.csv_text import write_csv
 
     run = run_here()
@@ -45,7 +45,7 @@ def report(
     """Print a report as CSV. Parameters default to the latest period with data."""
     from tabulate import tabulate
 
-    from meshmart.declarations.documents import suggestion
+    from meshmart.core.suggestions import suggestion
     from meshmart.reports import answer, masked
     from meshmart.reports.csv_text import write_csv
     from meshmart.reports.masking import quoting_for
@@ -73,9 +73,9 @@ def report(
 
 def batches(table: Annotated[str | None, typer.Argument(help="Only this ODS table's.")] = None) -> None:
     """List the reads of the source as CSV, with the numbers that `discard` takes."""
+    from meshmart.core.statements import TRUE, among, sql
     from meshmart.reports.csv_text import write_csv
     from meshmart.state.ledger import Ledger
-    from meshmart.statements import TRUE, among, sql
 
     run = run_here()
     with run.reading() as warehouse:

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from meshmart.business_time import now
 from meshmart.cli.context import run_here
+from meshmart.core.business_time import now
 
 if TYPE_CHECKING:
     from meshmart.state.status import TableStatus

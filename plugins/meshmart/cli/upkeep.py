@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from meshmart.cli.context import progress, run_here, say
-from meshmart.errors import MeshmartError
+from meshmart.core.errors import MeshmartError
 
 
 class Load(StrEnum):
@@ -29,9 +29,9 @@ def add(
     flow: Annotated[str, typer.Option(metavar="NAME", help="The flow that loads it.")] = "warehouse_daily",
 ) -> None:
     """Declare a source table from its own columns, types and key."""
-    from meshmart.declarations.documents import parse
-    from meshmart.declarations.file_format import FileFormat
-    from meshmart.upkeep.add import add_table
+    from meshmart.operations.add import add_table
+    from meshmart.project.documents import parse
+    from meshmart.project.file_format import FileFormat
 
     run = run_here([connection := connection.strip().lower()])
     file = parse(FileFormat, {"encoding": encoding}, "--encoding")
@@ -42,7 +42,7 @@ def add(
 
 def backup(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
     """Save ODS and the state as Parquet."""
-    from meshmart.upkeep.backup import back_up
+    from meshmart.operations.backup import back_up
 
     run = run_here()
     with progress() as begin:
@@ -53,7 +53,7 @@ def backup(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> Non
 
 def restore(folder: Annotated[Path, typer.Argument(help="A folder that `meshmart backup` wrote.")]) -> None:
     """Load a backup into an empty warehouse of any engine."""
-    from meshmart.upkeep import backup
+    from meshmart.operations import backup
 
     run = run_here()
     with progress() as begin:
@@ -69,7 +69,7 @@ def forget(
 ) -> None:
     """Erase a person's columns that are marked personal, from every layer and for good."""
     from meshmart.cli.loading import run_steps
-    from meshmart.upkeep import forget as forgetting
+    from meshmart.operations import forget as forgetting
 
     run = run_here()
     run.require_warehouse()

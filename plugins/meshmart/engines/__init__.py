@@ -3,9 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-from meshmart.connections import STATE_FOLDER, safe_name
+from meshmart.connections.locations import STATE_FOLDER
+from meshmart.connections.urls import safe_name
+from meshmart.core.errors import MeshmartError
 from meshmart.engines.base import Engine, Shape, Warehouse
-from meshmart.errors import MeshmartError
 
 __all__ = ["Engine", "Shape", "Warehouse", "engine_for"]
 

@@ -2,8 +2,8 @@
 
 import duckdb
 
+from meshmart.core.errors import Quoted, database_text
 from meshmart.engines.local_stage import reason_of
-from meshmart.errors import Quoted, database_text
 
 _ABOUT_NO_ROW = (
     duckdb.BinderException,

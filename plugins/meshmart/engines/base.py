@@ -10,14 +10,14 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
-from meshmart.column_types import Columns, ColumnType
+from meshmart.core.column_types import Columns, ColumnType
+from meshmart.core.errors import MeshmartError
+from meshmart.core.scratch import spool
+from meshmart.core.statements import Sql, sql
+from meshmart.core.waiting import Wait
 from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.stage import Stage
-from meshmart.errors import MeshmartError
-from meshmart.scratch import spool
 from meshmart.sources.base import Extraction
-from meshmart.statements import Sql, sql
-from meshmart.waiting import Wait
 
 Query = Sql | exp.Expr
 Row = tuple[Any, ...]

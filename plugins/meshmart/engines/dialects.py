@@ -5,10 +5,10 @@ from functools import lru_cache
 import sqlglot
 from sqlglot import exp
 
+from meshmart.core.statements import Sql
 from meshmart.engines.trying import is_fails, spell_out
 from meshmart.mysql_dialect.rendering import guard, render
 from meshmart.mysql_dialect.table import form_of
-from meshmart.statements import Sql
 
 
 def to_duckdb(query: Sql | exp.Expr) -> Sql:

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
 
+from meshmart.core.findings import Finding
 from meshmart.engines.base import Engine, Warehouse
-from meshmart.findings import Finding
 
 SUBJECT = "warehouse"
 

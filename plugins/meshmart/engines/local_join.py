@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from meshmart.core.scratch import spool
+from meshmart.core.statements import Sql, sql
 from meshmart.engines.stage import AT, Lookup
 from meshmart.meshjoin import Master, MeshJoin
-from meshmart.scratch import spool
 from meshmart.sources.base import BATCH_ROWS
-from meshmart.statements import Sql, sql
 
 if TYPE_CHECKING:
     from meshmart.engines.local_stage import LocalStage

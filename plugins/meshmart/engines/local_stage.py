@@ -12,13 +12,13 @@ import duckdb
 import pyarrow as pa
 from sqlglot import exp
 
-from meshmart.column_types import ColumnType
+from meshmart.core.column_types import ColumnType
+from meshmart.core.scratch import scratch_folder, spool
+from meshmart.core.statements import FALSE, Sql, each, sql
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.stage import CHUNK_ROWS, Lookup, Stage, Transform
 from meshmart.engines.trying import fails, tried
-from meshmart.scratch import scratch_folder, spool
 from meshmart.sources.base import BATCH_ROWS
-from meshmart.statements import FALSE, Sql, each, sql
 
 # DuckDB needs a share of the memory limit for each thread before it can spill.
 _BYTES_A_THREAD = 128 << 20

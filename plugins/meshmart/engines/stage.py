@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from sqlglot import exp
 
-from meshmart.column_types import ColumnType
-from meshmart.statements import Sql, sql
+from meshmart.core.column_types import ColumnType
+from meshmart.core.statements import Sql, sql
 
 if TYPE_CHECKING:
     from meshmart.engines.local_stage import LocalStage

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meshmart.errors import MeshmartError
+from meshmart.core.errors import MeshmartError
 from meshmart.generator import clicks, names, patterns
 from meshmart.generator.tables import ALL_SCHEMAS, SCHEMAS
 from meshmart.generator.writers import write_database, write_folder

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 import sqlalchemy as sa
 
-from meshmart.errors import MeshmartError
+from meshmart.core.errors import MeshmartError
 from meshmart.generator.tables import ALL_SCHEMAS, sql_table
 
 Contents = Mapping[str, Iterable[pa.RecordBatch]]

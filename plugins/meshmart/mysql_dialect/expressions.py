@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from meshmart.column_types import MAX_PRECISION
+from meshmart.core.column_types import MAX_PRECISION
 from meshmart.mysql_dialect.calls import Calls, NotAcceptedError, enclosed, marked
 from meshmart.mysql_dialect.common import common_type, refuse_to_order
 from meshmart.mysql_dialect.spelling import as_call

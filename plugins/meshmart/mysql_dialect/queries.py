@@ -6,9 +6,9 @@ from typing import Literal, TypeVar
 
 from sqlglot import exp
 
-from meshmart.column_types import Columns, ColumnType
-from meshmart.declarations.documents import suggestion
-from meshmart.errors import DeclarationError
+from meshmart.core.column_types import Columns, ColumnType
+from meshmart.core.errors import DeclarationError
+from meshmart.core.suggestions import suggestion
 from meshmart.mysql_dialect.aggregates import Aggregates
 from meshmart.mysql_dialect.calls import NotAcceptedError, marked
 from meshmart.mysql_dialect.common import common_type, refuse_to_order

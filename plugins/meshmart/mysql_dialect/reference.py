@@ -1,4 +1,4 @@
-"""Writes the list in docs/sql.md: python -m meshmart.mysql_dialect.reference docs/sql.md"""
+"""Writes the list in docs/reference/sql.md: python -m meshmart.mysql_dialect.reference docs/reference/sql.md"""
 
 import re
 import sys

@@ -20,7 +20,7 @@ class RefusalError(Exception):
 class NotAcceptedError(Exception):
     def __init__(self, name: str, advice: str = "") -> None:
         super().__init__(
-            f"{name} is not accepted. {advice or 'docs/sql.md lists what means the same on every engine.'}"
+            f"{name} is not accepted. {advice or 'docs/reference/sql.md lists what means the same on every engine.'}"
         )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from meshmart.column_types import MAX_PRECISION, ColumnType
+from meshmart.core.column_types import MAX_PRECISION, ColumnType
 
 NUMBERS = ("boolean", "integer", "decimal", "double")
 """Each holds the values of those before it."""

@@ -6,13 +6,13 @@ from datetime import date
 
 from sqlglot import exp
 
-from meshmart.declarations.documents import suggestion
-from meshmart.declarations.key_joins import KeyJoins
-from meshmart.declarations.readable import readable
-from meshmart.declarations.reports import Parameter, Report
-from meshmart.declarations.selects import Select
+from meshmart.core.errors import MeshmartError
+from meshmart.core.suggestions import suggestion
 from meshmart.engines.base import Row, Warehouse
-from meshmart.errors import MeshmartError
+from meshmart.project.key_joins import KeyJoins
+from meshmart.project.readable import readable
+from meshmart.project.reports import Parameter, Report
+from meshmart.project.selects import Select
 from meshmart.state.ledger import Ledger, stored_columns
 
 
@@ -75,7 +75,7 @@ def answer(warehouse: Warehouse, report: Report, given: Mapping[str, str]) -> An
             values[name] = warehouse.value(ready(report.defaults[name]))
     select = ready(report.select)
     if analysis := report.fields.analysis:
-        from meshmart.mining import analyse
+        from meshmart.reports.mining import analyse
 
         result = analyse(warehouse, report.name, analysis, select)
         extras = tuple(Extra(title, table.columns, table.rows) for title, table in result.extras.items())

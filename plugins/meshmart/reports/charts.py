@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from meshmart.errors import DeclarationError
+from meshmart.core.errors import DeclarationError
 from meshmart.reports.columns import Column, is_number
 from meshmart.reports.edition import Edition
 from meshmart.reports.groups import Group, Level, caption, in_order, level_label, total

@@ -9,8 +9,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal, TypeGuard
 
-from meshmart.declarations.report_display import Display, Format
 from meshmart.engines.base import Row
+from meshmart.project.report_display import Display, Format
 
 Number = int | float | Decimal
 UNKNOWN = "(unknown)"

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
-from meshmart.declarations.privacy import MASK
-from meshmart.declarations.report_display import Display
-from meshmart.declarations.settings import Settings
+from meshmart.project.privacy import MASK
+from meshmart.project.report_display import Display
+from meshmart.project.settings import Settings
 from meshmart.reports.answers import Answer, Extra
 from meshmart.reports.columns import Column, columns_of, is_number
 from meshmart.reports.groups import Group, Level, grouped

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from meshmart.business_time import now
+from meshmart.core.business_time import now
 from meshmart.reports.answers import answer
 from meshmart.reports.csv_text import write_csv
 from meshmart.reports.edition import Edition, counts_its_sales, shop_time
 from meshmart.reports.manifest import Entry, Manifest, reports_folder
 from meshmart.reports.masking import masked, quoting_for
 from meshmart.reports.provenance import Origins
-from meshmart.run import Run
+from meshmart.runtime.run import Run
 
 
 def write_reports(run: Run, parameters: Mapping[str, str] | None = None, flow: str = "olap_reports") -> Path:

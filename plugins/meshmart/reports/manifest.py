@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError, field_serializer
 
-from meshmart.connections import STATE_FOLDER
+from meshmart.connections.locations import STATE_FOLDER
 
 _FILE = "manifest.json"
 

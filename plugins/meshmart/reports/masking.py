@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from meshmart.declarations.exposure import Relation
-from meshmart.declarations.mining import Analysis, template_columns
-from meshmart.declarations.privacy import MASK, may_quote, outputs_of, relations
-from meshmart.declarations.project import Project
-from meshmart.declarations.reports import Report
-from meshmart.declarations.selects import Select
+from meshmart.core.errors import quoting
 from meshmart.engines.base import Row
-from meshmart.errors import quoting
+from meshmart.project.exposure import Relation
+from meshmart.project.graph import Project
+from meshmart.project.mining import Analysis, template_columns
+from meshmart.project.privacy import MASK, may_quote, outputs_of, relations
+from meshmart.project.reports import Report
+from meshmart.project.selects import Select
 from meshmart.reports.answers import Answer
 
 

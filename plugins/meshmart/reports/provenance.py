@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from meshmart.declarations.project import Project, table_behind
-from meshmart.declarations.reports import Report
+from meshmart.core.statements import sql
 from meshmart.engines import Warehouse
+from meshmart.project.graph import Project
+from meshmart.project.reports import Report
+from meshmart.project.steps import table_behind
 from meshmart.state.status import oldest, table_statuses
-from meshmart.statements import sql
 
 COUNT_COLUMNS = ("sales", "assumed_sales", "placeholder_sales")
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from meshmart.connections import safe_name
-from meshmart.sources.folder import FolderSource
+from meshmart.connections.urls import safe_name
+from meshmart.sources.files import FolderSource
 
 if TYPE_CHECKING:
     from meshmart.sources.database import DatabaseSource
@@ -13,6 +13,6 @@ if TYPE_CHECKING:
 def source_at(location: str) -> "FolderSource | DatabaseSource":
     if "://" not in location and safe_name(location) == location:
         return FolderSource(Path(location))
-    from meshmart.sources.collations import CollatedSource
+    from meshmart.sources.mysql.source import CollatedSource
 
     return CollatedSource(location)

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from meshmart.column_types import ColumnType
-from meshmart.declarations.documents import suggestion
-from meshmart.errors import Quoted
+from meshmart.core.column_types import ColumnType
+from meshmart.core.errors import Quoted
+from meshmart.core.suggestions import suggestion
 
 BATCH_ROWS = 65_536
 SEE_HEADER = "Check that the file has a header line, and how that spells the names."

@@ -9,12 +9,12 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from meshmart.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, MAX_PRECISION, TEXT, TIMESTAMP, ColumnType
-from meshmart.connections import safe_name
-from meshmart.databases import connect, failures_of, parse_url
-from meshmart.declarations.documents import suggestion
-from meshmart.errors import SourceError
-from meshmart.scratch import text_schema
+from meshmart.connections.databases import connect, failures_of, parse_url
+from meshmart.connections.urls import safe_name
+from meshmart.core.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, MAX_PRECISION, TEXT, TIMESTAMP, ColumnType
+from meshmart.core.errors import SourceError
+from meshmart.core.scratch import text_schema
+from meshmart.core.suggestions import suggestion
 from meshmart.sources.base import BATCH_ROWS, Layout, Piece, SourceColumn
 
 Condition = sa.ColumnElement[bool]
@@ -141,7 +141,7 @@ class DatabaseSource:
             raise SourceError(f"The source {safe_name(self.location)} has no binlog: it is not MySQL or MariaDB.")
         with failures_of("source", self.location), self._connect() as connection:
             if self.url.get_backend_name() == "mysql":
-                from meshmart.sources.mysql import MySqlTable
+                from meshmart.sources.mysql.table import MySqlTable
 
                 try:
                     yield MySqlTable(connection, table, with_position)

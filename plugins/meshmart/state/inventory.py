@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from meshmart.declarations.project import CURRENT, Project
 from meshmart.engines import Warehouse
+from meshmart.project.graph import Project
+from meshmart.project.steps import CURRENT
 from meshmart.state.ledger import Ledger, TableState
 
 VIEWED_KINDS = ("incremental", "zipper")

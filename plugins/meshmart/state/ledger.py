@@ -9,13 +9,13 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from sqlglot import exp
 
-from meshmart.business_time import now
-from meshmart.column_types import Columns
-from meshmart.declarations.tables import Type
+from meshmart.core.business_time import now
+from meshmart.core.column_types import Columns
+from meshmart.core.statements import TRUE, Sql, among, sql
 from meshmart.engines import Warehouse
+from meshmart.project.tables import Type
 from meshmart.state.schema import META
 from meshmart.state.watch import Watch
-from meshmart.statements import TRUE, Sql, among, sql
 
 LIVE = "live"
 PASSING = "passing"

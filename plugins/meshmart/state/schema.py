@@ -1,9 +1,9 @@
 """The meta_* tables, and the version of the format in which a warehouse is stored."""
 
-from meshmart.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, NAME, TEXT, TIMESTAMP, ColumnType
+from meshmart.core.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, NAME, TEXT, TIMESTAMP, ColumnType
+from meshmart.core.errors import MeshmartError
+from meshmart.core.statements import sql
 from meshmart.engines import Shape, Warehouse
-from meshmart.errors import MeshmartError
-from meshmart.statements import sql
 
 FORMAT_VERSION = 3
 """Format 1 lacks meta_forgotten, and format 2 the columns `load_id` and `read_at` of meta_batch, and

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 
-from meshmart.business_time import DAY, now
-from meshmart.declarations.project import Project, checkpoint_of
+from meshmart.core.business_time import DAY, now
+from meshmart.core.statements import TRUE, sql
 from meshmart.engines import Warehouse
+from meshmart.project.graph import Project
+from meshmart.project.steps import checkpoint_of
 from meshmart.state.ledger import LIVE, FailedCheck, Flagged, Ledger, TableState
-from meshmart.statements import TRUE, sql
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from meshmart.airflow.ui.links import airflow_path
 from meshmart.airflow.ui.plugin import URL_PREFIX
 from meshmart.airflow.ui.served_project import served_project
 from meshmart.airflow.ui.viewer import AirflowViewer
-from meshmart.errors import DeclarationError
-from meshmart.serving.paging import MOST_ROWS, USUAL_ROWS, CopyGoneError, NotPublishedError, page_of
+from meshmart.core.errors import DeclarationError
+from meshmart.pages.served.paging import MOST_ROWS, USUAL_ROWS, CopyGoneError, NotPublishedError, page_of
 
 router = APIRouter(prefix="/api")
 

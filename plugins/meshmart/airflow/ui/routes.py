@@ -11,11 +11,11 @@ from meshmart.airflow.ui.links import airflow_path
 from meshmart.airflow.ui.plugin import URL_PREFIX
 from meshmart.airflow.ui.served_project import served_project
 from meshmart.airflow.ui.viewer import AirflowViewer
-from meshmart.errors import DeclarationError
-from meshmart.quality.editions import FORMATS
-from meshmart.quality.rendering import PAGE_POLICY, REPORT_POLICY, Paths, render
-from meshmart.quality.site import Site
-from meshmart.quality.viewer import MAIN_DAG, NotFoundError, RefusedError
+from meshmart.core.errors import DeclarationError
+from meshmart.pages.editions import FORMATS
+from meshmart.pages.rendering import PAGE_POLICY, REPORT_POLICY, Paths, render
+from meshmart.pages.site import Site
+from meshmart.pages.viewer import MAIN_DAG, NotFoundError, RefusedError
 
 # FastAPI's documentation routes would skip the dependency.
 app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None, redirect_slashes=False)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from airflow.configuration import conf
 
-from meshmart.declarations.current import project_at
-from meshmart.declarations.project import Project
+from meshmart.project.current import project_at
+from meshmart.project.graph import Project
 
 
 def served_project() -> Project:

@@ -9,12 +9,12 @@ from pathlib import Path
 import duckdb
 from filelock import BaseFileLock, FileLock, Timeout
 
+from meshmart.core.errors import MeshmartError, UnreachableError
+from meshmart.core.statements import sql
+from meshmart.core.waiting import Wait, this_process
 from meshmart.engines.answers import answer_of
 from meshmart.engines.base import PATIENCE_SECONDS, Engine, Warehouse
 from meshmart.engines.duckdb.warehouse import DuckDbWarehouse
-from meshmart.errors import MeshmartError, UnreachableError
-from meshmart.statements import sql
-from meshmart.waiting import Wait, this_process
 
 
 def _acquired(lock: BaseFileLock, keep_waiting: Callable[[], None]) -> AbstractContextManager[object]:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import duckdb
 
+from meshmart.core.errors import MeshmartError
+from meshmart.core.findings import Finding
 from meshmart.engines.base import Warehouse
 from meshmart.engines.duckdb import DuckDbEngine, DuckDbWarehouse
 from meshmart.engines.examination import SUBJECT, Examination
 from meshmart.engines.local_stage import LocalStage, reason_of
-from meshmart.errors import MeshmartError
-from meshmart.findings import Finding
 
 
 def examine(engine: DuckDbEngine) -> Examination:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import duckdb
 
-from meshmart.column_types import Columns, ColumnType
+from meshmart.core.column_types import Columns, ColumnType
+from meshmart.core.statements import Sql, definitions, matching, sql
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.local_stage import LocalStage, cast_to
-from meshmart.statements import Sql, definitions, matching, sql
 
 
 class DuckDbWarehouse(Warehouse):

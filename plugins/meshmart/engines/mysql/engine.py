@@ -9,13 +9,13 @@ import duckdb
 import pymysql
 import sqlalchemy as sa
 
-from meshmart.databases import connect, driver_of, failures_of, parse_url
+from meshmart.connections.databases import connect, driver_of, failures_of, parse_url
+from meshmart.core.errors import MeshmartError
+from meshmart.core.waiting import Wait
 from meshmart.engines.answers import answer_of
 from meshmart.engines.base import PATIENCE_SECONDS, Engine, Warehouse
 from meshmart.engines.mysql.loading import quoted
 from meshmart.engines.mysql.warehouse import STRICT, MySqlWarehouse
-from meshmart.errors import MeshmartError
-from meshmart.waiting import Wait
 
 # Beside those that every connection gets: what a SELECT means must not depend on the server. A lock belongs to its
 # connection, which may be idle while the stage or a source works.

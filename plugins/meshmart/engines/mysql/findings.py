@@ -7,10 +7,10 @@ import pymysql
 from pymysql.constants import ER
 from sqlglot import exp
 
+from meshmart.connections.mysql_server import MySqlServer, server_at
+from meshmart.core.findings import Finding
 from meshmart.engines.base import Engine
 from meshmart.engines.examination import SUBJECT, Examination
-from meshmart.findings import Finding
-from meshmart.mysql_server import MySqlServer, server_at
 
 # The server checks the privilege first, and then finds that the statement cannot be carried out. Unlike a reading
 # of SHOW GRANTS, its answer takes in roles, wildcards, their order of precedence and partial revokes.

@@ -10,10 +10,10 @@ from pathlib import Path
 import pymysql
 from sqlglot import exp
 
-from meshmart.column_types import Columns
+from meshmart.core.column_types import Columns
+from meshmart.core.errors import MeshmartError, database_text
+from meshmart.core.statements import Sql, sql
 from meshmart.engines.local_stage import LocalStage
-from meshmart.errors import MeshmartError, database_text
-from meshmart.statements import Sql, sql
 
 Connect = Callable[[], AbstractContextManager[pymysql.Connection]]
 

@@ -13,14 +13,14 @@ import pymysql
 from pymysql.cursors import SSCursor
 from sqlglot import exp
 
-from meshmart.column_types import Columns, ColumnType
+from meshmart.connections.mysql_rows import read_text
+from meshmart.core.column_types import Columns, ColumnType
+from meshmart.core.scratch import text_schema
+from meshmart.core.statements import Sql, sql
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.dialects import to_mysql
 from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.mysql.loading import Connect, Loading, quoted
-from meshmart.mysql_rows import read_text
-from meshmart.scratch import text_schema
-from meshmart.statements import Sql, sql
 
 _TYPES = {"integer": "BIGINT", "timestamp": "DATETIME(6)"}
 _SHORTEST_VARCHAR = 16

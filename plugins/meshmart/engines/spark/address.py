@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qsl, quote
 
-from meshmart.connections import safe_name
-from meshmart.errors import MeshmartError
+from meshmart.connections.urls import safe_name
+from meshmart.core.errors import MeshmartError
 
 _URL = re.compile(r"(?P<scheme>spark|sc)://(?P<host>[^/?@]+)(/(?P<database>\w*))?(\?(?P<options>.*))?", re.ASCII)
 _CONNECT_OPTIONS = ("token", "use_ssl", "user_id")

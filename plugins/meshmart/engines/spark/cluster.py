@@ -11,10 +11,10 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
-from meshmart import errors
+from meshmart.core import errors
+from meshmart.core.errors import MeshmartError, UnreachableError, database_text
 from meshmart.engines.spark.address import Address
 from meshmart.engines.stage import CHUNK_ROWS
-from meshmart.errors import MeshmartError, UnreachableError, database_text
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

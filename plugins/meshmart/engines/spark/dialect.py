@@ -5,7 +5,7 @@ from functools import cache
 import sqlglot
 from sqlglot import exp
 
-from meshmart.column_types import Columns, ColumnType
+from meshmart.core.column_types import Columns, ColumnType
 from meshmart.engines.trying import spell_out
 from meshmart.mysql_dialect.rendering import guard, render
 from meshmart.mysql_dialect.table import can_fail

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from meshmart.connections import safe_name
+from meshmart.connections.urls import safe_name
+from meshmart.core.errors import MeshmartError, UnreachableError
+from meshmart.core.statements import sql
 from meshmart.engines.base import Engine, Warehouse
 from meshmart.engines.spark import layout
 from meshmart.engines.spark.address import Address
@@ -18,9 +20,7 @@ from meshmart.engines.spark.files import Files
 from meshmart.engines.spark.rows import Rows, spark_schema
 from meshmart.engines.spark.stage import SCRATCH, SparkStage
 from meshmart.engines.spark.warehouse import SparkWarehouse
-from meshmart.errors import MeshmartError, UnreachableError
 from meshmart.sources.base import Extraction, Piece
-from meshmart.statements import sql
 
 _MARKER = "_meshmart"
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from meshmart.errors import MeshmartError
+from meshmart.core.errors import MeshmartError
 
 
 class Files:

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
+from meshmart.core.findings import Finding
 from meshmart.engines import examination
 from meshmart.engines.base import Warehouse
 from meshmart.engines.examination import SUBJECT, Examination
 from meshmart.engines.spark.address import Address
 from meshmart.engines.spark.engine import SparkEngine
-from meshmart.findings import Finding
 
 
 def examine(engine: SparkEngine) -> Examination:

@@ -4,11 +4,11 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
-from meshmart.business_time import BEGINNING, now
-from meshmart.column_types import INTEGER, TEXT, TIMESTAMP, Columns, ColumnType
-from meshmart.declarations.tables import Type
+from meshmart.core.business_time import BEGINNING, now
+from meshmart.core.column_types import INTEGER, TEXT, TIMESTAMP, Columns, ColumnType
+from meshmart.core.statements import sql
 from meshmart.engines.base import Shape, Warehouse
-from meshmart.statements import sql
+from meshmart.project.tables import Type
 
 TABLE = "meta_layout"
 SHAPE = Shape({"table_name": ColumnType("text", 64), "layout": TEXT, "attend_at": TIMESTAMP}, ["table_name"])

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from meshmart.business_time import now
+from meshmart.core.business_time import now
+from meshmart.core.errors import MeshmartError
+from meshmart.core.statements import TRUE, Sql, matching, padded, sql
 from meshmart.engines.spark.dialect import quoted, schema_of
 from meshmart.engines.spark.layout import SEGMENT, WHOLE, Layout, Part
 from meshmart.engines.spark.rows import TASK_ROWS, Rows, typed
 from meshmart.engines.spark.stage import SparkStage
-from meshmart.errors import MeshmartError
-from meshmart.statements import TRUE, Sql, matching, padded, sql
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from meshmart.column_types import Columns
+from meshmart.core.column_types import Columns
 from meshmart.engines.spark.dialect import quoted, type_of
 from meshmart.engines.stage import Transform
 

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import sqlglot
 from sqlglot import exp
 
-from meshmart.column_types import Columns, ColumnType
+from meshmart.core.column_types import Columns, ColumnType
+from meshmart.core.statements import Sql, all_of, sql, tables_in
 from meshmart.engines.base import Query
 from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.spark.cluster import Cluster
@@ -22,7 +23,6 @@ from meshmart.engines.spark.rows import TASK_ROWS, Rows, naive, spark_schema, ty
 from meshmart.engines.stage import AT, Lookup, Stage, Transform
 from meshmart.engines.trying import fails, tried
 from meshmart.sources.base import BATCH_ROWS
-from meshmart.statements import Sql, all_of, sql, tables_in
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

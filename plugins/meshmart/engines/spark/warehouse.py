@@ -8,8 +8,10 @@ from pathlib import Path
 
 from sqlglot import exp
 
-from meshmart.business_time import now, utc
-from meshmart.column_types import INTEGER, Columns, ColumnType
+from meshmart.core.business_time import now, utc
+from meshmart.core.column_types import INTEGER, Columns, ColumnType
+from meshmart.core.errors import MeshmartError
+from meshmart.core.statements import TRUE, Sql, no_rows, sql, tables_in
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.spark.dialect import quoted
 from meshmart.engines.spark.layout import GRACE, SEGMENT, Layout, Layouts
@@ -17,8 +19,6 @@ from meshmart.engines.spark.metastore import Metastore
 from meshmart.engines.spark.rewrite import WRITE, Changes, rewrite, stored_rows
 from meshmart.engines.spark.rows import Rows, naive, typed
 from meshmart.engines.spark.stage import SCRATCH, SparkStage, tree_of
-from meshmart.errors import MeshmartError
-from meshmart.statements import TRUE, Sql, no_rows, sql, tables_in
 
 _ABANDONED = timedelta(days=1)
 

@@ -1,6 +1,6 @@
 """Arithmetic. Exact numbers stay exact, and a quotient has the digits that MySQL gives it."""
 
-from meshmart.column_types import MAX_PRECISION
+from meshmart.core.column_types import MAX_PRECISION
 from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
 from meshmart.mysql_dialect.types import DOUBLE, INTEGER, Type, decimal
 

@@ -1,6 +1,6 @@
 """Conversions between numbers, truths and text, asked for or not."""
 
-from meshmart.column_types import MAX_PRECISION
+from meshmart.core.column_types import MAX_PRECISION
 from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere, quoted
 from meshmart.mysql_dialect.types import BOOLEAN, DOUBLE, INTEGER, TEXT, Type
 

@@ -1,0 +1,238 @@
+"""Works out the columns of every derived table from those of its inputs, which also proves its SQL."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import duckdb
+from sqlglot import exp
+
+from meshmart.core.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, TEXT, TIMESTAMP, Columns, ColumnType, sized_key
+from meshmart.core.errors import DeclarationError
+from meshmart.core.statements import Sql, no_rows, sql
+from meshmart.engines.dialects import to_duckdb
+from meshmart.engines.local_stage import LocalStage, reason_of
+from meshmart.mysql_dialect.queries import outputs_of, typed_formula
+from meshmart.mysql_dialect.table import type_of
+from meshmart.mysql_dialect.types import UNKNOWN, Type
+from meshmart.project.graph import Project
+from meshmart.project.readable import readable
+from meshmart.project.selects import Select, lower_names, parse_repeatable
+from meshmart.project.steps import CURRENT, Step, table_behind
+from meshmart.project.tables import FACT_FLAGS, SURE_SPAN, FactTable, SelectTable, ZipperTable, check_columns
+
+CALENDAR: Columns = {
+    "date_key": INTEGER,
+    "calendar_date": DATE,
+    **dict.fromkeys(("year", "half", "quarter", "month", "day", "weekday"), INTEGER),
+    "month_start": DATE,
+    "month_name": ColumnType("text", 16),
+    "weekday_name": ColumnType("text", 16),
+    "is_weekend": BOOLEAN,
+    "is_holiday": BOOLEAN,
+    "holiday_name": TEXT,
+}
+_INFERRED = {
+    "VARCHAR": TEXT,
+    "DOUBLE": DOUBLE,
+    "FLOAT": DOUBLE,
+    "BOOLEAN": BOOLEAN,
+    "DATE": DATE,
+    "TIMESTAMP": TIMESTAMP,
+}
+
+
+@dataclass(frozen=True)
+class FactColumns:
+    stream: Columns
+    dated: Columns
+    """The stream with its business date and the keys of the date and time dimensions."""
+    taken: list[dict[str, str]]
+    """For each enrichment, the fact's columns and the master's that fill them. The surrogate key is the first."""
+    measures: dict[str, exp.Expr]
+    all: Columns
+    driver: str | None
+    """The incremental table that has one row for each fact."""
+
+
+class Catalog:
+    def __init__(self, project: Project, stage: LocalStage, known: Mapping[str, Columns]) -> None:
+        """`known` has the columns of tables, without meshmart's audit columns."""
+        self.project, self.stage, self.known = project, stage, dict(known)
+
+    def visible(self, name: str) -> Columns:
+        """What a SELECT sees in a table or view."""
+        return readable([name], self.project.steps, self.known)[name]
+
+    def visible_to(self, select: Select) -> dict[str, Columns]:
+        return {name: self.visible(name) for name in select.inputs}
+
+    def columns_of(self, step: Step) -> Columns:
+        table = step.declaration
+        if isinstance(table, FactTable):
+            return self.fact(step).all
+        try:
+            if isinstance(table, ZipperTable):
+                landed = self.known[step.upstream[0]]
+                if step.surrogate_key in landed:
+                    raise ValueError(f"surrogate_key: the source has a column {step.surrogate_key}. Give another name.")
+                validity = {"valid_from": TIMESTAMP, "valid_to": TIMESTAMP, "start_date": DATE, "end_date": DATE}
+                return {step.surrogate_key: INTEGER} | landed | validity | dict.fromkeys(SURE_SPAN, TIMESTAMP)
+            if isinstance(table, SelectTable):
+                columns = self._selected(step)
+                check_columns("columns", table.columns, columns)
+                check_columns("indexes", (name for index in table.indexes for name in index), columns)
+                if table.date_column:
+                    check_columns("date_column", [table.date_column], columns)
+                    if columns[table.date_column] != DATE:
+                        raise ValueError(f"date_column: {table.date_column} is not a date. Use CAST(… AS DATE).")
+                return columns
+        except ValueError as error:
+            raise step.mistake(error) from None
+        return CALENDAR
+
+    def describe(self, file: str, query: Sql) -> list[tuple[str, str]]:
+        try:
+            return [(name, type) for name, type, *_ in self.stage.rows(sql("DESCRIBE {query}", query=query))]
+        except duckdb.Error as error:
+            raise DeclarationError(f"{file}: {reason_of(error).partition(' Error: ')[2]}") from None
+
+    def over_no_rows(self, select: Select, declared: Columns | None = None) -> exp.Query:
+        known = self.visible_to(select)
+        typed = select.as_written.typed(known, self.project.settings.timezone, "stored", declared)
+        return typed.reading({name: no_rows(columns) for name, columns in known.items()})
+
+    def _selected(self, step: Step) -> Columns:
+        select, table = step.select, step.declaration
+        assert select is not None
+        inputs = list(self.visible_to(select).values())
+        outputs = select.written.selects
+        for output in outputs:
+            if not output.is_star and not isinstance(output, exp.Alias | exp.Column):
+                raise DeclarationError(f"{select.file}: {output.sql('mysql')} has no name. Add `AS name`.")
+        copied = {one.alias_or_name: one.unalias().name for one in outputs if isinstance(one.unalias(), exp.Column)}
+        has_floats = any(DOUBLE in columns.values() for columns in inputs)
+        columns: Columns = {}
+        types = dict(outputs_of(query := self.over_no_rows(select, table.types)))
+        for name, inferred in self.describe(select.file, to_duckdb(query)):
+            if name in columns or name in ("_batch", "_row"):
+                raise DeclarationError(f"{select.file}: the column name {name} is used twice, or is meshmart's own.")
+            columns[name] = self._type(step, name, inferred, types.get(name, UNKNOWN), has_floats)
+            sizes = [known[copied[name]].size for known in inputs if copied.get(name) in known]
+            if name not in table.types and columns[name] == TEXT and sizes and None not in sizes:
+                columns[name] = ColumnType("text", max(filter(None, sizes)))
+        check_columns("key", table.key, columns)
+        return sized_key(columns, table.key)
+
+    def _type(self, step: Step, name: str, inferred: str, type: Type, has_floats: bool) -> ColumnType:
+        if declared := step.declaration.types.get(name):
+            return TIMESTAMP if declared.kind == "date or timestamp" else declared
+        if inferred.startswith("DECIMAL"):
+            exact = ColumnType.parse(inferred)
+            return INTEGER if type.kind == "integer" else replace(exact, scale=type.scale) if type.hidden else exact
+        if inferred.endswith(("INT", "INTEGER")):
+            return INTEGER
+        if inferred not in _INFERRED or (_INFERRED[inferred] == DOUBLE and not has_floats):
+            raise ValueError(
+                f"columns.{name}: this would be a double, which is not exact, or has no type. "
+                f"Declare it, for example `{name}: decimal(18,2)`."
+            )
+        return _INFERRED[inferred]
+
+    def fact(self, step: Step) -> FactColumns:
+        try:
+            return self._fact(step)
+        except ValueError as error:
+            raise step.mistake(error) from None
+
+    def _fact(self, step: Step) -> FactColumns:
+        table = step.declaration
+        assert isinstance(table, FactTable)
+        stream = self._selected(step)
+        check_columns("event_time", [table.event_time], stream)
+        if not stream[table.event_time].is_time:
+            raise ValueError(
+                f"event_time: {table.event_time} is {stream[table.event_time]}, not a date or a timestamp."
+            )
+        columns = dict(stream)
+
+        def add(field: str, more: Columns) -> None:
+            for name in more.keys() & columns.keys():
+                raise ValueError(f"{field}: the fact would have two columns named {name}. Rename one.")
+            columns.update(more)
+
+        if table.date_column != table.event_time or stream[table.event_time] != DATE:
+            add("date_column", {table.date_column: DATE})
+        add("stream", {"date_key": INTEGER, "time_key": INTEGER})
+        dated, taken = dict(columns), []
+        for at, enrichment in enumerate(table.enrich):
+            master, offered = self.project.steps[enrichment.master], self.known[enrichment.master]
+            assert isinstance(master.declaration, ZipperTable)
+            key = master.declaration.key
+            check_columns(f"enrich.{at}.by", enrichment.by, columns)
+            check_columns(
+                f"enrich.{at}.take",
+                enrichment.take.values(),
+                master.declaration.tracked(self.known[master.upstream[0]]),
+            )
+            ours, theirs = (
+                [str(TEXT if one.kind == "text" else one) for one in side]
+                for side in ([columns[name] for name in enrichment.by], [offered[name] for name in key])
+            )
+            if ours != theirs:
+                raise ValueError(
+                    f"enrich.{at}.by: ({', '.join(ours)}) does not match the key of {master.table}, "
+                    f"({', '.join(key)}), which is ({', '.join(theirs)}). Declare the same types."
+                )
+            taken.append({enrichment.surrogate_key or master.surrogate_key: master.surrogate_key} | enrichment.take)
+            add(f"enrich.{at}", {name: offered[source] for name, source in taken[-1].items()})
+        measures = {}
+        for name, formula in table.measures.items():
+            place = f"{step.file}: measures.{name}"
+            written = lower_names(parse_repeatable(formula, place))
+            measures[name] = typed_formula(
+                written, columns, self.project.settings.timezone, place, table.types.get(name)
+            )
+            measure = to_duckdb(measures[name])
+            query = sql("SELECT * FROM ({rows}) WHERE ({measure}) IS NULL", measure=measure, rows=no_rows(columns))
+            self.describe(place, query)
+            ((_, inferred),) = self.describe(
+                place, sql("SELECT {measure} FROM ({query})", measure=measure, query=query)
+            )
+            add(
+                "measures",
+                {name: self._type(step, name, inferred, type_of(measures[name]), DOUBLE in columns.values())},
+            )
+        add("stream", dict.fromkeys(FACT_FLAGS, BOOLEAN))
+        check_columns("columns", table.columns, columns)
+        return FactColumns(stream, dated, taken, measures, columns, self._driver(step, stream))
+
+    def _driver(self, step: Step, stream: Columns) -> str | None:
+        select, key = step.select, step.declaration.key
+        assert select is not None
+        views = [
+            name
+            for name in select.inputs
+            if name.endswith(CURRENT) and self.project.steps[table_behind(name)].kind == "incremental"
+        ]
+        if not views:
+            return None
+        origins = select.origins(self.visible_to(select))
+        for view in views:
+            table = table_behind(view)
+            theirs = self.project.steps[table].declaration.key
+            copies = [
+                one.column
+                for name in key
+                if (one := origins.get(name)) and one.table == view and one.is_copy and one.is_row_wise
+            ]
+            if (
+                copies == list(theirs)
+                and len(key) == len(theirs)
+                and all(stream[a].kind == self.known[table][b].kind for a, b in zip(key, theirs, strict=True))
+            ):
+                return table
+        raise ValueError(
+            f"key: a fact has one row for each row of {views[0]}. So {select.file} must pass on that table's key, in "
+            "its order and at most renamed, must read the table once, and cannot group, window or limit its rows. "
+            "Do such work in a mart."
+        )

@@ -1,0 +1,1 @@
+"""A fact: a stream, joined to the masters of its time."""

@@ -1,0 +1,1 @@
+"""A zipper's DW table, with one row for each version."""

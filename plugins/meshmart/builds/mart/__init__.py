@@ -1,0 +1,1 @@
+"""A dimension or a mart: the result of one SELECT."""

@@ -1,0 +1,120 @@
+"""meta_quarantine holds the rows that are bad now. A row leaves it when it, or the rule that it broke, is corrected."""
+
+from collections.abc import Iterable, Sequence
+
+from meshmart.core.column_types import INTEGER, Columns
+from meshmart.core.statements import TRUE, Sql, any_of, each, literal, no_rows, sql
+from meshmart.runtime.run import Session
+from meshmart.state.ledger import LIVE
+from meshmart.state.schema import META
+
+BROKEN_LINE = "_line"
+"""In `row_data`, the text of a line that could not be split into columns."""
+
+_COLUMNS = META["meta_quarantine"].columns
+_KNOWN = {name: _COLUMNS[name] for name in ("row_id", "table_name", "row_key", "scope", "is_blocked")}
+_BAD = {"_row": INTEGER} | {name: _COLUMNS[name] for name in ("row_key", "reasons", "row_data", "scope", "row_id")}
+
+
+def key_text(key: Sequence[str]) -> Sql:
+    """SQL for a row's key as text: the value itself, or a JSON list of several. NULL if a part is missing."""
+    if not key:
+        return sql("CAST(NULL AS VARCHAR)")
+    parts = each("CAST({c} AS VARCHAR)", key)
+    if len(key) == 1:
+        return parts[0]
+    missing = any_of(each("{c} IS NULL", key))
+    return sql("CASE WHEN NOT {missing} THEN CAST(to_json([{parts}]) AS VARCHAR) END", missing=missing, parts=parts)
+
+
+def key_values(key: Columns) -> list[Sql]:
+    """SQL for the key columns again, from `row_key`."""
+    part = "row_key" if len(key) == 1 else "json_extract_string(row_key, {at})"
+    return [
+        sql(f"TRY_CAST({part} AS {{type}}) AS {{c}}", at=at, type=type, c=c) for at, (c, type) in enumerate(key.items())
+    ]
+
+
+def row_text(columns: Iterable[str]) -> Sql:
+    return sql("CAST(json_object({pairs}) AS VARCHAR)", pairs=each("{c:value}, CAST({c} AS VARCHAR)", columns))
+
+
+class Quarantine:
+    """The bad rows of one batch, in stage_bad, and the rows held already, in stage_held."""
+
+    def __init__(self, session: Session, related: Sequence[str] = ()) -> None:
+        self.session = session
+        self.rows = 0
+        held = "SELECT {names} FROM meta_quarantine WHERE table_name IN ({tables:value})"
+        session.warehouse.pull("stage_held", sql(held, names=_KNOWN, tables=[session.table, *related]), _KNOWN)
+
+    def collect(self, failures: Sql, rows: Sql, row_key: Sql, row_data: Sql, scope: Sql | None = None) -> None:
+        """`rows` has `_row`, and whatever the three expressions need."""
+        if not self.session.stage.count(failures):
+            self.rows = self.session.stage.create("stage_bad", no_rows(_BAD))
+            return
+        self.rows = self.session.stage.create(
+            "stage_bad",
+            sql(
+                """
+                WITH explained AS (
+                    SELECT _row, string_agg(reason, '; ' ORDER BY position) AS _reasons FROM ({failures}) GROUP BY _row
+                ), described AS (
+                    SELECT _row, {row_key} AS row_key, _reasons AS reasons, {row_data} AS row_data,
+                           COALESCE({scope}, '') AS scope
+                    FROM ({rows}) JOIN explained USING (_row)
+                )
+                SELECT *, md5(concat_ws('|', {table:value}, scope, reasons, row_data,
+                              row_number() OVER (PARTITION BY scope, reasons, row_data ORDER BY _row))) AS row_id
+                FROM described
+                """,
+                failures=failures,
+                rows=rows,
+                row_key=row_key,
+                row_data=row_data,
+                scope=scope or literal(LIVE),
+                table=self.session.table,
+            ),
+        )
+
+    @property
+    def unjudged(self) -> Sql:
+        """The bad rows that neither their day nor an earlier one has brought. Only these count towards a share."""
+        return sql(
+            "SELECT * FROM stage_bad AS b "
+            "ANTI JOIN (FROM stage_held WHERE NOT is_blocked) AS by_key ON b.row_key = by_key.row_key "
+            "AND (by_key.scope <= b.scope OR by_key.table_name <> {table:value}) "
+            "ANTI JOIN (FROM stage_held WHERE NOT is_blocked) AS by_id ON b.row_id = by_id.row_id",
+            table=self.session.table,
+        )
+
+    def _released(self, covered: Sql) -> int:
+        return self.session.stage.create(
+            "stage_released",
+            sql(
+                "SELECT row_id FROM stage_held WHERE table_name = {table:value} AND {covered} "
+                "AND (is_blocked OR row_id NOT IN (SELECT row_id FROM stage_bad))",
+                table=self.session.table,
+                covered=covered,
+            ),
+        )
+
+    @property
+    def _arrivals(self) -> Sql:
+        return sql("FROM stage_bad ANTI JOIN (FROM stage_held ANTI JOIN stage_released USING (row_id)) USING (row_id)")
+
+    def differences(self, covered: Sql = TRUE) -> int:
+        return self._released(covered) + self.session.stage.count(self._arrivals)
+
+    def write(self, batch_id: int, covered: Sql = TRUE, is_blocked: bool = False) -> None:
+        """Replaces the held rows that `covered` picks by `row_key` and `scope`. A blocked batch releases nothing."""
+        if self._released(sql("is_blocked AND {covered}", covered=covered) if is_blocked else covered):
+            self.session.warehouse.remove("meta_quarantine", "stage_released", {"row_id": _COLUMNS["row_id"]})
+        rows = sql(
+            "SELECT *, {table:value} AS table_name, {is_blocked} AS is_blocked, {batch_id} AS batch_id {arrivals}",
+            table=self.session.table,
+            is_blocked=is_blocked,
+            batch_id=batch_id,
+            arrivals=self._arrivals,
+        )
+        self.session.warehouse.append("meta_quarantine", rows, _COLUMNS)

@@ -1,0 +1,1 @@
+"""Where the sources and the warehouse are, and how a database is reached."""

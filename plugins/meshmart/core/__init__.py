@@ -1,0 +1,1 @@
+"""What every layer uses: errors, column types, business time and SQL templates."""

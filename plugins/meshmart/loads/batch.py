@@ -1,0 +1,143 @@
+"""What the landing of any read has in common: its batch, its guards, its quarantined rows and its state."""
+
+from datetime import datetime
+from functools import partial
+
+from meshmart.checks.audits import DraftOf, judge_audits
+from meshmart.checks.draft import Draft
+from meshmart.checks.quarantine import Quarantine
+from meshmart.checks.verdict import failed_checks, guard, judge_bad_rows, record_gate, stop_if_blocked, warning_notes
+from meshmart.core.statements import Sql, literal, sql
+from meshmart.loads.drafts import draft_of_same_day
+from meshmart.loads.inspection import inspect
+from meshmart.loads.purged import unless_purged
+from meshmart.loads.reads import Read, declaration_print
+from meshmart.project.steps import table_behind
+from meshmart.project.tables import SourceTable
+from meshmart.runtime.run import Outcome, Session
+from meshmart.state.ledger import LIVE, Batch, TableState
+
+
+def _note_progress(state: TableState, read: Read, last_change: datetime | None) -> None:
+    """Where the next read takes up. It is saved in the transaction that writes this read's rows."""
+    state.checksum = read.checksum
+    if read.origin == LIVE:
+        state.cursor, state.position, state.is_doubtful = read.cursor, read.position, read.is_doubtful
+        watch = state.watch.model_copy(update={"is_cursor_vetted": True, "has_backlog": read.has_backlog})
+        state.watch = (
+            watch.after_complete_read(read.stamp) if read.is_complete else watch.after_partial_read(last_change)
+        )
+
+
+def confirm(session: Session, state: TableState, read: Read) -> Outcome:
+    """Records a poll that found nothing. It shows how fresh the table is, and bounds when the next change began."""
+    batch = session.new_batch()
+    batch.stamp, batch.origin, batch.is_whole = read.stamp, read.origin, read.is_whole
+    batch.read_at = read.read_at
+    _note_progress(state, read, state.last_stamp)
+    with session.warehouse.transaction():
+        session.ledger.save_passing(batch)
+        session.ledger.save_state(session.table, state)
+    return Outcome(session.table, note="nothing changed in the source")
+
+
+class Admission:
+    def __init__(self, session: Session, state: TableState, read: Read, scope: str) -> None:
+        """A later read with the same `scope` releases this one's quarantined rows."""
+        self.session, self.state, self.read, self.scope = session, state, read, scope
+        self._last_change = state.last_stamp
+        self.inspection = inspect(session, read, state.forgets_by)
+        self.gate = self.inspection.gate
+        histories = [
+            step.table
+            for step in session.run.project.steps.values()
+            if step.kind == "history" and session.table in step.upstream
+        ]
+        self.quarantine = Quarantine(session, histories)
+        self.covered = sql("scope = {scope:value}", scope=scope)
+        self.batch = session.new_batch()
+        self.batch.stamp, self.batch.origin, self.batch.is_whole = read.stamp, read.origin, read.is_whole
+        self.batch.digest, self.batch.fingerprint = read.digest, declaration_print(session.run, session.step)
+        self.batch.read_at = read.read_at
+        self.batch.rows_in = self.batch.rows_judged = read.rows
+        if read.is_everything:
+            self.batch.rows_good = session.stage.count(self.inspection.good)
+        self._collect(self.inspection.decisive)
+
+    def _collect(self, results: slice) -> None:
+        inspection = self.inspection
+        self.quarantine.collect(
+            self.gate.failures(results), inspection.raw, sql("_key"), inspection.raw_text, literal(self.scope)
+        )
+        self.batch.rows_bad = self.quarantine.rows
+
+    def judge(
+        self, before: int, vanished: int, replaced: Batch | None, draft_of: DraftOf | None, good_rows: int | None = None
+    ) -> None:
+        """Raises BlockedError. With `good_rows`, bad rows are measured against these and not the whole read.
+
+        `draft_of` gives this table and its view as they would be, and is None if the read changes no row.
+        """
+        session, table = self.session, self.session.step.declaration
+        assert isinstance(table, SourceTable)
+        is_judged = bool(replaced and replaced.digest and replaced.digest == self.read.digest)
+        problem = ""
+        if vanished > table.max_shrink * before and not is_judged:
+            problem = f"{vanished:,} of the {before:,} rows that were there before are missing from this read"
+            if session.step.kind == "incremental" and self.read.digest:
+                problem += f". If each export holds only new rows, declare `exports: changes` in {session.step.file}"
+        elif self.is_empty and table.max_shrink < 1 and not is_judged:
+            # With no read before it there is nothing to measure against, and an earlier day may still arrive.
+            earlier = session.ledger.reads(session.table, where=sql("stamp < {stamp}", stamp=self.read.stamp))
+            problem = "" if earlier else "the read is empty"
+        guard(session, self.gate, "the table has not shrunk", problem)
+        is_split = self.inspection.decisive != slice(None)
+        if is_split:
+            self._collect(slice(None))
+        bad = session.stage.count(self.quarantine.unjudged)
+        if good_rows is not None:
+            self.batch.rows_judged = good_rows + bad
+        judge_bad_rows(session, self.gate, [(bad, self.batch.rows_judged or 0)])
+        if draft_of and not self.gate.blockers:
+            self.gate.results += judge_audits(session, partial(self._draft, draft_of))
+        stop_if_blocked(session, self.batch, self.gate, self.quarantine, self.covered)
+        if is_split:
+            self._collect(self.inspection.decisive)
+
+    def _draft(self, own: DraftOf, name: str) -> Draft | None:
+        if table_behind(name) == self.session.table:
+            return own(name)
+        return draft_of_same_day(self.session, name, self.read.stamp, self.read.origin)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.read.is_everything and not self.read.rows
+
+    def commit(self, rows_out: int, superseded: Batch | None, covered: Sql | None = None) -> None:
+        """Part of the transaction that writes the rows."""
+        ledger, batch = self.session.ledger, self.batch
+        batch.rows_out = rows_out
+        if superseded:
+            superseded.status = "replaced"
+            ledger.save_batch(superseded)
+        self.quarantine.write(batch.batch_id, unless_purged(self.session, self.read, covered or self.covered))
+        record_gate(self.session, batch, self.gate)
+        self.state.landed, self.state.fingerprint = self.read.plan.landed, batch.fingerprint or ""
+        if self.read.rows:
+            self.state.failed = {self.session.table: failed_checks(self.gate.results)}
+        checksum = self.state.checksum
+        _note_progress(self.state, self.read, self._last_change)
+        if not (self.read.is_complete or rows_out):
+            # A poll by cursor that changed nothing leaves ODS as the checksum knew it.
+            self.state.checksum = checksum
+        if rows_out:
+            self.state.last_batch = batch.batch_id
+        ledger.save_state(self.session.table, self.state)
+
+    def outcome(self, rows_out: int, note: str = "") -> Outcome:
+        bad = f"{self.quarantine.rows:,} in quarantine" if self.quarantine.rows else ""
+        note = (
+            note or bad or ("" if rows_out or self.session.run.mode == "compare" else "nothing changed in the source")
+        )
+        notes = filter(None, [note, *warning_notes(self.gate.results)])
+        return Outcome(self.session.table, self.read.rows, rows_out, "; ".join(notes))

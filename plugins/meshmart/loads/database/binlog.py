@@ -1,0 +1,124 @@
+"""Follows a table in the source's binlog."""
+
+import logging
+from collections.abc import Callable, Iterator
+from datetime import datetime
+
+from meshmart.core.business_time import TICK
+from meshmart.core.errors import BlockedError, SourceError
+from meshmart.core.scratch import spool
+from meshmart.loads.drift import declared_sources
+from meshmart.loads.reads import Landing, Read, declaration_print
+from meshmart.loads.stamps import last_live_stamp, refuse_future_reads, source_time
+from meshmart.project.steps import Step
+from meshmart.runtime.run import Outcome
+from meshmart.runtime.warmth import LogRound, Warmth
+from meshmart.sources.database import DatabaseSource
+from meshmart.sources.mysql.binlog import CHANGED_AT, OP, Binlog, BinlogGap, Capture, Position
+from meshmart.sources.mysql.table import MySqlTable
+from meshmart.state.ledger import LIVE
+
+log = logging.getLogger(__name__)
+
+
+class Follower:
+    """`is_doubtful` says that the log does not tell the whole story, so that the table has to be read whole."""
+
+    def __init__(self, landing: Landing, source: DatabaseSource, accept: Callable[[Read], Outcome]) -> None:
+        self.landing, self.source, self.accept = landing, source, accept
+        self.binlog = Binlog(source.location)
+        state = landing.state()
+        self.position = Position.parse(state.position) if state.position else None
+        self.is_doubtful = state.is_doubtful or not self.position
+        self.is_following = not self.is_doubtful and state.fingerprint == declaration_print(landing.run, landing.step)
+
+    def follow_round(self, warmth: Warmth) -> Iterator[Outcome]:
+        """Lands one batch. A backlog takes several rounds, between which the tables below catch up."""
+        if warmth.is_thorough:
+            self.binlog.verify()
+        if not warmth.log_round:
+            changing = (step for step in self.landing.run.steps if step.kind in ("incremental", "zipper"))
+            steps = [step for step in changing if step.connection == self.landing.step.connection]
+            warmth.log_round = self._round(None, self.binlog.end(), steps)
+        yield from self._land(warmth.log_round, warmth.log_round.taken_at)
+
+    def catch_up(self, read: Read) -> Iterator[Outcome]:
+        log_round = self._round(read.stamp, Position.parse(str(read.position)), [self.landing.step])
+        while self.position and self.position != log_round.until:
+            log_round.captures.clear()
+            before = self.position
+            yield from self._land(log_round, read.read_at or read.stamp)
+            if self.position == before:
+                return
+
+    def _round(self, taken_at: datetime | None, until: Position, steps: list[Step]) -> LogRound:
+        """Without `taken_at`, the source is asked the time, which is then after every change up to `until`."""
+        tables = {}
+        for step in steps:
+            try:
+                with self.source.open(step.source_table) as table:
+                    assert isinstance(table, MySqlTable)
+                    tables[step.table], taken_at = table, taken_at or source_time(step, table)
+            except SourceError:
+                # Another table's own landing reports what is wrong with it.
+                if step == self.landing.step:
+                    raise
+        assert taken_at is not None
+        return LogRound(until, taken_at, tables)
+
+    def _capture(self, start: Position, log_round: LogRound) -> Capture:
+        project = self.landing.run.project
+        if start > log_round.until and start > self.binlog.end():
+            raise BinlogGap("The source's binlog ends before the place that was reached in it, so it has been reset.")
+        if start not in log_round.captures:
+            steps = {table: project.steps[table].declaration for table in log_round.tables}
+            keys = {
+                table: [declared_sources(declared)[name] for name in declared.key] for table, declared in steps.items()
+            }
+            log_round.captures[start] = self.binlog.read(
+                start, log_round.until, log_round.tables, keys, project.settings.live.batch_rows
+            )
+        return log_round.captures[start]
+
+    def _land(self, log_round: LogRound, read_at: datetime) -> Iterator[Outcome]:
+        landing, name = self.landing, self.landing.step.table
+        assert self.position is not None
+        if name not in log_round.tables:
+            log_round = self._round(log_round.taken_at, log_round.until, [landing.step])
+        if (last := last_live_stamp(landing.run, landing.step)) > log_round.taken_at:
+            # Another run may have landed the table since the round began, so the clock is asked again.
+            refuse_future_reads(landing.run, landing.step, self._round(None, log_round.until, [landing.step]).taken_at)
+        plan = landing.plan(log_round.tables[name].layout, log_round.taken_at)
+        try:
+            capture = self._capture(self.position, log_round)
+            changes = capture.changes[name].select([*plan.sources, OP, CHANGED_AT])
+            rows = spool(path := landing.folder / "log.parquet", changes.schema, changes.to_batches())
+            # Behind the log's end, the table is only as fresh as the last change that was read.
+            reached = (
+                log_round.taken_at
+                if capture.end >= log_round.until
+                else changes[CHANGED_AT][-1].as_py()
+                if rows
+                else datetime.min
+            )
+            stamp = max(min(reached, log_round.taken_at), last + (rows + 1) * TICK)
+            self.is_doubtful |= name in capture.unclear
+            read = Read(
+                path,
+                rows,
+                plan,
+                stamp,
+                LIVE,
+                is_whole=False,
+                is_log=True,
+                position=str(capture.end),
+                is_doubtful=self.is_doubtful,
+                read_at=read_at if read_at > stamp else None,
+            )
+            yield self.accept(read)
+            self.position = capture.end
+        except (BinlogGap, BlockedError) as trouble:
+            # A log cannot be corrected, so a blocked batch would stay blocked. The table as it is now may pass.
+            self.is_doubtful, self.position = True, None
+            log.warning("%s is read whole, and changes in between have no time of their own: %s", name, trouble)
+            yield Outcome(name, note=f"read whole, because: {trouble}")

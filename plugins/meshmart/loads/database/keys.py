@@ -1,0 +1,93 @@
+"""Questions about a source table's keys, which cost far less than reading or checksumming its rows."""
+
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from meshmart.runtime.warmth import Heads, Search
+from meshmart.sources.database import Condition, DatabaseTable
+
+_PRIME = 2**32 - 5
+_MOST_SERIES = 500
+
+
+@dataclass(frozen=True)
+class Tally:
+    rows: int = 0
+    keys: int = 0
+    """A sum over the rows' keys, so that an insert and a delete do not cancel out."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    table: DatabaseTable
+    names: Sequence[str]
+
+    @property
+    def _is_primary(self) -> bool:
+        return set(self.names) == set(self.table.layout.key)
+
+    def _is_integer(self, name: str) -> bool:
+        return isinstance(self.table.native[name], sa.Integer)
+
+    def is_unique_integer(self, column: str) -> bool:
+        return list(self.names) == [column] and self._is_primary and self._is_integer(column)
+
+    def tallies(self, column: str, lows: Sequence[tuple[int, str | None]], where: Condition) -> dict[int, Tally]:
+        """By range, in one pass. `lows` has the position and the lower end of each range that the rows may be in."""
+        position = self._position(column, lows).label("_position")
+        key = [self.table.columns[name] for name in self.names]
+        if self.table.connection.dialect.name not in ("mysql", "mariadb"):
+            return self._tallied_here(sa.select(position, *key).where(where))
+        crc = sa.func.crc32(sa.func.concat_ws(",", *(sa.cast(part, sa.LargeBinary) for part in key)))
+        # CRC32 is linear, so that the sums of similar keys could be equal. Its square is not.
+        total = sa.func.sum(sa.func.mod(crc * crc, _PRIME))
+        query = sa.select(position, sa.func.count(), total).where(where).group_by(sa.column("_position"))
+        return {at: Tally(rows, int(keys)) for at, rows, keys in self.table.connection.execute(query)}
+
+    def _tallied_here(self, query: sa.Select[Any]) -> dict[int, Tally]:
+        rows, sums = Counter[int](), Counter[int]()
+        for row in self.table.connection.execute(query, execution_options={"yield_per": 10_000}):
+            at = row[0]
+            rows[at] += 1
+            sums[at] += zlib.crc32(repr(row[1:]).encode()) ** 2 % _PRIME
+        return {at: Tally(rows[at], sums[at]) for at in rows}
+
+    def _position(self, column: str, lows: Sequence[tuple[int, str | None]]) -> sa.ColumnElement[int]:
+        """A binary search. NULL is at or above no value, and so falls to the first range."""
+        if len(lows) == 1:
+            return sa.literal(lows[0][0])
+        middle = len(lows) // 2
+        is_above = self.table.within(column, (lows[middle][1], None))
+        return sa.case((is_above, self._position(column, lows[middle:])), else_=self._position(column, lows[:middle]))
+
+    def heads(self) -> Heads:
+        """For a primary key such as (store, no), the highest number of each series. Its index has them at hand."""
+        if len(self.names) < 2 or not self._is_primary or not self._is_integer(self.table.layout.key[-1]):
+            return {}
+        *series, number = (self.table.columns[name] for name in self.table.layout.key)
+        query = sa.select(*series, sa.func.max(number)).group_by(*series).limit(_MOST_SERIES + 1)
+        found = {tuple(values): head for *values, head in self.table.connection.execute(query)}
+        return found if len(found) <= _MOST_SERIES else {}
+
+    def arrivals(self, search: Search) -> Condition | None:
+        """The rows by which the series have grown since the search last saw their heads, which it now sees again."""
+        before, now = search.heads, self.heads()
+        search.heads = now
+        grown = [values for values, head in now.items() if values not in before or head > before[values]]
+        if not (before and grown):
+            return None
+        *series, number = (self.table.columns[name] for name in self.table.layout.key)
+        return sa.or_(
+            *(
+                sa.and_(
+                    *(column == value for column, value in zip(series, values, strict=True)),
+                    number > before[values] if values in before else sa.true(),
+                )
+                for values in grown
+            )
+        )

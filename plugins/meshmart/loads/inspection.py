@@ -1,0 +1,164 @@
+"""Types the rows of a read into stage_read, and checks them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from meshmart.checks.gate import Gate, misfit
+from meshmart.checks.quarantine import BROKEN_LINE, key_text, row_text
+from meshmart.core.business_time import Clock
+from meshmart.core.erasure import FORGOTTEN
+from meshmart.core.statements import Sql, all_of, each, literal, sql
+from meshmart.core.undecodable import MARK
+from meshmart.engines.stage import Stage
+from meshmart.loads.forgotten import Forgotten, fields_of
+from meshmart.loads.reads import Read
+from meshmart.loads.values import is_zero_date, parsed
+from meshmart.project.tables import SourceTable
+from meshmart.runtime.run import Session
+from meshmart.sources.base import LINE, PROBLEM
+
+_LINE = sql("substr(_problem, strpos(_problem, ': ') + 2)")
+_BROKEN_LINES = sql("SELECT _row, {line} AS line FROM stage_odd WHERE _problem IS NOT NULL", line=_LINE)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    gate: Gate
+    decisive: slice
+    """The results that keep a row out of ODS."""
+    raw: Sql
+    """The rows as the source gave them, with `_row` and `_key`."""
+    raw_text: Sql
+    logged: Sql
+    """Like `raw`, with a log's deletions and without `_key`."""
+
+    @property
+    def good(self) -> Sql:
+        return self.gate.passing(self.decisive)
+
+    @property
+    def has_usable_key(self) -> Sql:
+        key, columns = self.gate.key, self.gate.columns
+        fits = [sql("NOT {misfit}", misfit=misfit(c, columns[c])) for c in key]
+        return all_of([*each("{c} IS NOT NULL", key), *fits])
+
+    @property
+    def unknown_rows(self) -> Sql:
+        """Rows that cannot be trusted, of keys that can."""
+        bad = self.gate.failures(self.decisive)
+        return sql("FROM stage_read SEMI JOIN ({bad}) USING (_row) WHERE {usable}", bad=bad, usable=self.has_usable_key)
+
+
+def source_clock(session: Session) -> Clock:
+    table = session.step.declaration
+    assert isinstance(table, SourceTable)
+    return Clock(table.timezone) if table.timezone else session.clock
+
+
+def _raw_rows(stage: Stage, read: Read) -> Sql:
+    """The read's text under the warehouse's column names, numbered in `_row`."""
+    plan, no_text = read.plan, sql("CAST(NULL AS VARCHAR)")
+    return sql(
+        "SELECT _row, {texts}, {problem} AS _problem, {line} AS _line {logged} FROM ({file})",
+        texts=[
+            sql("{text} AS {c}", c=c, text=plan.landed[c].source if c in plan.present else no_text)
+            for c in plan.columns
+        ],
+        problem=PROBLEM if read.digest else no_text,
+        line=LINE if read.digest else sql("CAST(NULL AS BIGINT)"),
+        logged=sql(", _op, _changed_at" if read.is_log else ""),
+        file=stage.file(read.path),
+    )
+
+
+def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]]) -> Inspection:
+    stage, table, plan = session.stage, session.step.declaration, read.plan
+    assert isinstance(table, SourceTable)
+    logged = _raw_rows(stage, read)
+    if forgotten := forgets_by and Forgotten(session, plan, forgets_by, source_clock(session)):
+        logged = forgotten.erased_from(logged, ["_row", "_problem", "_line", *("_op", "_changed_at") * read.is_log])
+    raw = sql("FROM ({logged}) WHERE _op = 'upsert'", logged=logged) if read.is_log else logged
+    values = {
+        c: parsed(sql("{c:r}", c=c), type, source_clock(session), c in plan.held) for c, type in plan.columns.items()
+    }
+    typed = [c for c in plan.present if plan.columns[c].kind != "text"]
+    stage.create(
+        "stage_read",
+        sql(
+            "SELECT _row, {values}, {given} AS _given, _problem FROM ({raw}) AS r",
+            values=[sql("{value} AS {c}", value=value, c=c) for c, value in values.items()],
+            given=Sql(" + ".join(each("CAST({c:r} IS NOT NULL AS INTEGER)", typed)) or "0"),
+            raw=raw,
+        ),
+    )
+    understood = Sql(" + ".join(each("CAST({c} IS NOT NULL AS INTEGER)", typed)) or "0")
+    # Few rows lose a value to typing, so that only those are looked at column by column.
+    odd = sql("SELECT _row FROM stage_read WHERE _given <> {understood} OR _problem IS NOT NULL", understood=understood)
+    chosen = sql("SEMI JOIN ({odd}) AS o ON o._row = r._row" if stage.count(odd) else "LIMIT 0", odd=odd)
+    stage.create("stage_odd", sql("SELECT r.* FROM ({raw}) AS r {chosen}", raw=raw, chosen=chosen))
+    gate = Gate(session, "stage_read", plan.columns)
+    if read.digest:
+        where = sql("concat('line ' || _line || ': ', split_part(_problem, ': ', 1))")
+        gate.rule(
+            "each line splits into the header's columns",
+            "quarantine",
+            sql("FROM stage_odd WHERE _problem IS NOT NULL"),
+            where,
+        )
+    for name in typed:
+        text, column = sql("{c:r}", c=name), plan.columns[name]
+        lost = sql("FROM stage_odd AS r WHERE {text} IS NOT NULL AND {value} IS NULL", text=text, value=values[name])
+        zero = is_zero_date(text, column)
+        gate.rule(f"{name} is a valid {column}", "quarantine", sql("{lost} AND NOT {zero}", lost=lost, zero=zero))
+        if column.is_time:
+            gate.rule(
+                f"{name} is not a zero date; those land as NULL", "warn", sql("{lost} AND {zero}", lost=lost, zero=zero)
+            )
+    gate.complete([*table.key, *table.required], "quarantine", unless=sql("_problem IS NOT NULL"))
+    if not read.digest:
+        texts = (c for c in plan.present if plan.columns[c].kind == "text")
+        marked = {f"{c} is valid UTF-8": sql("starts_with({c}, {mark:value})", c=c, mark=MARK) for c in texts}
+        gate.conditions(marked, "quarantine")
+    if table.key and not read.is_log:
+        gate.unique_key("quarantine", drop_copies=True)
+    own_rules = len(gate.results)
+    readable = gate.passing()
+    gate.expect_of_each_row(table.checks, readable)
+    # A log may hold several rows of a key, of which only the last says how things stand.
+    is_last = sql("row_number() OVER (PARTITION BY {key} ORDER BY _row DESC) = 1", key=table.key)
+    standing = sql("QUALIFY {is_last}" if read.is_log else "", is_last=is_last)
+    gate.expect_of_all_rows(table.checks, sql("FROM ({rows}) {standing}", rows=gate.passing(), standing=standing))
+    # A zipper's ODS keeps rows that break a declared rule, so that its history can follow when the rule is corrected.
+    decisive = slice(own_rules if session.step.kind == "zipper" else None)
+    keyed = sql(
+        "SELECT r.*, COALESCE(t._key, {raw_key}) AS _key FROM ({raw}) AS r "
+        "JOIN (SELECT _row, {typed_key} AS _key FROM stage_read {standing}) AS t USING (_row)",
+        standing=standing,
+        raw=raw,
+        raw_key=key_text(table.key),
+        typed_key=key_text(table.key),
+    )
+    line = _LINE
+    if table.omit:
+        line = literal("(not kept, as it may hold an omitted column)")
+    elif forgotten:
+        stage.create("stage_erased", forgotten.lines_naming_one(_BROKEN_LINES))
+        withheld = "CASE WHEN _row IN (SELECT _row FROM stage_erased) THEN {mark:value} ELSE {line} END"
+        line = sql(withheld, mark=FORGOTTEN, line=line)
+    # The line may hold values of these, so the pages have to know of them.
+    undeclared = each("{c:value}, CAST(NULL AS VARCHAR)", (c for c in plan.present if c not in table.columns))
+    pairs = [sql("{name:value}, {line}", name=BROKEN_LINE, line=line), *undeclared]
+    line = sql("CAST(json_object({pairs}) AS VARCHAR)", pairs=pairs)
+    text = sql("CASE WHEN _problem IS NULL THEN {row} ELSE {line} END", row=row_text(plan.present), line=line)
+    return Inspection(gate, decisive, keyed, text, logged)
+
+
+def named_in_broken_lines(keys: Sql, key: Sequence[str]) -> Sql:
+    """Of some keys, those that stand in a line which could not be split. They are unreadable, not deleted."""
+    fields = sql(
+        "SELECT trim(piece) AS field FROM (SELECT {pieces} AS piece FROM ({lines}))",
+        pieces=fields_of(sql("line")),
+        lines=_BROKEN_LINES,
+    )
+    is_named = all_of(each("CAST({c} AS VARCHAR) IN (SELECT field FROM named)", key))
+    return sql("WITH named AS ({fields}) FROM ({keys}) WHERE {is_named}", fields=fields, keys=keys, is_named=is_named)

@@ -1,0 +1,166 @@
+"""Erases a person from a source table's ODS and quarantine. The tables below follow from that, like any change."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from meshmart.core.erasure import person_digest
+from meshmart.core.errors import MeshmartError, quoting
+from meshmart.core.statements import among, sql
+from meshmart.core.suggestions import suggestion
+from meshmart.loads import landing_lock
+from meshmart.loads.forgotten import marked_columns
+from meshmart.loads.ods import LOAD_KINDS
+from meshmart.operations.forget.files import erase_pages, erase_served
+from meshmart.operations.forget.landed import rewrite_changes, rewrite_copies
+from meshmart.operations.forget.leftovers import erase_leftover
+from meshmart.operations.forget.person import Person, Values
+from meshmart.operations.forget.records import drop_leftover_quarantines, erase_statistics, held_rows, read_again
+from meshmart.operations.forget.undeclared import landings_of, with_undeclared
+from meshmart.pages.served.publisher import publish_copy
+from meshmart.project.graph import Project
+from meshmart.project.privacy import relations
+from meshmart.project.steps import Step, table_behind
+from meshmart.runtime.run import Run, Session
+from meshmart.state.inventory import undeclared_tables
+from meshmart.state.ledger import Ledger, TableState
+
+
+@dataclass(frozen=True)
+class Erasure:
+    table: str
+    by: Sequence[str]
+    columns: Sequence[str]
+    rows: int
+    others: Sequence[str]
+    """Source tables that have personal columns, and columns with the names in `by`."""
+    undeclared: Sequence[str]
+    """Tables without a declaration that were erased too."""
+    to_follow: list[str]
+    """Declared tables that are, or were last, built from the erased ones."""
+
+
+@quoting(is_allowed=False)
+def forget(run: Run, table: str, values: Sequence[str], by: Sequence[str]) -> Erasure:
+    with run.writing() as warehouse:
+        known = with_undeclared(run.project, warehouse, Ledger(warehouse).states(), named="")
+    step = _source_step(run.project, known, table.strip().lower())
+    by = [name.strip().lower() for name in by] or list(step.declaration.key)
+    with run.engine.lock(landing_lock(step.table)), run.writing() as warehouse:
+        states = Ledger(warehouse).states()
+        wider = replace(run, project=with_undeclared(run.project, warehouse, states, step.table))
+        person = Person(Session(wider, step, warehouse), states.get(step.table) or TableState(), by, values)
+        people = [person, *_in_former_copies(person, run.project, states)]
+        if not any(one.pull() or held_rows(one) for one in people):
+            raise MeshmartError(f"No row of {step.table} has that {', '.join(by)}. Nothing was erased.")
+        # These go first, since ODS tells what to look for in them.
+        leftovers = _erase_undeclared(Session(run, step, warehouse), people, states)
+        rows = [_erase(one) for one in people]
+    erased = [one.table for one in people]
+    others = [
+        name
+        for name, other in known.steps.items()
+        if other.layer == "ods"
+        and name not in erased
+        and marked_columns(other, states.get(name) or TableState())
+        and {*by} <= {*other.declaration.columns}
+    ]
+    stale = [name for name in run.project.steps if name not in erased and landings_of(name, states) & {*erased}]
+    below = {*stale, *(name for one in (step.table, *stale) for name in run.project.below(one))}
+    to_follow = [name for name in run.project.steps if name in below]
+    return Erasure(step.table, by, person.marked, rows[0], others, [*erased[1:], *leftovers], to_follow)
+
+
+@quoting(is_allowed=False)
+def scrub(run: Run, erasure: Erasure) -> None:
+    """Once the tables below have followed: takes the old values out of the space that they were deleted from."""
+    if (step := run.project.steps.get(erasure.table)) and step.is_served:
+        publish_copy(run, step.table)
+    followed = [erasure.table, *erasure.to_follow]
+    erase_served(run.project, followed)
+    with run.writing():
+        erase_pages(run.project, [name for name in followed if name in run.project.steps])
+    clear = [name for name in run.project.below(erasure.table) if not relations(run.project)[name].worst]
+    below = (name for name in erasure.to_follow if name not in clear)
+    records = ("meta_quarantine", "meta_profile", "meta_check", "meta_batch", "meta_run_log")
+    run.engine.scrub([erasure.table, *erasure.undeclared, *below, *records])
+
+
+def _in_former_copies(person: Person, declared: Project, states: Mapping[str, TableState]) -> Iterator[Person]:
+    """In the undeclared tables that landed the same source table, as after a declaration was renamed."""
+    session, own = person.session, person.state.provenance
+    sources = [person.state.landed[name].source for name in person.by]
+    for table, step in session.run.project.steps.items():
+        if table in declared.steps or table == person.table:
+            continue
+        state = states[table]
+        names = {landed.source: name for name, landed in state.landed.items()}
+        if not names.keys() >= {*sources} or not marked_columns(step, state):
+            continue
+        is_recorded = own and state.provenance
+        if own and state.provenance and (own.place, own.table) != (state.provenance.place, state.provenance.table):
+            continue
+        by = [names[source] for source in sources]
+        if [state.columns[name].kind for name in by] != [person.state.columns[name].kind for name in person.by]:
+            continue
+        former = Person(replace(session, step=step), state, by, person.given)
+        # Format 2 kept no source, and supplier 7 is not customer 7.
+        if is_recorded or former.texts() & person.texts():
+            yield former
+
+
+def _erase_undeclared(session: Session, people: Sequence[Person], states: Mapping[str, TableState]) -> list[str]:
+    """Returns the DW and DM tables in which it erased something."""
+    theirs = Values({name for one in people for name in one.marked}, set().union(*(one.texts() for one in people)))
+    stored = {name for name in states.keys() & session.warehouse.tables() if states[name].kind in LOAD_KINDS}
+    erased = []
+    for table in undeclared_tables(session.run.project, session.warehouse):
+        if table.kind not in LOAD_KINDS:
+            landings = landings_of(table.name, states) & stored
+            is_related = any(one.table in landings for one in people)
+            if erase_leftover(session, table, states, landings if is_related else (), theirs):
+                erased.append(table.name)
+    with session.warehouse.transaction():
+        drop_leftover_quarantines(session)
+        erase_statistics(session, theirs)
+    return erased
+
+
+def _source_step(project: Project, known: Project, name: str) -> Step:
+    landings = {table: step for table, step in project.steps.items() if step.layer == "ods"}
+    histories = {table: landings[step.upstream[0]] for table, step in project.steps.items() if step.kind == "history"}
+    if step := (landings | histories).get(table_behind(name)):
+        return step
+    found = [step for step in landings.values() if name in (step.source_table.lower(), step.table[len("ods_") :])]
+    undeclared = (step for table, step in known.steps.items() if table not in project.steps)
+    found = found or [step for step in undeclared if table_behind(name) in (step.table, step.source_table)]
+    if len(found) != 1:
+        choices = [step.table for step in found] or [
+            table for table, step in known.steps.items() if step.layer == "ods"
+        ]
+        raise MeshmartError(f"{name} does not name one source table. {suggestion(name, choices)}")
+    return found[0]
+
+
+def _erase(person: Person) -> int:
+    """Returns the number of the person's rows."""
+    ledger, batch = person.session.ledger, person.session.new_batch()
+    is_theirs, rows, held = person.is_theirs, person.pull(), held_rows(person)
+    sources = [person.state.landed[name].source for name in person.by]
+    digest = person.stage.local.value(sql("SELECT {digest}", digest=person_digest(sources, person.values)))
+    batch.rows_in, batch.rows_out, batch.note = rows, rows, "forgets a person"
+    with person.warehouse.transaction():
+        if person.state.kind in ("incremental", "zipper"):
+            rewrite_changes(person, is_theirs)
+        else:
+            rewrite_copies(person, is_theirs, batch)
+        ledger.delete("meta_quarantine", person.table, among("row_id", held))
+        ledger.insert("meta_quarantine", held.values())
+        read_again(person, {row["batch_id"] for row in held.values()})
+        ledger.delete("meta_forgotten", person.table, among("digest", [digest]))
+        ledger.insert("meta_forgotten", [{"table_name": person.table, "digest": digest}])
+        if sources not in person.state.forgets_by:
+            person.state.forgets_by.append(sources)
+        person.state.last_batch = person.state.last_rewrite = batch.batch_id
+        ledger.save_batch(batch)
+        ledger.save_state(person.table, person.state)
+    return rows + len(held)

@@ -1,0 +1,43 @@
+"""Erases what the project's own files may hold from before a column was marked, or a declaration removed."""
+
+import shutil
+from collections.abc import Collection
+
+from meshmart.connections.locations import STATE_FOLDER
+from meshmart.pages.masking import Masker
+from meshmart.pages.served.copies import Shelf
+from meshmart.pages.store import Store
+from meshmart.project.graph import Project
+from meshmart.project.privacy import personal_columns
+
+
+def erase_served(project: Project, followed: Collection[str]) -> None:
+    """The `followed` tables have just been brought up to date, with their current copies."""
+    for folder in (project.root / STATE_FOLDER).glob("served/*"):
+        step = project.steps.get(folder.name)
+        if not step or not step.is_served:
+            shutil.rmtree(folder)
+        elif step.table in followed:
+            shelf = Shelf(project, step.table)
+            with shelf.publishing():
+                shelf.keep_only(shelf.copies()[:1])
+
+
+def erase_pages(project: Project, followed: Collection[str]) -> None:
+    """The caller holds the warehouse's lock."""
+    store, masker = Store(project), Masker(project)
+    personal = personal_columns(project)
+    # Any task may have judged an audit that read the person's table.
+    for task in project.tasks:
+        for record in store.all_steps_of(task):
+            if record.drop_unmasked_rows(personal) or task in followed:
+                store.amend_step(masker.step(record))
+    for table in followed:
+        if (held := store.quarantine(table)).rows:
+            store.save_quarantine(
+                table, held.model_copy(update={"rows": [masker.row(table, row) for row in held.rows]})
+            )
+    pages = store.folder
+    for file in (*pages.glob("quarantine/*"), *pages.glob("tables/*"), *pages.glob("runs/*/*/*")):
+        if file.stem not in project.tasks:
+            file.unlink(missing_ok=True)

@@ -1,0 +1,50 @@
+"""Erases a person in the rows of an ODS table. Each function is part of a transaction, and reads stage_theirs."""
+
+from meshmart.core.statements import Sql, all_of, among, each, matching, sql
+from meshmart.operations.forget.person import Person
+from meshmart.state.ledger import LIVE, Batch
+
+
+def _without_them(person: Person, is_theirs: Sql) -> Sql:
+    values = [
+        sql("CASE WHEN {is_theirs} THEN {value} ELSE {c} END AS {c}", is_theirs=is_theirs, value=value, c=name)
+        if name in person.marked and (value := person.erased(name, sql("{c}", c=name)))
+        else sql("{c}", c=name)
+        for name in person.shape.columns
+    ]
+    return sql("SELECT {values} FROM stage_theirs", values=values)
+
+
+def rewrite_copies(person: Person, is_theirs: Sql, batch: Batch) -> None:
+    if person.state.kind == "snapshot":
+        days = [day for (day,) in person.stage.rows(sql("SELECT DISTINCT dt FROM stage_theirs"))]
+        person.session.ledger.mark_days(person.table, days, batch.batch_id)
+    person.warehouse.execute(sql("DELETE FROM {table} WHERE {is_theirs}", table=person.table, is_theirs=is_theirs))
+    person.warehouse.append(person.table, _without_them(person, is_theirs), person.shape.columns)
+
+
+def rewrite_changes(person: Person, is_theirs: Sql) -> None:
+    """A day whose only change was in a personal column has none now, and landing its file again would agree."""
+    columns, key = person.shape.columns, {name: person.state.columns[name] for name in person.state.key}
+    person.stage.create("stage_keys", sql("SELECT DISTINCT {key} FROM stage_theirs", key=key))
+    person.warehouse.share("stage_keys", key)
+    history = "SELECT {names:t} FROM stage_keys AS k JOIN {table} AS t ON {on}"
+    query = sql(history, names=columns, table=person.table, on=matching(key, "t", "k"))
+    person.warehouse.pull("stage_theirs", query, columns)
+    days = [
+        read.batch_id for read in person.session.ledger.reads(person.table) if read.is_whole and read.origin != LIVE
+    ]
+    same = "{c} IS NOT DISTINCT FROM lag({c}) OVER by_stamp"
+    kept = """SELECT {names} FROM (SELECT *, {is_same} AS _is_same FROM ({rows})
+                                   WINDOW by_stamp AS (PARTITION BY {key} ORDER BY _stamp))
+              WHERE NOT (_is_same AND {is_day})"""
+    rows = sql(
+        kept,
+        names=columns,
+        is_same=all_of(each(same, [*person.state.columns, "_op"])),
+        rows=_without_them(person, is_theirs),
+        key=key,
+        is_day=among("_batch", days),
+    )
+    person.warehouse.remove(person.table, "stage_keys", key)
+    person.warehouse.append(person.table, rows, columns)

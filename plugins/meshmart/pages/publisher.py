@@ -1,0 +1,177 @@
+"""Brings the pages' files up to date after a step."""
+
+import logging
+import os
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+
+from meshmart.checks.wrong_rows import marks_of
+from meshmart.core.fingerprints import fingerprint
+from meshmart.engines import Warehouse
+from meshmart.pages import extracts
+from meshmart.pages.masking import Masker
+from meshmart.pages.records import (
+    COMMAND_LINE,
+    Attempt,
+    BatchRecord,
+    Freshness,
+    Point,
+    QuarantineRecord,
+    StepRecord,
+    Survey,
+)
+from meshmart.pages.store import Store
+from meshmart.project.privacy import personal_columns
+from meshmart.runtime.run import Run
+from meshmart.state.status import table_statuses
+
+log = logging.getLogger(__name__)
+
+KEPT_FAILURES = 5
+TREND_RUNS = 30
+_SURVEY_PAUSE = timedelta(seconds=10)
+
+
+def publish_step(run: Run, warehouse: Warehouse, logged: Mapping[str, object]) -> None:
+    """Takes the step's row of meta_run_log. The caller holds the warehouse's lock, so no two publish at once."""
+    try:
+        attempt = Attempt.model_validate({**logged, "note": extracts.shortened(str(logged["note"]))})
+        _Publisher(run, warehouse).publish(str(logged["table_name"]), attempt)
+    except Exception as error:
+        # The load has committed, and no page is worth failing it. Other errors' texts could quote a row.
+        reason = error if isinstance(error, OSError) else type(error).__name__
+        log.warning("The quality pages were not updated after %s: %s", logged["table_name"], reason)
+
+
+def publish_freshness(run: Run, warehouse: Warehouse) -> None:
+    """For a live loop, which logs few of its steps."""
+    try:
+        _Publisher(run, warehouse).survey()
+    except OSError as error:
+        log.warning("The overview's freshness was not updated: %s", error)
+
+
+def _worth_keeping(batches: Sequence[BatchRecord], with_failures: Collection[int]) -> list[BatchRecord]:
+    """Of batches with the newest first. Warnings are counted apart, so that they cannot push out a blocked batch."""
+    blocked = [batch for batch in batches if batch.is_blocked]
+    warned = [batch for batch in batches if not batch.is_blocked and batch.batch_id in with_failures]
+    chosen = {batch.batch_id for batch in (*batches[:1], *blocked[:KEPT_FAILURES], *warned[:KEPT_FAILURES])}
+    return [batch for batch in batches if batch.batch_id in chosen]
+
+
+class _Publisher:
+    def __init__(self, run: Run, warehouse: Warehouse) -> None:
+        self.run, self.warehouse = run, warehouse
+        self.store, self.masker = Store(run.project), Masker(run.project)
+        # Airflow gives this to each task, and to the processes that the task starts.
+        self.dag_id = os.environ.get("AIRFLOW_CTX_DAG_ID", COMMAND_LINE)
+
+    def publish(self, table: str, attempt: Attempt) -> None:
+        before = self.store.step(self.dag_id, self.run.run_id, table)
+        step = self._continued(before, table, attempt)
+        has_written = self._add_batches(step)
+        # A loop comes by every second, and a survey reads the state of the whole warehouse.
+        is_routine = (
+            before is not None
+            and before.latest.status == attempt.status
+            and before.surveyed_at is not None
+            and attempt.ended_at - before.surveyed_at < _SURVEY_PAUSE
+            and not (has_written and self._is_shown_as_pending(table))
+        )
+        if not is_routine:
+            step.surveyed_at = attempt.ended_at
+        self.store.save_step(self.masker.step(step))
+        self._add_to_trend(step)
+        if not is_routine:
+            self.survey()
+            self._refresh(self.run.project.steps)
+            self._drop_unmasked_rows()
+        elif has_written:
+            self._refresh([table])
+
+    def _is_shown_as_pending(self, table: str) -> bool:
+        """Then a loop that stopped now would leave the pages showing work that is done."""
+        freshness = self.store.survey().tables.get(table)
+        return bool(freshness and freshness.pending)
+
+    def _continued(self, before: StepRecord | None, table: str, attempt: Attempt) -> StepRecord:
+        if before is None:
+            masked = self.masker.quotable(table)
+            run = self.run
+            step = StepRecord(
+                table=table, dag_id=self.dag_id, run_id=run.run_id, flow=run.flow, latest=attempt, masked=masked
+            )
+        else:
+            step = self.masker.step(before)
+            if step.latest.has_failed:
+                step.earlier_failures = [step.latest, *step.earlier_failures][:KEPT_FAILURES]
+            step.latest = attempt
+        step.rows_in += attempt.rows_in
+        step.rows_out += attempt.rows_out
+        return step
+
+    def _add_batches(self, step: StepRecord) -> bool:
+        new = extracts.batches_since(self.warehouse, step.table, step.run_id, step.latest.started_at)
+        if not new:
+            return False
+        step.batch_count += len(new)
+        if len(new) > 1:
+            new = _worth_keeping(new, extracts.with_failed_checks(self.warehouse, new))
+        extracts.add_details(self.warehouse, step.table, new)
+        batches = [*new, *step.batches]
+        step.batches = _worth_keeping(batches, {batch.batch_id for batch in batches if batch.failed_checks})
+        return True
+
+    def _add_to_trend(self, step: StepRecord) -> None:
+        record = self.store.table(step.table)
+        point = Point(
+            dag_id=step.dag_id,
+            run_id=step.run_id,
+            ended_at=step.latest.ended_at,
+            seconds=step.latest.seconds,
+            level=step.level,
+            checks=len({check.check_name for batch in step.standing for check in batch.checks}),
+            failed_checks=len({check.check_name for batch in step.standing for check in batch.failed_checks}),
+        )
+        others = [one for one in record.trend if (one.dag_id, one.run_id) != (step.dag_id, step.run_id)]
+        record.trend = [*others, point][-TREND_RUNS:]
+        if step.table in self.run.project.checkpoints:
+            flows = [step.flow] if step.flow else self.run.project.flows
+            record.failures = {flow: one for flow, one in record.failures.items() if flow not in flows}
+            record.failures |= dict.fromkeys(flows if step.latest.has_failed else (), point)
+        record.dag_ids = sorted({*record.dag_ids, step.dag_id} - {COMMAND_LINE})
+        self.store.save_table(step.table, record)
+
+    def survey(self) -> None:
+        statuses = table_statuses(self.run.project, self.warehouse)
+        tables = {one.table: Freshness(fresh_as_of=one.fresh_as_of, pending=one.pending) for one in statuses}
+        self.store.save_survey(Survey(warehouse=self.run.connections.warehouse_name, tables=tables))
+
+    def _drop_unmasked_rows(self) -> None:
+        project = self.run.project
+        personal = personal_columns(project)
+        marks = marks_of(personal, personal)
+        for task in project.tasks if marks else ():
+            if (record := self.store.table(task)).audit_marks != marks:
+                for step in self.store.all_steps_of(task):
+                    if step.drop_unmasked_rows(personal):
+                        self.store.amend_step(step)
+                self.store.save_table(task, record.model_copy(update={"audit_marks": marks}))
+
+    def _refresh(self, tables: Collection[str]) -> None:
+        """Rewrites the files of those tables whose quarantined rows or personal columns have changed."""
+        for table, (count, marks) in extracts.quarantine_marks(self.warehouse, tables).items():
+            record, personal = self.store.table(table), self.masker.quotable(table)
+            declared = self.run.project.steps.get(table)
+            print_now = fingerprint(count, marks, personal, declared and list(declared.declaration.columns))
+            if record.quarantine_print == print_now:
+                continue
+            if set(personal) - set(record.masked):
+                for step in self.store.all_steps_of(table):
+                    if step.masked != personal:
+                        self.store.amend_step(self.masker.step(step))
+            rows = extracts.bad_rows(self.warehouse, table, extracts.QUARANTINE_ROWS) if count else []
+            masked = [self.masker.row(table, row) for row in rows]
+            self.store.save_quarantine(table, QuarantineRecord(total=count, rows=masked))
+            record.masked, record.quarantined, record.quarantine_print = personal, count, print_now
+            self.store.save_table(table, record)

@@ -1,0 +1,80 @@
+"""include/sql/reports/<name>.sql, with its optional include/reports/<name>.yaml."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from sqlglot import exp
+
+from meshmart.core.errors import DeclarationError
+from meshmart.project.documents import Document, Name, parse, read_fields, read_text
+from meshmart.project.mining import Analysis
+from meshmart.project.report_display import Display
+from meshmart.project.selects import Select, parse_mysql
+
+if TYPE_CHECKING:
+    from meshmart.project.steps import Step
+
+
+class Parameter(Document):
+    type: Literal["integer", "date", "text"] = "integer"
+    default: str
+    """A SELECT that gives one value. It may use the parameters declared before it."""
+    minimum: int | None = None
+    maximum: int | None = None
+
+    @property
+    def sample(self) -> object:
+        return {"integer": 1, "date": date(2000, 1, 1), "text": ""}[self.type]
+
+
+class ReportFields(Display):
+    title: str = ""
+    description: str = ""
+    parameters: dict[Name, Parameter] = {}
+    flow: Literal["olap_reports", "sales_mining"] = "olap_reports"
+    analysis: Analysis | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    name: str
+    fields: ReportFields
+    select: Select
+    defaults: dict[str, Select]
+    steps: Mapping[str, "Step"] = field(default_factory=dict, compare=False, repr=False)
+    """The project's tables, which say how its joins compare their keys."""
+    zone: str = "UTC"
+
+    @property
+    def title(self) -> str:
+        return self.fields.title or self.name.replace("_", " ").capitalize()
+
+    @property
+    def fields_file(self) -> str:
+        return f"include/reports/{self.name}.yaml"
+
+
+def load_report(root: Path, name: str) -> Report:
+    query_file, fields_file = f"include/sql/reports/{name}.sql", f"include/reports/{name}.yaml"
+    if name.lower() == "index":
+        raise DeclarationError(f"{query_file}: index is the name of the page that lists the reports. Rename the file.")
+    fields = parse(ReportFields, read_fields(root, fields_file) if (root / fields_file).exists() else {}, fields_file)
+    defaults: dict[str, Select] = {}
+
+    def checked(text: str, place: str) -> Select:
+        select = Select.of(place, parse_mysql(text, place))
+        for placeholder in select.tree.find_all(exp.Placeholder):
+            if placeholder.name.lower() not in defaults:
+                raise DeclarationError(f"{place}: :{placeholder.name} is not under parameters in {fields_file}.")
+        return select
+
+    for parameter, declared in fields.parameters.items():
+        defaults[parameter] = checked(declared.default, f"{fields_file}: parameters.{parameter}.default")
+    select = checked(read_text(root, query_file), query_file)
+    # The columns of an analysis or of a star are known, and checked, only once there is an answer.
+    if not fields.analysis and not select.tree.is_star:
+        fields.check_columns(select.tree.named_selects, fields_file)
+    return Report(name, fields, select, defaults)

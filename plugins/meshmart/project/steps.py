@@ -1,0 +1,86 @@
+"""The unit of work: one table, its declaration and its inputs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from meshmart.core.errors import DeclarationError
+from meshmart.project.selects import Select, parse_mysql
+from meshmart.project.tables import FACT_FLAGS, Audit, SourceTable, Table, ZipperTable
+
+CURRENT = "_current"
+LAYERS = ("ods", "dw", "dm")
+LAYER_OF = {"fact": "dw", "dimension": "dw", "calendar": "dw", "history": "dw", "mart": "dm"}
+
+
+@dataclass(frozen=True)
+class Step:
+    """The work that keeps one table current. A zipper's declaration gives two: its landing and its history."""
+
+    table: str
+    kind: str
+    file: str
+    declaration: Table
+    upstream: tuple[str, ...] = ()
+    select: Select | None = None
+
+    @cached_property
+    def audits(self) -> list[tuple[Audit, Select]]:
+        """A zipper's belong to its history."""
+        places = ((audit, f"{self.file}: audits.{at}") for at, audit in enumerate(self.declaration.audits))
+        return [
+            (audit, Select.of(place, parse_mysql(audit.wrong_rows, place)))
+            for audit, place in places
+            if self.kind != "zipper"
+        ]
+
+    @property
+    def layer(self) -> str:
+        return LAYER_OF.get(self.kind, "ods")
+
+    @property
+    def description(self) -> str:
+        return self.declaration.description
+
+    @property
+    def source_table(self) -> str:
+        assert isinstance(self.declaration, SourceTable)
+        return self.declaration.source or self.table.removeprefix("ods_")
+
+    @property
+    def connection(self) -> str:
+        assert isinstance(self.declaration, SourceTable)
+        return self.declaration.connection
+
+    @property
+    def surrogate_key(self) -> str:
+        assert isinstance(self.declaration, ZipperTable)
+        return self.declaration.surrogate_key or self.table.removeprefix("dw_").removeprefix("dim_") + "_key"
+
+    @property
+    def date_column(self) -> str | None:
+        """The column by which changes to this table are tracked."""
+        return "dt" if self.kind == "snapshot" else getattr(self.declaration, "date_column", None)
+
+    @property
+    def is_served(self) -> bool:
+        return getattr(self.declaration, "serve", False)
+
+    @property
+    def never_null(self) -> set[str]:
+        """Columns that no published row has NULL in."""
+        table = self.declaration
+        enforced = (check for check in table.checks if check.severity != "warn" and set(check.arguments) == {"column"})
+        checked = (check.columns[0] for check in enforced if check.expect == "column_values_to_not_be_null")
+        return {*table.key, *table.required, *checked, *(FACT_FLAGS if self.kind == "fact" else ())}
+
+    def mistake(self, problem: object) -> DeclarationError:
+        return DeclarationError(f"{self.file}: {problem}")
+
+
+def checkpoint_of(layer: str) -> str:
+    return f"checkpoint_{layer}"
+
+
+def table_behind(name: str) -> str:
+    """The table that a `_current` view shows; any other name as it is."""
+    return name.removesuffix(CURRENT) if name.startswith("ods_") else name

@@ -1,0 +1,1 @@
+"""Runs steps, once or live."""

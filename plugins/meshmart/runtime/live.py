@@ -1,0 +1,146 @@
+"""The live loop: the daily flow's own steps, round after round, in one process."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from meshmart.core.errors import MeshmartError, UnreachableError
+from meshmart.pages import publish_freshness
+from meshmart.project.audit_order import awaited_by
+from meshmart.project.current import declared_in
+from meshmart.project.graph import Project
+from meshmart.project.settings import DAILY_FLOW
+from meshmart.runtime.preflight import preflight
+from meshmart.runtime.run import Run
+from meshmart.runtime.runner import run_step
+from meshmart.runtime.warmth import Warmth
+from meshmart.state.ledger import Ledger, TableState
+
+log = logging.getLogger(__name__)
+
+THOROUGH_SECONDS = 60.0
+LONGEST_WAIT = 60.0
+# Polls that find nothing, and the layers' checkpoints, each get at most about this share of the time.
+_IDLE_SHARE = 0.1
+_SURVEY_SECONDS = 3.0
+_SLOW_POLL = 1.0
+_OUTAGE_WAIT = 32
+
+
+@dataclass
+class _Pace:
+    not_before: float = 0.0
+    wait: float = 0.0
+    failure: MeshmartError | None = None
+
+
+@dataclass
+class LiveLoop:
+    """Every step commits by itself, so the loop can be stopped or killed anywhere, and another can take over."""
+
+    run: Run
+    stop: threading.Event = field(default_factory=threading.Event)
+    on_failure: Callable[[str, MeshmartError], None] = lambda name, error: None
+    """Hears of a step that has begun to fail. The loop goes on with the tables that are not below it."""
+    on_round: Callable[[int, float], None] = lambda rows, seconds: None
+    _paces: dict[str, _Pace] = field(default_factory=dict)
+    _rounds: Iterator[int] = field(default_factory=count)
+
+    @property
+    def failures(self) -> list[MeshmartError]:
+        return [pace.failure for pace in self._paces.values() if pace.failure]
+
+    def work(self, seconds: float = float("inf")) -> None:
+        """Until stopped, or for about so long. A database that does not answer is waited for."""
+        deadline, outage = time.monotonic() + seconds, self._paces.setdefault("connection", _Pace())
+        while not self.stop.is_set() and time.monotonic() < deadline:
+            try:
+                self._work_while_unchanged(deadline, outage)
+            except UnreachableError as error:
+                self._failed("connection", outage, error)
+                self.stop.wait(min(outage.wait, LONGEST_WAIT / 6))
+
+    def _work_while_unchanged(self, deadline: float, outage: _Pace) -> None:
+        """An edited project is read again: old declarations would undo what a daily run builds from the new."""
+        files = declared_in(root := self.run.project.root)
+        run = replace(self.run, project=Project.load(root), flow=DAILY_FLOW, warmth=(warmth := Warmth()))
+        preflight(run)
+        thorough_at = surveyed_at = 0.0
+        for pace in self._paces.values():
+            pace.not_before = 0
+        with run.engine.kept_open():
+            while not self.stop.is_set() and (started := time.monotonic()) < deadline and files == declared_in(root):
+                warmth.is_thorough, warmth.log_round = started >= thorough_at, None
+                warmth.round = next(self._rounds)
+                rows = self._round(run, warmth)
+                if warmth.is_thorough:
+                    # From its end, or on a slow engine no round would be brief.
+                    thorough_at = time.monotonic() + THOROUGH_SECONDS
+                outage.failure, outage.wait = None, 0
+                if started >= surveyed_at + _SURVEY_SECONDS:
+                    surveyed_at = started
+                    with run.writing() as warehouse:
+                        publish_freshness(run, warehouse)
+                self.on_round(rows, time.monotonic() - started)
+                self.stop.wait(started + run.project.settings.live.poll_seconds - time.monotonic())
+
+    def _round(self, run: Run, warmth: Warmth) -> int:
+        """Returns how many rows landed."""
+        project, held_back, landed = run.project, set[str](), 0
+        # Sales first, so that the masters read after them are at least as new. But an audit needs what it reads.
+        sales = (step.table for step in run.steps if step.kind == "incremental")
+        first = [table for table in sales if not awaited_by(project.steps, table)]
+        names = sorted(run.tasks, key=lambda name: name not in first)
+        states = _states(run)
+        for name in names:
+            pace, started = self._paces.setdefault(name, _Pace()), time.monotonic()
+            is_due = pace.failure is not None or _has_work(run, name, states)
+            if is_due and name not in held_back and started >= pace.not_before and not self.stop.is_set():
+                searched = warmth.search(name).seconds
+                try:
+                    outcome = run_step(run, name)
+                except UnreachableError:
+                    raise
+                except MeshmartError as error:
+                    # What the search found has not landed, and the next read must not pass without it.
+                    del warmth.searches[name]
+                    self._failed(name, pace, error)
+                else:
+                    # A search through a large table keeps its own pace.
+                    took = time.monotonic() - started - (warmth.search(name).seconds - searched)
+                    is_landing = name in project.steps and project.steps[name].layer == "ods"
+                    is_idle = name in project.checkpoints or (is_landing and not outcome.changed and took > _SLOW_POLL)
+                    self._paces[name] = pace = _Pace(started + min(took / _IDLE_SHARE, LONGEST_WAIT) if is_idle else 0)
+                    landed += outcome.rows_out if is_landing else 0
+                    if outcome.changed:
+                        states = _states(run)
+            if pace.failure:
+                held_back.update(project.below(name))
+        return landed
+
+    def _failed(self, name: str, pace: _Pace, error: MeshmartError) -> None:
+        log.warning("%s", error)
+        # A database that restarts is not worth an alert.
+        if pace.wait == (_OUTAGE_WAIT if isinstance(error, UnreachableError) else 0):
+            self.on_failure(name, error)
+        pace.failure, pace.wait = error, min(max(2 * pace.wait, 1), LONGEST_WAIT)
+        pace.not_before = time.monotonic() + pace.wait
+
+
+def _states(run: Run) -> dict[str, TableState]:
+    with run.writing() as warehouse:
+        return Ledger(warehouse).states()
+
+
+def _has_work(run: Run, name: str, states: dict[str, TableState]) -> bool:
+    step = run.project.steps.get(name)
+    if step and step.layer == "ods":
+        # Whole copies belong to the daily flow, once they exist.
+        return step.kind in ("incremental", "zipper") or name not in states
+    if not step or not run.is_brief:
+        return not run.is_brief
+    used = states[name].used if name in states else {}
+    return any(table in states and states[table].last_batch > used.get(table, 0) for table in step.upstream)

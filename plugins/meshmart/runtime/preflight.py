@@ -1,0 +1,96 @@
+"""Finds mistakes in the declarations, the SQL and the source before a run has changed anything."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from typing import ParamSpec
+
+from meshmart.builds.calendar import public_holidays
+from meshmart.builds.catalog import Catalog
+from meshmart.checks.expectations import verify_checks
+from meshmart.core.business_time import now
+from meshmart.core.errors import MeshmartError
+from meshmart.engines.dialects import to_duckdb
+from meshmart.engines.local_stage import LocalStage
+from meshmart.loads.drift import declared_sources, plan_columns
+from meshmart.loads.reads import declared_layout
+from meshmart.loads.stamps import source_time
+from meshmart.project.selects import Select
+from meshmart.project.steps import Step, table_behind
+from meshmart.project.tables import SourceTable
+from meshmart.runtime.run import Run, Session
+from meshmart.sources.base import Layout
+from meshmart.sources.files import FolderSource
+from meshmart.state.identity import check_source
+from meshmart.state.ledger import TableState
+
+LayoutOf = Callable[[Run, Step, SourceTable], Layout]
+P = ParamSpec("P")
+
+
+def source_layout(run: Run, step: Step, table: SourceTable) -> Layout:
+    source = run.source_of(step)
+    if not isinstance(source, FolderSource):
+        with source.open(step.source_table) as opened:
+            source_time(step, opened)
+            return opened.layout
+    exports = source.exports(step.source_table)
+    if exports and not exports[-1].day:
+        layout = source.layout(exports[-1], table.file, declared_sources(table).values())
+        if layout.columns:
+            return layout
+    # A dated export that lacks a column fails by itself, and leaves the other days to land.
+    return declared_layout(table)
+
+
+def mistakes(run: Run, layout_of: LayoutOf = source_layout) -> Generator[MeshmartError, None, None]:
+    """Leaves out what rests on another flow's source, which this run does not read. Its steps prove their own SQL.
+
+    What is built from a table with a mistake is left out too, since its columns are not known.
+    """
+    project = run.project
+    yield from _failure_of(public_holidays, project.settings.holidays, [])
+    with LocalStage.open(project.settings.stage_memory) as stage:
+        catalog = Catalog(project, stage, {})
+
+        def learn(step: Step) -> None:
+            if isinstance(table := step.declaration, SourceTable) and step.layer == "ods":
+                catalog.known[step.table] = plan_columns(step, TableState(), layout_of(run, step, table), now()).columns
+            elif all(name in catalog.known for name in step.upstream):
+                catalog.known[step.table] = catalog.columns_of(step)
+
+        def describe(select: Select, samples: dict[str, object]) -> None:
+            if all(table_behind(name) in catalog.known for name in select.inputs):
+                catalog.describe(
+                    select.file, to_duckdb(catalog.over_no_rows(Select(select.file, select.bound(samples).tree)))
+                )
+
+        steps = [step for step in run.steps if not run.flow or project.flows_of[step.table] == {run.flow}]
+        for step in steps:
+            yield from _failure_of(learn, step)
+        queries = [(select, dict[str, object]()) for step in steps for _, select in step.audits]
+        for report in project.reports.values():
+            samples = {name: parameter.sample for name, parameter in report.fields.parameters.items()}
+            queries += [(select, samples) for select in (report.select, *report.defaults.values())]
+        for select, samples in queries:
+            yield from _failure_of(describe, select, samples)
+    for step in steps:
+        if step.table in catalog.known:
+            yield from _failure_of(verify_checks, step, catalog.known[step.table])
+
+
+def _failure_of(work: Callable[P, object], *arguments: P.args, **options: P.kwargs) -> Iterator[MeshmartError]:
+    try:
+        work(*arguments, **options)
+    except MeshmartError as error:
+        yield error
+
+
+def preflight(run: Run) -> None:
+    """Ends by opening the warehouse, so that a wrong one or a wrong source is reported once and not by every step."""
+    with closing(mistakes(run, source_layout)) as found:
+        for mistake in found:
+            raise mistake
+    with run.writing() as warehouse:
+        for step in run.steps:
+            if step.layer == "ods":
+                check_source(Session(run, step, warehouse))

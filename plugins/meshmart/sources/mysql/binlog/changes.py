@@ -1,0 +1,124 @@
+"""Gathers the changes of the tables asked for, out of row events and statements."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from meshmart.sources.mysql.binlog.rows import Row, RowDecoder
+from meshmart.sources.mysql.binlog.statements import tables_changed
+from meshmart.sources.mysql.binlog.table_map import Column, TableMap
+
+if TYPE_CHECKING:
+    from meshmart.sources.mysql.table import Cascade, MySqlTable
+
+OP = "_op"
+"""Text: 'upsert' or 'delete'. A delete carries the old row."""
+CHANGED_AT = "_changed_at"
+"""In UTC and whole seconds: when the statement that made the change began."""
+
+INSERT, UPDATE, DELETE = "insert", "update", "delete"
+
+
+@dataclass
+class Target:
+    """A table that was asked for, as one table map describes it."""
+
+    name: str
+    places: list[int | None] | None
+    """Where each of its columns is in a row image. None if the image has just these, in this order."""
+    key: list[int]
+
+
+@dataclass
+class Mapped:
+    """What the row events after one table map mean to us."""
+
+    name: str
+    decoder: RowDecoder | None = None
+    targets: list[Target] = field(default_factory=list)
+    cascades: list[tuple[str, "Cascade"]] = field(default_factory=list)
+
+
+class Changes:
+    def __init__(self, database: str, tables: Mapping[str, "MySqlTable"], keys: Mapping[str, Sequence[str]]) -> None:
+        self._database, self._tables, self._keys = database, tables, keys
+        self._columns = {name: [column.name for column in table.layout.columns] for name, table in tables.items()}
+        self._kept: dict[str, list[tuple[Row, str, int]]] = {name: [] for name in tables}
+        self._pending: list[tuple[str, tuple[Row, str, int]]] = []
+        self.count = 0
+        self.unclear: set[str] = set()
+
+    def mapped(self, table_map: TableMap, columns_of: Callable[[TableMap], list[Column]], any_case: bool) -> Mapped:
+        def is_mapped(database: str | None, table: str) -> bool:
+            ours, its = (database or self._database, table), (table_map.database, table_map.table)
+            return [*map(str.lower, ours)] == [*map(str.lower, its)] if any_case else ours == its
+
+        mapped = Mapped(table_map.table)
+        for name, table in self._tables.items():
+            mapped.cascades += [(name, link) for link in table.cascades if is_mapped(link.database, link.parent)]
+        names = [name for name, table in self._tables.items() if is_mapped(None, table.table.name)]
+        if not names and not any(link.on_update for _, link in mapped.cascades):
+            return mapped
+        mapped.decoder = RowDecoder(columns_of(table_map), self._tables[names[0]].native if names else {})
+        place = {column: n for n, column in enumerate(mapped.decoder.names)}
+        for name in names:
+            columns = self._columns[name]
+            if {"row_start", "row_end"} <= place.keys() - set(columns):
+                raise ValueError("the table is WITH SYSTEM VERSIONING, so that its history is logged as rows")
+            places = None if columns == mapped.decoder.names else [place.get(column) for column in columns]
+            key = [columns.index(column.lower()) for column in self._keys.get(name) or columns]
+            mapped.targets.append(Target(name, places, key))
+        return mapped
+
+    def add(self, mapped: Mapped, action: str, images: list[Row], second: int) -> None:
+        pending = self._pending
+        for target in mapped.targets:
+            name, places = target.name, target.places
+            rows = images if places is None else [[None if n is None else row[n] for n in places] for row in images]
+            if action != UPDATE:
+                for row in rows:
+                    pending.append((name, (row, "upsert" if action == INSERT else "delete", second)))
+                continue
+            for old, new in zip(rows[::2], rows[1::2], strict=True):
+                if any(old[n] != new[n] for n in target.key):
+                    pending.append((name, (old, "delete", second)))
+                pending.append((name, (new, "upsert", second)))
+        for name, link in mapped.cascades:
+            if action == DELETE and link.on_delete:
+                self.unclear.add(name)
+            elif action == UPDATE and link.on_update and mapped.decoder:
+                referred = [n for n, column in enumerate(mapped.decoder.names) if column in link.columns]
+                if any(old[n] != new[n] for old, new in zip(images[::2], images[1::2], strict=True) for n in referred):
+                    self.unclear.add(name)
+
+    def add_statement(self, statement: bytes, default_database: str) -> None:
+        real_names = {name: str(table.table.name) for name, table in self._tables.items()}
+        changed = tables_changed(statement, default_database, self._database, set(real_names.values()))
+        self.unclear.update(name for name, real_name in real_names.items() if real_name in changed)
+
+    def commit(self) -> None:
+        for name, change in self._pending:
+            self._kept[name].append(change)
+        self.count += len(self._pending)
+        self._pending.clear()
+
+    def doubt_transaction(self) -> None:
+        """Drops the open transaction's rows so far, which may never have held."""
+        self.unclear.update(name for name, _ in self._pending)
+        self._pending.clear()
+
+    def doubt_all(self) -> None:
+        self.unclear.update(self._tables)
+
+    def tables(self) -> dict[str, pa.Table]:
+        return {name: _table(self._columns[name], changes) for name, changes in self._kept.items()}
+
+
+def _table(columns: list[str], changes: list[tuple[Row, str, int]]) -> pa.Table:
+    rows = [row for row, _, _ in changes]
+    arrays = [pa.array([row[n] for row in rows], pa.string()) for n in range(len(columns))]
+    arrays.append(pa.array([op for _, op, _ in changes], pa.string()))
+    arrays.append(pa.array([second * 1_000_000 for _, _, second in changes], pa.timestamp("us")))
+    return pa.table(arrays, names=[*columns, OP, CHANGED_AT])

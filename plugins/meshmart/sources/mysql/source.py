@@ -1,0 +1,37 @@
+"""Adds to a MySQL table's layout how each text column compares."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from meshmart.project.collations import described
+from meshmart.sources.base import Layout
+from meshmart.sources.database import DatabaseSource, DatabaseTable
+
+_OF_TABLE = "table_schema = DATABASE() AND table_name = :table"
+_COLLATIONS = sa.text(f"SELECT column_name, collation_name FROM information_schema.columns WHERE {_OF_TABLE}")
+_KEYS = sa.text(f"SELECT column_name FROM information_schema.key_column_usage WHERE {_OF_TABLE}")
+
+
+def _with_collations(table: DatabaseTable) -> Layout:
+    named = {"table": str(table.table.name)}
+    collations = {name.strip().lower(): found for name, found in table.connection.execute(_COLLATIONS, named)}
+    keys = {name.strip().lower() for name in table.connection.scalars(_KEYS, named)}
+    columns = (
+        replace(column, native=described(column.native, collation, column.name in keys))
+        if column.native and (collation := collations.get(column.name))
+        else column
+        for column in table.layout.columns
+    )
+    return replace(table.layout, columns=tuple(columns))
+
+
+class CollatedSource(DatabaseSource):
+    @contextmanager
+    def open(self, table: str, with_position: bool = False) -> Iterator[DatabaseTable]:
+        with super().open(table, with_position) as opened:
+            if self.url.get_backend_name() == "mysql":
+                opened.layout = _with_collations(opened)
+            yield opened

@@ -1,0 +1,223 @@
+"""The fast path for a MySQL or MariaDB source."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+from meshmart.connections.databases import connect, driver_of, failures_of, parse_url
+from meshmart.connections.mysql_rows import Spelling, read_text
+from meshmart.connections.mysql_warnings import refuse_any
+from meshmart.core.column_types import INTEGER, ColumnType
+from meshmart.core.errors import SourceError
+from meshmart.core.scratch import text_schema
+from meshmart.sources.base import Piece
+from meshmart.sources.database import Condition, DatabaseTable, decimal_for, real_name
+from meshmart.sources.mysql.position import Position
+from meshmart.sources.mysql.server import Server
+from meshmart.sources.mysql.text import hex_text, single_precision_text
+
+_UNSIGNED_64 = ColumnType("decimal", 20)
+_LONG_TEXTS = (sa.Text, mysql.TINYTEXT, mysql.MEDIUMTEXT, mysql.LONGTEXT, sa.JSON)
+_UTC = "+00:00"
+_CUT_TYPES = (sa.Integer, sa.Numeric, sa.Float, sa.Date, sa.DateTime, sa.String)
+_UNCUT_TYPES = (mysql.ENUM, mysql.SET)
+PIECE_ROWS = 500_000
+TABLE_LOCK_SECONDS = 300
+"""How long a read waits for an ALTER TABLE or a LOCK TABLES to end."""
+_START_SNAPSHOT = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
+# The shop's writes queue behind a lock that is waited for.
+_LOCK_WAIT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Cascade:
+    """A foreign key through which a change to `parent` changes other rows. The binlog has no events for those."""
+
+    database: str | None
+    parent: str
+    columns: tuple[str, ...]
+    on_delete: bool
+    on_update: bool
+
+
+@dataclass(frozen=True)
+class _Query:
+    """All that another process needs to read some of a table's rows."""
+
+    table: str
+    text: str
+    columns: Sequence[str]
+    spellings: Mapping[str, Spelling]
+
+    def rows(self, connection: sa.Connection) -> Iterator[pa.RecordBatch]:
+        on_warnings = partial(refuse_any, table=self.table)
+        return read_text(driver_of(connection), self.text, text_schema(self.columns), self.spellings, on_warnings)
+
+
+class MySqlTable(DatabaseTable):
+    position: Position
+    """Where the snapshot stands in the binlog. Only a table opened `with_position` has it."""
+    is_strict = True
+
+    def __init__(self, connection: sa.Connection, name: str, with_position: bool = False) -> None:
+        _limit_lock_waits(connection)
+        if with_position:
+            self.position = _start_placed_snapshot(connection, name)
+        else:
+            connection.exec_driver_sql(_START_SNAPSHOT)
+        super().__init__(connection, name)
+        if with_position and self.table.name in self.inspector.get_view_names():
+            raise SourceError(f"{self.table.name} is a view, and a binlog holds only the changes of tables.")
+        if with_position:
+            Server(connection).verify_replicated(self.table.name)
+        self.cascades = self._cascades()
+        sa.event.listen(connection, "after_cursor_execute", partial(_heed_warnings, self.table.name))
+
+    def _cascades(self) -> list[Cascade]:
+        """Those that reach this table, also by way of others."""
+        found: list[Cascade] = []
+        children: list[tuple[str | None, str]] = [(None, str(self.table.name))]
+        for database, child in children:
+            try:
+                foreign_keys = self.inspector.get_foreign_keys(child, database)
+            except (sa.exc.NoSuchTableError, sa.exc.OperationalError) as error:
+                if getattr(error, "connection_invalidated", False):
+                    raise
+                # The user need not be allowed to see the tables that this one refers to.
+                continue
+            for key in foreign_keys:
+                rules = [
+                    key.get("options", {}).get(event) in ("CASCADE", "SET NULL") for event in ("ondelete", "onupdate")
+                ]
+                parent = (key["referred_schema"] or database, key["referred_table"])
+                if any(rules):
+                    found.append(Cascade(*parent, tuple(name.lower() for name in key["referred_columns"]), *rules))
+                    if parent not in children:
+                        children.append(parent)
+        return found
+
+    def type_of(self, native: sa.types.TypeEngine[Any]) -> ColumnType:
+        if isinstance(native, mysql.DOUBLE | mysql.FLOAT | mysql.REAL) and native.scale is not None:
+            return decimal_for(native.precision or 18, native.scale) if native.scale else INTEGER
+        if isinstance(native, mysql.BIT):
+            return _UNSIGNED_64 if native.length == 64 else INTEGER
+        if isinstance(native, mysql.BIGINT) and native.unsigned:
+            return _UNSIGNED_64
+        return INTEGER if isinstance(native, mysql.YEAR) else super().type_of(native)
+
+    def value(self, column: str, text: str) -> sa.BindParameter[Any]:
+        # The session is in UTC, and MariaDB warns of an offset.
+        is_instant = isinstance(self.native[column], mysql.TIMESTAMP)
+        return super().value(column, text.removesuffix(_UTC) if is_instant else text)
+
+    @cached_property
+    def _addresses(self) -> set[str]:
+        """MariaDB's INET4 and INET6 columns, which SQLAlchemy does not tell from spatial ones."""
+        query = sa.text(
+            "SELECT column_name FROM information_schema.columns "
+            "WHERE table_schema = DATABASE() AND table_name = :table AND data_type LIKE 'inet_'"
+        )
+        return {name.strip().lower() for name in self.connection.scalars(query, {"table": str(self.table.name)})}
+
+    def _spelling_of(self, name: str) -> Spelling | None:
+        native = self.native[name]
+        if isinstance(native, mysql.FLOAT) and native.scale is None:
+            return single_precision_text
+        is_spatial = isinstance(native, sa.types.NullType) and name not in self._addresses
+        return hex_text if is_spatial or isinstance(native, sa.types._Binary) else None
+
+    def _selected(self, name: str) -> sa.ColumnElement[Any]:
+        column, native, spelling = self.columns[name], self.native[name], self._spelling_of(name)
+        if isinstance(native, mysql.TIMESTAMP):
+            return sa.func.concat(column, _UTC)
+        if isinstance(native, mysql.BIT):
+            return sa.cast(column, mysql.BIGINT(unsigned=True))
+        if spelling is single_precision_text:
+            return column.op("+")(sa.literal_column("0e0"))
+        if isinstance(native, sa.types.NullType) and not spelling:
+            return sa.func.lower(sa.func.hex(column))
+        return column
+
+    def _summed(self, name: str) -> sa.ColumnElement[Any]:
+        """Past max_allowed_packet a text function gives NULL, so a value that may be long goes in as its digest."""
+        is_long = isinstance(self.native[name], _LONG_TEXTS) or self._spelling_of(name) is hex_text
+        return sa.func.md5(self.columns[name]) if is_long else self._selected(name)
+
+    def checksum(self, columns: Sequence[str], where: Condition) -> tuple[int, str | None]:
+        # QUOTE tells NULL from 'NULL', and keeps a comma inside a value apart from one between values.
+        # CRC32 is linear, so that two changes can cancel out in a sum; MD5 is not.
+        values = (sa.cast(sa.func.quote(self._summed(name)), sa.LargeBinary) for name in columns)
+        digest = sa.func.conv(sa.func.left(sa.func.md5(sa.func.concat_ws(",", *values)), 15), 16, 10)
+        total = sa.func.sum(sa.cast(digest, mysql.BIGINT(unsigned=True)))
+        rows, checksum = self.connection.execute(sa.select(sa.func.count(), total).where(where)).one()
+        return rows, str(checksum or 0)
+
+    def read(self, columns: Sequence[str], where: Condition) -> Iterator[pa.RecordBatch]:
+        return self._query(columns, where).rows(self.connection)
+
+    def pieces(self, columns: Sequence[str], where: Condition, key: Sequence[str]) -> list[Piece]:
+        """Only a column that leads the primary key, and has no other order as a value than as text, is cut."""
+        by, cuts = self.layout.key[0] if self.layout.key else "", []
+        if by in key and isinstance(self.native[by], _CUT_TYPES) and not isinstance(self.native[by], _UNCUT_TYPES):
+            cuts = list(self.cuts(by, where, PIECE_ROWS))
+        ranges = [self.within(by, span) for span in pairwise([None, *cuts, None])] if cuts else []
+        location = self.connection.engine.url.render_as_string(hide_password=False)
+        return [partial(_read_piece, location, self._query(columns, sa.and_(where, one))) for one in ranges]
+
+    def _query(self, columns: Sequence[str], where: Condition) -> _Query:
+        query = sa.select(*(self._selected(name) for name in columns)).where(where)
+        compiled = query.compile(self.connection, compile_kwargs={"render_postcompile": True})
+        values = compiled.params
+        bound = tuple(values[name] for name in compiled.positiontup) if compiled.positiontup is not None else values
+        text = driver_of(self.connection).cursor().mogrify(str(compiled), bound)
+        spellings = {name: spelling for name in columns if (spelling := self._spelling_of(name))}
+        return _Query(str(self.table.name), text, columns, spellings)
+
+
+def _limit_lock_waits(connection: sa.Connection) -> None:
+    connection.exec_driver_sql(f"SET lock_wait_timeout = {TABLE_LOCK_SECONDS}")
+
+
+def _heed_warnings(table: str, connection: sa.Connection, cursor: Any, *_: object) -> None:
+    if cursor.warning_count:
+        refuse_any(driver_of(connection), table)
+
+
+def _read_piece(location: str, query: _Query) -> Iterator[pa.RecordBatch]:
+    with failures_of("source", location), connect(parse_url(location)) as connection:
+        try:
+            _limit_lock_waits(connection)
+            yield from query.rows(connection)
+        finally:
+            connection.invalidate()
+
+
+def _start_placed_snapshot(connection: sa.Connection, name: str) -> Position:
+    server = Server(connection)
+    if not server.is_mariadb:
+        return start_snapshot_under_lock(connection, name)
+    connection.exec_driver_sql(_START_SNAPSHOT)
+    return server.snapshot_position()
+
+
+def start_snapshot_under_lock(connection: sa.Connection, name: str) -> Position:
+    """Oracle's MySQL does not say where a snapshot stands. While nobody can write the table, the log's end will do."""
+    table = connection.dialect.identifier_preparer.quote_identifier(real_name(sa.inspect(connection), name))
+    # Starting a transaction lets go of its own connection's table locks.
+    with connection.engine.connect() as locker:
+        server = Server(locker)
+        locker.exec_driver_sql(
+            f"SET lock_wait_timeout = {_LOCK_WAIT_SECONDS}, innodb_lock_wait_timeout = {_LOCK_WAIT_SECONDS}"
+        )
+        with server.needing(f"LOCK TABLES ON {server.database}.*"):
+            locker.exec_driver_sql(f"LOCK TABLES {table} READ")
+        connection.exec_driver_sql(_START_SNAPSHOT)
+        position = server.end()
+        locker.exec_driver_sql("UNLOCK TABLES")
+    return position

@@ -1,0 +1,28 @@
+"""SQL in MySQL's dialect means on every engine what it means in MySQL 8.4, whose answers differential.py records."""
+
+from meshmart.mysql_dialect.reference import regenerated
+from meshmart.mysql_dialect.table import ENTRIES, FAMILIES
+from tests.mysql_dialect.differential import awkward_warehouse, differences, recorded
+from tests.support.projects import REPOSITORY
+
+
+def test_expressions_give_mysqls_results(new_warehouse):
+    samples = [one[0] if isinstance(one, tuple) else one for family in FAMILIES.values() for one in family.samples]
+    answers = {question: values for name in FAMILIES for question, values in recorded(name).items()}
+    with awkward_warehouse(new_warehouse()) as warehouse:
+        assert differences(warehouse, {sample: answers[sample] for sample in samples}) == {}
+
+
+def test_composed_expressions_give_mysqls_results(new_warehouse):
+    with awkward_warehouse(new_warehouse()) as warehouse:
+        assert differences(warehouse, recorded("composed")) == {}
+
+
+def test_every_entry_has_samples():
+    bare = {name for name, entries in ENTRIES.items() if not any(entry.samples for entry in entries)}
+    assert {name for name in bare if not name.startswith("MESHMART_")} == {"GROUPING"}
+
+
+def test_the_reference_page_is_current():
+    page = (REPOSITORY / "docs/reference/sql.md").read_text(encoding="utf-8")
+    assert page == regenerated(page)

@@ -1,0 +1,209 @@
+"""`meshmart check` finds what would stop a run, all of it at once, and writes nothing."""
+
+import re
+import shutil
+import uuid
+from contextlib import contextmanager
+
+import pytest
+import sqlalchemy as sa
+
+from meshmart.connections.mysql_server import server_at
+from meshmart.engines.mysql.findings import setting_findings
+from meshmart.operations.check import check
+from tests.support.mariadb_server import execute
+from tests.support.projects import REPOSITORY, Project
+from tests.support.shops import GOODS_HEADER, REVENUE, SALES_HEADER, create_shop, declare_goods, declare_shop
+
+MANUAL = (REPOSITORY / "docs/reference/connections.md").read_text(encoding="utf-8")
+READ, CAPTURE, LOAD = re.findall(r"^GRANT (.+?)\s+ON ", MANUAL, re.MULTILINE)
+
+
+@pytest.fixture
+def found(monkeypatch):
+    def texts(project, level="failure"):
+        monkeypatch.setenv("MESHMART_SOURCE", project.source)
+        monkeypatch.setenv("MESHMART_WAREHOUSE", project.warehouse)
+        return [finding.text for finding in check(project.root) if finding.level == level]
+
+    return texts
+
+
+def assert_one_each(texts, *parts):
+    assert len(texts) == len(parts), texts
+    assert [sum(part in text for text in texts) for part in parts] == [1] * len(parts), texts
+
+
+def files_in(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.fixture
+def shop(embedded):
+    declare_shop(embedded)
+    embedded.export("goods", GOODS_HEADER, "g,tea,2.00")
+    embedded.export("sales/2024-03-01", SALES_HEADER, "1,g,2024-03-01,3")
+    return embedded
+
+
+def as_user(url, *grants):
+    """A new user. In a grant, {database} is the URL's and {user} the new user."""
+    address, name = sa.make_url(url), f"u{uuid.uuid4().hex[:12]}"
+    user = f"{name}@'127.0.0.1'"
+    statements = (grant.format(database=address.database, user=user) for grant in grants)
+    execute(url, f"CREATE USER {user} IDENTIFIED BY 'user-secret'", *statements)
+    return address.set(username=name, password="user-secret").render_as_string(hide_password=False)
+
+
+def on_database(privileges):
+    return f"GRANT {privileges} ON {{database}}.* TO {{user}}"
+
+
+@contextmanager
+def set_globally(server, **settings):
+    (before,) = execute(server.url, "SELECT " + ", ".join(f"@@global.{name}" for name in settings))
+    try:
+        execute(server.url, *(f"SET GLOBAL {name} = {value!r}" for name, value in settings.items()))
+        yield
+    finally:
+        execute(server.url, *(f"SET GLOBAL {name} = {old!r}" for name, old in zip(settings, before, strict=True)))
+
+
+@pytest.fixture
+def served(binlog_server, tmp_path):
+    project = Project(tmp_path, binlog_server.new_database(), create_shop(binlog_server.new_database()))
+    declare_shop(project)
+    return project
+
+
+def test_the_command_exits_0_on_warnings_and_1_on_a_failure_and_leaves_no_file(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr(Project, "environment", {})
+    before = files_in(tmp_path)
+    unset = shop.command("check")
+    assert unset.returncode == 0, unset.stderr
+    assert "warning  source main: Not checked. No source is set" in unset.stdout
+    assert files_in(tmp_path) == before
+
+    shop.edit("include/sql/dm/dm_revenue.sql", "SUM(total)", "SUM(totl)")
+    broken = shop.command("check")
+    assert broken.returncode == 1
+    assert re.search(r"^failure .*dm_revenue.sql.*totl", broken.stdout, re.MULTILINE)
+
+
+def test_mistakes_in_several_files_are_all_reported_and_the_warehouse_is_still_checked(shop, found):
+    shop.settings(timezon="UTC")
+    declare_goods(shop, kye="id")
+    shop.write("include/sql/dm/dm_revenue.sql", "SELECT (")
+    shop.write("include/sql/reports/best.sql", "SELECT :year")
+    shop.warehouse = f"duckdb:///{shop.root}/meshmart.yaml/warehouse.duckdb"
+    assert_one_each(found(shop), "timezon:", "kye:", "not valid SQL", ":year", "is not a folder")
+
+
+def test_settings_kept_in_include_still_name_the_source_when_a_table_has_a_mistake(shop):
+    shop.write("include/meshmart.yaml", "sources: {main: nowhere}")
+    declare_goods(shop, kye="id")
+    assert_one_each([one.text for one in check(shop.root) if one.level == "failure"], "kye:", "nowhere is not a folder")
+
+
+def test_mistakes_in_exports_sql_and_expectations_are_all_reported(shop, found):
+    assert found(shop) == found(shop, "warning") == []
+    shop.export("sales/2024-03-02", "sale_id,goods_id,when,quantty", "2,g,2024-03-02,1")
+    unique = {"expect": "column_values_to_be_unique", "column": "idd"}
+    shop.declare("ods_stores", kind="full", columns={"id": "text"}, checks=[unique])
+    shop.declare("dm_names", "SELECT nme FROM dw_goods", kind="mart")
+    shop.declare("dm_below", "SELECT nme FROM dm_names", kind="mart")
+    shop.write("include/sql/reports/best.sql", "SELECT revenu FROM dm_revenue")
+    parts = (
+        "no column sold_at",
+        "no column quantity",
+        "no export of table 'stores'",
+        "idd",
+        "dm_names.sql",
+        "best.sql",
+    )
+    assert_one_each(found(shop), *parts)
+
+
+def test_a_loaded_file_is_left_as_it_is_and_a_newer_format_is_refused(shop, found, tmp_path):
+    with shop.context().writing():
+        pass
+    assert found(shop) == []
+    shop.tamper("UPDATE meta_format SET version = 99")
+    assert_one_each(found(shop), "format 99")
+    shutil.rmtree(tmp_path / "warehouse.duckdb.locks")
+    before = files_in(tmp_path)
+    assert_one_each(found(shop), "format 99")
+    assert files_in(tmp_path) == before
+    (tmp_path / "warehouse.duckdb").write_text("not a database")
+    assert_one_each(found(shop), "cannot be opened")
+
+
+def test_the_manuals_privileges_pass_without_a_write_and_are_enough_to_load(served, binlog_server, found):
+    shop, warehouse = served.source, served.warehouse
+    served.settings(live={"capture": "binlog"})
+    served.source = as_user(shop, on_database(READ), f"GRANT {CAPTURE} ON *.* TO {{user}}")
+    served.warehouse = as_user(warehouse, on_database(LOAD))
+    execute(shop, "INSERT INTO sales (quantity) VALUES (3)")
+    log = execute(shop, "SHOW MASTER STATUS")
+    assert found(served) == found(served, "warning") == []
+    assert execute(shop, "SHOW MASTER STATUS") == log
+    assert execute(warehouse, "SHOW TABLES") == []
+
+    served.run()
+    execute(shop, "ALTER TABLE sales ADD till INT", "UPDATE sales SET quantity = 4")
+    served.run()
+    assert served.lines(REVENUE) == ["2024-03-01,8.00"]
+    execute(shop, "ALTER TABLE goods MODIFY price DECIMAL(4,1)")
+    assert_one_each(found(served), "goods.price was narrowed")
+
+
+@pytest.mark.parametrize("lacking", LOAD.split(", "))
+def test_a_missing_privilege_is_named_with_its_grant(binlog_server, tmp_path, found, lacking):
+    others = ", ".join(name for name in LOAD.split(", ") if name != lacking)
+    project = Project(tmp_path, as_user(binlog_server.new_database(), on_database(others)))
+    assert_one_each(found(project), f"Run: GRANT {lacking} ON `meshmart_test_")
+
+
+def test_privileges_count_through_a_wildcard_and_a_role_but_only_an_active_one(binlog_server, tmp_path, found):
+    url, role = binlog_server.new_database(), f"r{uuid.uuid4().hex[:12]}"
+    execute(url, f"CREATE ROLE {role}", f"GRANT ALL ON `meshmart\\_test%`.* TO {role}")
+    grants = (on_database("SELECT"), f"GRANT {role} TO {{user}}")
+    assert_one_each(found(Project(tmp_path, as_user(url, *grants))), "GRANT INSERT, UPDATE")
+    assert found(Project(tmp_path, as_user(url, *grants, f"SET DEFAULT ROLE {role} FOR {{user}}"))) == []
+
+
+def test_unsuitable_server_settings_are_all_named(served, binlog_server, found):
+    served.settings(live={"capture": "binlog"})
+    served.source = as_user(served.source, on_database(READ))
+    served.warehouse = as_user(served.warehouse, on_database(LOAD))
+    settings = {"read_only": 1, "local_infile": 0, "max_allowed_packet": 2 << 20, "binlog_row_image": "MINIMAL"}
+    with set_globally(binlog_server, **settings):
+        failures, warnings = found(served), found(served, "warning")
+    assert_one_each(failures, "read_only is ON", "row_image is MINIMAL", "REPLICATION CLIENT", "REPLICATION SLAVE")
+    assert_one_each(warnings, "local_infile is OFF", "max_allowed_packet is 2,097,152", "Cannot tell whether")
+
+
+def test_source_tables_that_are_missing_or_unreadable_are_all_named(served, found):
+    served.declare("ods_stores", kind="full", columns={"id": "text"})
+    grants = ("GRANT INSERT ON goods TO {user}", "GRANT SELECT (sale_id) ON sales TO {user}")
+    served.source = as_user(served.source, *grants)
+    assert_one_each(found(served), "SELECT on all of goods", "SELECT on all of sales", "no table stores")
+
+
+def test_a_wrong_password_is_reported_once_and_not_shown(served, found):
+    served.source = as_user(served.source).replace("user-secret", "wrong-secret")
+    assert_one_each(failures := found(served), "Access denied")
+    assert "secret" not in failures[0]
+
+
+def test_one_database_under_two_logins_cannot_be_both_source_and_warehouse(served, found):
+    served.warehouse = as_user(served.source, on_database(LOAD)).replace("127.0.0.1", "localhost")
+    assert_one_each(found(served), "the warehouse's database too")
+
+
+def test_an_old_server_fails_and_plain_text_to_another_machine_is_a_warning(binlog_server):
+    with server_at("warehouse", binlog_server.new_database()) as server:
+        assert server.encryption("warehouse").level == "ok"
+        server.driver.host, server.version = "db.example.com", (10, 6)
+        assert server.encryption("warehouse").level == "warning"
+        assert_one_each([finding.text for finding in setting_findings(server)], "Upgrade to MariaDB 10.11")
