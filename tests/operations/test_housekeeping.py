@@ -153,7 +153,7 @@ def test_pruning_keeps_recent_folders_each_flows_newest_and_what_is_not_meshmart
     kept += [folder(90, "olap_reports") + "-audited", "." + folder(0, "sales_mining")]
     old = [folder(32, "olap_reports"), folder(60, "sales_mining"), "." + folder(40, "sales_mining")]
     for name in kept + old:
-        embedded.write(f".meshmart/reports/{name}/index.html", "")
+        embedded.write(f".meshmart/reports/{name}/manifest.json", "")
 
     assert "Deleted 3 report folders" in chore(embedded, "prune_reports")
     assert {path.name for path in (embedded.root / ".meshmart/reports").iterdir()} == set(kept)

@@ -262,7 +262,7 @@ def test_files_that_cannot_be_written_do_not_fail_the_load(goods, caplog):
 
 def test_a_damaged_file_is_replaced_by_the_next_step(goods):
     load(goods)
-    for file in store(goods).folder.rglob("*.json"):
+    for file in store(goods).folder.local.rglob("*.json"):
         file.write_text("{")
     assert "no quality report" in site(goods).run(DAILY, "night")
 
@@ -294,7 +294,7 @@ def test_pruning_removes_old_runs_but_not_the_last_of_a_table(goods):
         load(goods, run_id)
     for run_id, days in (("old", 31), ("recent", 29), ("last", 31)):
         then = time.time() - days * 86_400
-        os.utime(store(goods).run_folder(DAILY, run_id), (then, then))
+        os.utime(store(goods).run_stamp(DAILY, run_id).local, (then, then))
 
     assert prune(goods.context().project, keep_days=30) == 1
     assert {run_id for _, run_id in store(goods).recent_runs(10)} == {"recent", "last"}

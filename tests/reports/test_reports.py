@@ -44,7 +44,7 @@ def cells(file, sheet="Report"):
 
 
 def test_a_workbook_has_typed_cells_and_says_what_they_are(project):
-    file = write_reports(open_shop(project).context()) / "takings.xlsx"
+    file = write_reports(open_shop(project).context()).local / "takings.xlsx"
     assert cells(file) == [
         ("Sale date", "Goods ID", "Goods name", "Revenue (NZD)", "Sales", "Assumed sales", "Placeholder sales"),
         (datetime(2024, 12, 19), "a", "=1+1", 2401, 1, 1, 0),
@@ -64,7 +64,8 @@ def test_a_workbook_has_typed_cells_and_says_what_they_are(project):
 
 def test_a_folder_holds_the_reports_of_one_flow_and_the_newest_sorts_last(embedded):
     declare_report(open_shop(embedded), "days", "SELECT * FROM dm_revenue", "flow: sales_mining")
-    mined, folder = write_reports(embedded.context(), flow="sales_mining"), write_reports(embedded.context(run_id="r"))
+    mined = write_reports(embedded.context(), flow="sales_mining").local
+    folder = write_reports(embedded.context(run_id="r")).local
     assert sorted(folder.parent.iterdir()) == [mined, folder]
     assert mined.name.endswith("-sales_mining")
     files = ["index.html", "manifest.json", "takings.csv", "takings.html", "takings.xlsx"]
@@ -90,11 +91,11 @@ def test_a_failure_while_writing_leaves_no_folder(embedded):
 
 def test_a_blocked_batch_leaves_the_figures_as_they_were_and_is_mentioned(embedded):
     check = {"expect": "column_values_to_not_be_null", "column": "quantity", "else": "block"}
-    before = write_reports(open_shop(embedded, fact={"checks": [check]}).context())
+    before = write_reports(open_shop(embedded, fact={"checks": [check]}).context()).local
     embedded.export("sales/2024-12-22", SALES_HEADER, "4,a,2024-12-22,1", "5,a,2024-12-22,")
     with pytest.raises(BlockedError):
         embedded.run()
-    after = write_reports(embedded.context())
+    after = write_reports(embedded.context()).local
     assert cells(after / "takings.xlsx") == cells(before / "takings.xlsx")
     assert ["held back" in (folder / "takings.html").read_text() for folder in (before, after)] == [False, True]
 
@@ -106,7 +107,7 @@ def test_personal_values_are_in_no_file(embedded):
     declare_report(embedded, "bars", TAKINGS, "chart: {by: goods_name, values: revenue}")
     one = "parameters: {who: {type: text, default: SELECT MAX(id) FROM dw_goods}}"
     declare_report(embedded, "one", "SELECT id FROM dw_goods WHERE name = :who", one)
-    folder = write_reports(embedded.context(), {"who": "Marguerite"})
+    folder = write_reports(embedded.context(), {"who": "Marguerite"}).local
     for file in folder.iterdir():
         text = str([list(s.values) for s in load_workbook(file)]) if file.suffix == ".xlsx" else file.read_text()
         assert "Marguerite" not in text, file.name
@@ -136,7 +137,7 @@ def test_what_excel_cannot_hold_goes_on_further_sheets_or_into_text(embedded, mo
     monkeypatch.setattr("meshmart.reports.workbook.SHEET_ROWS", 2)
     select = "SELECT sale_id + 9007199254740992 AS card_no FROM dw_sales ORDER BY sale_id"
     declare_report(open_shop(embedded), "cards", select)
-    file = write_reports(embedded.context()) / "cards.xlsx"
+    file = write_reports(embedded.context()).local / "cards.xlsx"
     assert cells(file) == [("Card no",), ("9007199254740993",), ("9007199254740994",)]
     assert cells(file, "Report 2") == [("Card no",), ("9007199254740995",)]
 

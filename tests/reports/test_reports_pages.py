@@ -46,7 +46,7 @@ def shop(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def folder(shop):
-    return write_reports(shop.context(), {"month": "2"})
+    return write_reports(shop.context(), {"month": "2"}).local
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 from smtplib import SMTPRecipientsRefused, SMTPResponseException
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
@@ -17,6 +18,7 @@ from meshmart.core.errors import MeshmartError, UnreachableError
 from meshmart.project.notifications import Recipients
 
 if TYPE_CHECKING:
+    from meshmart.connections.storage import Place
     from meshmart.reports.manifest import Manifest
     from meshmart.runtime.run import Run
 
@@ -56,36 +58,38 @@ class MailReportsOperator(ProjectOperator):
             self.log.warning("%s", note)
             body += f"<p>{escape(note)}</p>"
         subject = f"[meshmart] Reports of {run.project.clock.day_of(now())}: {self.flow}"
-        _send(context, recipients, subject, body, attached, folder)
+        with TemporaryDirectory(prefix="meshmart-") as here:
+            copies = [file.copy_to(Path(here, file.name)) for file in attached]
+            _send(context, recipients, subject, body, copies, str(folder))
         self.log.info("Sent %d files to %s", len(attached), ", ".join(recipients))
         return [file.name for file in attached]
 
 
-def _written_by(run: "Run", flow: str) -> tuple[Path, "Manifest"]:
+def _written_by(run: "Run", flow: str) -> tuple["Place", "Manifest"]:
     """The newest, since a cleared task writes a second folder."""
     from meshmart.reports.manifest import Manifest, folders_newest_first
 
-    for folder in folders_newest_first(run.project.root):
+    for folder in folders_newest_first(run.project):
         if (manifest := Manifest.of(folder)) and (manifest.flow, manifest.run_id) == (flow, run.run_id):
             return folder, manifest
-    raise MeshmartError("This run's reports are not in the project's folder. Clear the task write_reports too.")
+    raise MeshmartError("This run's reports are not in the project's storage. Clear the task write_reports too.")
 
 
-def _files_of(folder: Path, report: str) -> list[Path]:
+def _files_of(folder: "Place", report: str) -> list["Place"]:
     return [folder / f"{report}.html", folder / f"{report}.xlsx"]
 
 
-def _within(limit: int, files: Sequence[Path]) -> list[Path]:
+def _within(limit: int, files: Sequence["Place"]) -> list["Place"]:
     """The smallest first, so that one huge report does not push out the others."""
     room, chosen = float(limit), set()
-    for file in sorted(files, key=lambda file: file.stat().st_size):
-        room -= file.stat().st_size * _ENCODED
+    for file in sorted(files, key=lambda file: file.size()):
+        room -= file.size() * _ENCODED
         if room >= 0:
             chosen.add(file)
     return [file for file in files if file in chosen]
 
 
-def _send(context: Context, to: Sequence[str], subject: str, body: str, files: Sequence[Path], folder: Path) -> None:
+def _send(context: Context, to: Sequence[str], subject: str, body: str, files: Sequence[Path], folder: str) -> None:
     from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 
     notifier = SmtpNotifier(to=list(to), subject=subject, html_content=body, files=[str(file) for file in files])

@@ -14,7 +14,6 @@ from meshmart.local.home import AirflowHome
 from meshmart.local.processes import children
 from meshmart.local.scaffold import create_project, example_files
 from meshmart.project.graph import Project
-from meshmart.reports.manifest import reports_folder
 from meshmart.runtime.run import Run
 from meshmart.runtime.runner import run_step
 
@@ -35,7 +34,7 @@ def run_demo(root: Path, progress: Progress) -> dict[str, Path]:
         connections = Connections(f"sqlite:///{root / 'shop.db'}", f"duckdb:///{warehouse_file(root)}", logs)
         _generate(project, connections, progress)
         _run_dags(project, connections, home, progress)
-    return {flow: max(reports_folder(root).glob(f"*-{flow}")) for flow in REPORT_FLOWS}
+    return {flow: max((root / STATE_FOLDER).glob(f"reports/*-{flow}")) for flow in REPORT_FLOWS}
 
 
 def create_demo_project(root: Path) -> None:

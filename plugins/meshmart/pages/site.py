@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 
 from meshmart.checks.quarantine import BROKEN_LINE
+from meshmart.connections.storage import Place
 from meshmart.pages.editions import Editions
 from meshmart.pages.lineage import lay_out
 from meshmart.pages.masking import Masker
@@ -100,7 +100,7 @@ class Site:
         manifest = Editions(self.project).manifest(edition)
         return self._render("report", edition=edition, manifest=manifest, name=name)
 
-    def report_file(self, edition: str, name: str, suffix: str) -> Path:
+    def report_file(self, edition: str, name: str, suffix: str) -> Place:
         editions = Editions(self.project)
         self._require(self.viewer.may_see(editions.manifest(edition).flow))
         return editions.file(edition, name, suffix)

@@ -1,24 +1,22 @@
-"""The files under .meshmart/quality/. They are written under the warehouse's lock, and read without any."""
+"""The files under quality/ in the project's storage. They are written under the warehouse's lock, and read without."""
 
 import hashlib
-import os
-import shutil
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from meshmart.connections.locations import STATE_FOLDER
+from meshmart.connections.storage import Place, storage_of
 from meshmart.pages.records import QuarantineRecord, StepRecord, Survey, TableRecord
 from meshmart.project.graph import Project
 
 Record = TypeVar("Record", bound=BaseModel)
 
+_STAMP = ".stamp"
 
-def _read(model: type[Record], file: Path) -> Record | None:
+
+def _read(model: type[Record], file: Place) -> Record | None:
     """A file that was pruned, or damaged by a power cut, counts as not written."""
     try:
         return model.model_validate_json(file.read_bytes())
@@ -26,11 +24,8 @@ def _read(model: type[Record], file: Path) -> Record | None:
         return None
 
 
-def _write(file: Path, record: BaseModel) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(".draft")
-    draft.write_text(record.model_dump_json(), encoding="utf-8")
-    draft.replace(file)
+def _write(file: Place, record: BaseModel) -> None:
+    file.write_bytes(record.model_dump_json().encode())
 
 
 def _file_name(text: str) -> str:
@@ -38,47 +33,61 @@ def _file_name(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
 
 
-def _changed_at(path: Path) -> float:
-    with suppress(FileNotFoundError):
-        return path.stat().st_mtime
-    return 0
+class _StoredRun(NamedTuple):
+    folder: Place
+    stamp: Place
+    """An empty file beside the folder, which has the run's age, since a folder in object storage has none."""
+    is_stamped: bool
+    changed_at: float
+
+
+def _runs_in(dag: Place) -> list[_StoredRun]:
+    """The newest first. Those that releases before 0.3 wrote have no stamp, and are older than those with one."""
+    listed = {one.place.name: one for one in dag.listing()}
+    runs = [
+        _StoredRun(one.place, dag / (name + _STAMP), name + _STAMP in listed, listed.get(name + _STAMP, one).changed_at)
+        for name, one in listed.items()
+        if not one.is_file
+    ]
+    return sorted(runs, key=lambda run: (run.is_stamped, run.changed_at), reverse=True)
 
 
 class Store:
     """Takes only the names of declared tables."""
 
     def __init__(self, project: Project) -> None:
-        self.folder = project.root / STATE_FOLDER / "quality"
+        self.folder = storage_of(project) / "quality"
 
-    def run_folder(self, dag_id: str, run_id: str) -> Path:
+    def run_folder(self, dag_id: str, run_id: str) -> Place:
         """Two DAGs with the same schedule give their runs the same ids."""
         return self.folder / "runs" / _file_name(dag_id) / _file_name(run_id)
+
+    def run_stamp(self, dag_id: str, run_id: str) -> Place:
+        return self.folder / "runs" / _file_name(dag_id) / (_file_name(run_id) + _STAMP)
 
     def step(self, dag_id: str, run_id: str, table: str) -> StepRecord | None:
         return _read(StepRecord, self.run_folder(dag_id, run_id) / f"{table}.json")
 
     def steps(self, dag_id: str, run_id: str) -> list[StepRecord]:
-        return _steps_in(self.run_folder(dag_id, run_id), "*.json")
+        return list(_steps_in(self.run_folder(dag_id, run_id)))
 
     def all_steps_of(self, table: str) -> list[StepRecord]:
-        return _steps_in(self.folder, f"runs/*/*/{table}.json")
+        return list(filter(None, (_read(StepRecord, run.folder / f"{table}.json") for run in self._runs())))
 
     def recent_runs(self, each: int) -> Iterator[tuple[str, str]]:
         """DAG and run ids, as many for each DAG, so that a frequent one does not crowd out the nightly one."""
-        for dag in self.folder.glob("runs/*"):
-            for run in sorted(dag.glob("*"), key=_changed_at, reverse=True)[:each]:
-                if step := next(filter(None, (_read(StepRecord, file) for file in run.glob("*.json"))), None):
+        for dag in (self.folder / "runs").children():
+            for run in _runs_in(dag)[:each]:
+                if step := next(_steps_in(run.folder), None):
                     yield step.dag_id, step.run_id
 
     def save_step(self, step: StepRecord) -> None:
-        _write(self.run_folder(step.dag_id, step.run_id) / f"{step.table}.json", step)
+        self.run_stamp(step.dag_id, step.run_id).write_bytes(b"")
+        self.amend_step(step)
 
     def amend_step(self, step: StepRecord) -> None:
         """Leaves the run its age, by which runs are listed and pruned."""
-        folder = self.run_folder(step.dag_id, step.run_id)
-        changed_at = _changed_at(folder)
-        self.save_step(step)
-        os.utime(folder, (changed_at, changed_at))
+        _write(self.run_folder(step.dag_id, step.run_id) / f"{step.table}.json", step)
 
     def table(self, table: str) -> TableRecord:
         return _read(TableRecord, self.folder / "tables" / f"{table}.json") or TableRecord()
@@ -98,9 +107,17 @@ class Store:
     def save_survey(self, survey: Survey) -> None:
         _write(self.folder / "survey.json", survey)
 
+    def files_of_tables(self) -> Iterator[Place]:
+        """Each is named after its table, unless it is a killed writer's draft."""
+        for folder in (self.folder / "quarantine", self.folder / "tables", *(run.folder for run in self._runs())):
+            yield from folder.children()
 
-def _steps_in(folder: Path, pattern: str) -> list[StepRecord]:
-    return list(filter(None, (_read(StepRecord, file) for file in folder.glob(pattern))))
+    def _runs(self) -> list[_StoredRun]:
+        return [run for dag in (self.folder / "runs").children() for run in _runs_in(dag)]
+
+
+def _steps_in(folder: Place) -> Iterator[StepRecord]:
+    return filter(None, (_read(StepRecord, file) for file in folder.children() if file.name.endswith(".json")))
 
 
 def prune(project: Project, keep_days: int) -> int:
@@ -112,10 +129,11 @@ def prune(project: Project, keep_days: int) -> int:
     records = map(store.table, project.tasks)
     last_points = (point for record in records for point in (*record.trend[-1:], *record.failures.values()))
     needed = {store.run_folder(point.dag_id, point.run_id) for point in last_points}
-    old = [run for run in store.folder.glob("runs/*/*") if run not in needed and _changed_at(run) < oldest]
+    old = [run for run in store._runs() if run.folder not in needed and run.changed_at < oldest]
     for run in old:
-        shutil.rmtree(run, ignore_errors=True)
-    for file in (*store.folder.glob("tables/*"), *store.folder.glob("quarantine/*")):
-        if file.stem not in project.tasks and _changed_at(file) < oldest:
-            file.unlink(missing_ok=True)
+        run.folder.remove()
+        run.stamp.remove()
+    for file in (*(store.folder / "tables").listing(), *(store.folder / "quarantine").listing()):
+        if file.place.name.removesuffix(".json") not in project.tasks and file.changed_at < oldest:
+            file.place.remove()
     return len(old)

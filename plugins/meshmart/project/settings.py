@@ -43,7 +43,7 @@ def _own_flow(name: str) -> str:
 
 def _without_password(location: str) -> str:
     if re.search(r"://[^/]*:.*@|[?&]\w*passw(or)?d=", location):
-        raise ValueError("this file is no place for a password. Give this source in a variable or a connection")
+        raise ValueError("this file is no place for a password. Give this in a variable or a connection")
     return location
 
 
@@ -91,6 +91,8 @@ class Settings(Document):
     holidays: str | None = None
     sources: dict[Word, Annotated[str, Field(min_length=1), AfterValidator(_without_password)]] = {}
     """Where each source is, unless a variable or an Airflow connection says so."""
+    storage: Annotated[str, Field(min_length=1), AfterValidator(_without_password)] | None = None
+    """The folder or URL for pages, reports, served tables and the archive, unless a variable says so."""
     flows: dict[Annotated[Word, AfterValidator(_own_flow)], Flow] = {}
     parallel_tasks: int = Field(default=4, ge=1)
     meshjoin_budget: ByteSize = Field(default=ByteSize(64 << 20), gt=0)

@@ -1,33 +1,33 @@
 """Writes the reports of a flow into a dated folder."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from meshmart.connections.storage import Place
 from meshmart.core.business_time import now
+from meshmart.core.errors import MeshmartError
 from meshmart.reports.answers import answer
 from meshmart.reports.csv_text import write_csv
 from meshmart.reports.edition import Edition, counts_its_sales, shop_time
-from meshmart.reports.manifest import Entry, Manifest, reports_folder
+from meshmart.reports.manifest import MANIFEST, Entry, Manifest, reports_folder
 from meshmart.reports.masking import masked, quoting_for
 from meshmart.reports.provenance import Origins
 from meshmart.runtime.run import Run
 
 
-def write_reports(run: Run, parameters: Mapping[str, str] | None = None, flow: str = "olap_reports") -> Path:
+def write_reports(run: Run, parameters: Mapping[str, str] | None = None, flow: str = "olap_reports") -> Place:
     """Each report takes those of the parameters that it declares. The folder appears only when it is complete."""
     editions, moment = _editions(run, parameters or {}, flow), now()
-    folder = reports_folder(run.project.root) / f"{moment:%Y-%m-%dT%H%M%S.%f}Z-{flow}"
-    draft = folder.with_name(f".{folder.name}")
-    draft.mkdir(parents=True)
+    folder = reports_folder(run.project) / f"{moment:%Y-%m-%dT%H%M%S.%f}Z-{flow}"
     try:
-        for edition in editions:
-            _write_formats(draft, edition)
-        _write_contents(draft, editions, run, flow, moment)
-        return draft.rename(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        with folder.drafted_folder(last=MANIFEST) as draft:
+            for edition in editions:
+                _write_formats(draft, edition)
+            _write_contents(draft, editions, run, flow, moment)
+    except OSError as error:
+        raise MeshmartError(f"The reports were not written to {folder}: {error}") from None
+    return folder
 
 
 def _editions(run: Run, parameters: Mapping[str, str], flow: str) -> list[Edition]:

@@ -5,18 +5,19 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError, field_serializer
 
-from meshmart.connections.locations import STATE_FOLDER
+from meshmart.connections.storage import Place, storage_of
+from meshmart.project.graph import Project
 
-_FILE = "manifest.json"
-
-
-def reports_folder(root: Path) -> Path:
-    return root / STATE_FOLDER / "reports"
+MANIFEST = "manifest.json"
 
 
-def folders_newest_first(root: Path) -> list[Path]:
-    """One whose name starts with a dot is unfinished."""
-    return sorted(reports_folder(root).glob("[!.]*"), reverse=True)
+def reports_folder(project: Project) -> Place:
+    return storage_of(project) / "reports"
+
+
+def folders_newest_first(project: Project) -> list[Place]:
+    """One whose name starts with a dot is unfinished, and so is one without a manifest."""
+    return [folder for folder in reversed(reports_folder(project).children()) if not folder.name.startswith(".")]
 
 
 class Entry(BaseModel):
@@ -37,11 +38,11 @@ class Manifest(BaseModel):
         return instant.isoformat()
 
     @classmethod
-    def of(cls, folder: Path) -> "Manifest | None":
+    def of(cls, folder: Place) -> "Manifest | None":
         try:
-            return cls.model_validate_json((folder / _FILE).read_bytes())
-        except (OSError, ValidationError):
+            return cls.model_validate_json((folder / MANIFEST).read_bytes())
+        except (FileNotFoundError, NotADirectoryError, ValidationError):
             return None
 
     def write(self, folder: Path) -> None:
-        (folder / _FILE).write_text(self.model_dump_json(indent=2), encoding="utf-8")
+        (folder / MANIFEST).write_text(self.model_dump_json(indent=2), encoding="utf-8")

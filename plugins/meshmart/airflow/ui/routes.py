@@ -1,10 +1,11 @@
 """The pages' URLs. Airflow leaves a plugin's routes open, so the app itself asks for the login."""
 
 from typing import Annotated
+from urllib.parse import quote
 
 from airflow.api_fastapi.core_api.security import GetUserDep, get_user
 from fastapi import Depends, FastAPI, Request
-from fastapi.responses import FileResponse, HTMLResponse, Response
+from fastapi.responses import HTMLResponse, Response
 
 from meshmart.airflow.ui import endpoint
 from meshmart.airflow.ui.links import airflow_path
@@ -106,8 +107,8 @@ def report(site: SiteDep, edition: str, name: str) -> Response:
 @app.get("/files/{edition}/{name}.{suffix}")
 def report_file(site: SiteDep, edition: str, name: str, suffix: str) -> Response:
     file = site.report_file(edition, name, suffix)
-    download_as = None if suffix == "html" else file.name
-    return FileResponse(file, headers=_headers(REPORT_POLICY), media_type=FORMATS[suffix], filename=download_as)
+    download = {} if suffix == "html" else {"Content-Disposition": f'attachment; filename="{quote(file.name)}"'}
+    return Response(file.read_bytes(), headers=_headers(REPORT_POLICY) | download, media_type=FORMATS[suffix])
 
 
 @app.get("/{rest:path}")

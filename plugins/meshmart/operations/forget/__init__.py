@@ -76,7 +76,7 @@ def scrub(run: Run, erasure: Erasure) -> None:
     if (step := run.project.steps.get(erasure.table)) and step.is_served:
         publish_copy(run, step.table)
     followed = [erasure.table, *erasure.to_follow]
-    erase_served(run.project, followed)
+    erase_served(run, followed)
     with run.writing():
         erase_pages(run.project, [name for name in followed if name in run.project.steps])
     clear = [name for name in run.project.below(erasure.table) if not relations(run.project)[name].worst]

@@ -1,25 +1,25 @@
 """Erases what the project's own files may hold from before a column was marked, or a declaration removed."""
 
-import shutil
 from collections.abc import Collection
 
-from meshmart.connections.locations import STATE_FOLDER
 from meshmart.pages.masking import Masker
-from meshmart.pages.served.copies import Shelf
+from meshmart.pages.served.copies import Shelf, served_folder
 from meshmart.pages.store import Store
 from meshmart.project.graph import Project
 from meshmart.project.privacy import personal_columns
+from meshmart.runtime.run import Run
 
 
-def erase_served(project: Project, followed: Collection[str]) -> None:
+def erase_served(run: Run, followed: Collection[str]) -> None:
     """The `followed` tables have just been brought up to date, with their current copies."""
-    for folder in (project.root / STATE_FOLDER).glob("served/*"):
+    project = run.project
+    for folder in served_folder(project).children():
         step = project.steps.get(folder.name)
         if not step or not step.is_served:
-            shutil.rmtree(folder)
+            folder.remove()
         elif step.table in followed:
             shelf = Shelf(project, step.table)
-            with shelf.publishing():
+            with run.engine.lock(shelf.lock_name):
                 shelf.keep_only(shelf.copies()[:1])
 
 
@@ -37,7 +37,6 @@ def erase_pages(project: Project, followed: Collection[str]) -> None:
             store.save_quarantine(
                 table, held.model_copy(update={"rows": [masker.row(table, row) for row in held.rows]})
             )
-    pages = store.folder
-    for file in (*pages.glob("quarantine/*"), *pages.glob("tables/*"), *pages.glob("runs/*/*/*")):
-        if file.stem not in project.tasks:
-            file.unlink(missing_ok=True)
+    for file in store.files_of_tables():
+        if file.name.removesuffix(".json") not in project.tasks:
+            file.remove()

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
+from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock
 
 from meshmart.checks.profile import EARLIER_BATCHES
-from meshmart.connections.locations import STATE_FOLDER
+from meshmart.connections.storage import Place, storage_of
 from meshmart.core.business_time import now
 from meshmart.core.column_types import TIMESTAMP
 from meshmart.core.errors import MeshmartError
@@ -53,20 +53,19 @@ LOGS = (
 
 
 def archive_logs(run: Run) -> Iterator[str]:
-    folder = run.project.root / STATE_FOLDER / "archive"
+    folder = storage_of(run.project) / "archive"
     cutoff = now() - timedelta(days=run.project.settings.housekeeping.keep_log_days)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         # The warehouse's lock does not cover a second warehouse of the same project.
-        with FileLock(folder / ".lock"):
+        with (folder / ".lock").locked():
             for log in LOGS:
                 moved = _archive(run, log, cutoff, folder / log.table)
                 yield f"{log.table}: {moved:,} rows from before {cutoff:%Y-%m-%d} moved to {folder / log.table}"
     except OSError as error:
-        raise MeshmartError(f"Cannot write the archive {folder}: {error.strerror}. No row was lost.") from None
+        raise MeshmartError(f"Cannot write the archive {folder}: {error.strerror or error}. No row was lost.") from None
 
 
-def _archive(run: Run, log: Log, cutoff: datetime, folder: Path) -> int:
+def _archive(run: Run, log: Log, cutoff: datetime, folder: Place) -> int:
     """Lets go of the warehouse between months."""
     with run.reading() as warehouse:
         old = sql("{time} < {cutoff} AND {spare}", time=log.time, cutoff=cutoff, spare=_not_kept(warehouse, log))
@@ -106,23 +105,22 @@ def _not_kept(warehouse: Warehouse, log: Log) -> Sql:
     )
 
 
-def _add_to(file: Path, stage: LocalStage, rows: Sql) -> None:
+def _add_to(file: Place, stage: LocalStage, rows: Sql) -> None:
     """Whole rows are compared, since a warehouse that is loaded afresh numbers its batches from 1 again."""
-    if file.exists():
+    if file.is_file():
+        before = file.copy_to(stage.folder / f"archived-{uuid4().hex}.parquet")
         try:
-            pq.read_metadata(file)
+            pq.read_metadata(before)
         except pa.ArrowInvalid:
             raise MeshmartError(
                 f"The archive {file} is damaged. Restore it or move it away. No row was lost."
             ) from None
-        rows = sql("{rows} UNION BY NAME FROM {file}", rows=rows, file=parquet(file))
-    file.parent.mkdir(exist_ok=True)
-    draft = file.with_name(".draft")
-    copy = "COPY (FROM ({rows}) ORDER BY ALL) TO {path:value} (FORMAT parquet, COMPRESSION zstd)"
-    stage.execute(sql(copy, rows=rows, path=str(draft)))
-    _flush(draft)
-    draft.replace(file)
-    for folder in file.parents[:3]:
+        rows = sql("{rows} UNION BY NAME FROM {file}", rows=rows, file=parquet(before))
+    with file.drafted() as draft:
+        copy = "COPY (FROM ({rows}) ORDER BY ALL) TO {path:value} (FORMAT parquet, COMPRESSION zstd)"
+        stage.execute(sql(copy, rows=rows, path=str(draft)))
+        _flush(draft)
+    for folder in file.local.parents[:3] if file.local else ():
         _flush(folder)
 
 

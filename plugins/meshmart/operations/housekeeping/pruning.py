@@ -1,14 +1,14 @@
 """Deletes old report folders and quality pages."""
 
 import re
-import shutil
 from collections.abc import Iterator
 from datetime import timedelta
 
+from meshmart.connections.storage import Place
 from meshmart.core.business_time import now
 from meshmart.core.errors import MeshmartError
 from meshmart.pages import prune
-from meshmart.reports.manifest import reports_folder
+from meshmart.reports.manifest import MANIFEST, reports_folder
 from meshmart.runtime.run import Run
 
 # A folder that someone renamed or added is theirs. One that starts with a dot was left by a killed process.
@@ -18,19 +18,27 @@ _FOLDER = re.compile(r"(?P<unfinished>\.)?(?P<day>\d{4}-\d\d-\d\d)T\d{6}\.\d{6}Z
 def prune_reports(run: Run) -> Iterator[str]:
     days = run.project.settings.housekeeping.keep_report_days
     first_kept = f"{now() - timedelta(days=days):%Y-%m-%d}"
-    paths = sorted(reports_folder(run.project.root).glob("*"))
-    folders = {
-        path: name
-        for path in paths
-        if (name := _FOLDER.fullmatch(path.name)) and path.is_dir() and not path.is_symlink()
-    }
-    newest = {name["flow"]: path for path, name in folders.items() if not name["unfinished"]}
-    old = [path for path, name in folders.items() if name["day"] < first_kept and path not in newest.values()]
+    reports = reports_folder(run.project)
     try:
-        for path in old:
-            # Hidden first, so that no reader finds half a folder.
-            shutil.rmtree(path.rename(path.with_name("." + path.name.lstrip("."))))
+        old = _older_than(first_kept, reports)
+        for folder in old:
+            # First, so that no reader finds half a folder.
+            (folder / MANIFEST).remove()
+            folder.remove()
         pages = prune(run.project, days)
     except OSError as error:
-        raise MeshmartError(f"Cannot delete {error.filename}: {error.strerror}.") from None
+        raise MeshmartError(f"Cannot delete old reports and pages beside {reports}: {error}") from None
     yield f"Deleted {len(old):,} report folders and {pages:,} runs' quality pages from before {first_kept}."
+
+
+def _older_than(first_kept: str, reports: Place) -> list[Place]:
+    """Each flow's newest whole folder stays, however old."""
+    places = (one.place for one in reports.listing() if not one.is_file)
+    folders = {
+        place: name
+        for place in places
+        if (name := _FOLDER.fullmatch(place.name)) and not (place.local and place.local.is_symlink())
+    }
+    whole = (place for place, name in folders.items() if not name["unfinished"] and (place / MANIFEST).is_file())
+    newest = {folders[place]["flow"]: place for place in whole}
+    return [place for place, name in folders.items() if name["day"] < first_kept and place not in newest.values()]

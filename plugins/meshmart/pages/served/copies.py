@@ -1,17 +1,16 @@
-"""The files under .meshmart/served/<table>/: copies that never change, and a list of them that is swapped whole."""
+"""The files under served/<table>/ in the storage: copies that never change, and a list that is swapped whole."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from filelock import BaseFileLock, FileLock
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
-from meshmart.connections.locations import STATE_FOLDER
+from meshmart.connections.storage import Place, storage_of
+from meshmart.core.fingerprints import fingerprint
 from meshmart.project.graph import Project
 
 KEPT_AFTER_REPLACEMENT = timedelta(hours=1)
@@ -32,14 +31,17 @@ class Copy(BaseModel):
 _COPIES = TypeAdapter(list[Copy])
 
 
+def served_folder(project: Project) -> Place:
+    return storage_of(project) / "served"
+
+
 class Shelf:
     """Takes only the name of a declared table."""
 
     def __init__(self, project: Project, table: str) -> None:
-        self.folder = project.root / STATE_FOLDER / "served" / table
-
-    def publishing(self) -> BaseFileLock:
-        return FileLock(self.folder / "publishing.lock")
+        self.folder = served_folder(project) / table
+        self.lock_name = f"serve_{fingerprint(table)}"
+        """Of the warehouse's lock that a writer holds, which reaches every machine."""
 
     def copies(self) -> list[Copy]:
         """The current one first. A list that a power cut has damaged counts as not written."""
@@ -52,27 +54,26 @@ class Shelf:
         return self._file(copy.id).is_file()
 
     def keep_only(self, copies: list[Copy]) -> None:
-        draft = self.folder / "copies.draft"
-        draft.write_bytes(_COPIES.dump_json(copies))
-        draft.replace(self.folder / "copies.json")
-        for file in set(self.folder.glob("*.arrow")) - {self._file(copy.id) for copy in copies}:
-            file.unlink()
+        listed = self.folder / "copies.json"
+        listed.write_bytes(_COPIES.dump_json(copies))
+        for file in set(self.folder.children()) - {listed, *(self._file(copy.id) for copy in copies)}:
+            file.remove()
 
     def write(self, copy_id: str, rows: Iterable[Mapping[str, object]]) -> int:
-        draft, count = self.folder / "rows.draft", 0
-        texts = (to_json(row, inf_nan_mode="null") for row in rows)
-        with pa.ipc.new_file(str(draft), _SCHEMA) as file:
+        count, texts = 0, (to_json(row, inf_nan_mode="null") for row in rows)
+        with self._file(copy_id).drafted() as draft, pa.ipc.new_file(str(draft), _SCHEMA) as file:
             while batch := list(islice(texts, _BATCH_ROWS)):
                 file.write_batch(pa.record_batch([batch], schema=_SCHEMA))
                 count += len(batch)
-        draft.replace(self._file(copy_id))
         return count
 
     def read(self, copy: Copy, offset: int, limit: int) -> list[dict[str, Any]]:
-        """The file is mapped, so the last page costs what the first does."""
-        with pa.memory_map(str(self._file(copy.id))) as file:
-            texts = pa.ipc.open_file(file).read_all()["json"].slice(min(offset, copy.rows), limit)
-            return [from_json(text) for text in texts.to_pylist()]
+        """Only the page's batches are fetched, so the last page costs what the first does."""
+        first, end = offset // _BATCH_ROWS, -(-min(offset + limit, copy.rows) // _BATCH_ROWS)
+        with self._file(copy.id).open() as file:
+            batches = map(pa.ipc.open_file(file).get_batch, range(first, end))
+            texts = pa.Table.from_batches(list(batches), _SCHEMA)["json"]
+        return [from_json(text) for text in texts.slice(min(offset % _BATCH_ROWS, len(texts)), limit).to_pylist()]
 
-    def _file(self, copy_id: str) -> Path:
+    def _file(self, copy_id: str) -> Place:
         return self.folder / f"{copy_id}.arrow"

@@ -21,9 +21,8 @@ def publish_copy(run: Run, table: str) -> None:
     """Rows that have not changed keep their copy, which only gets younger."""
     shelf = Shelf(run.project, table)
     try:
-        shelf.folder.mkdir(parents=True, exist_ok=True)
         # Taken before the rows are read, so that older rows cannot overtake newer ones.
-        with shelf.publishing():
+        with run.engine.lock(shelf.lock_name):
             with run.reading() as warehouse:
                 current = _copy_of(run, warehouse, table, shelf)
             if current:
