@@ -72,7 +72,7 @@ def text(page):
 
 
 def on_disk(project):
-    return "".join(file.read_text() for file in store(project).folder.rglob("*.json"))
+    return "".join(file.read_text() for file in store(project).folder.local.rglob("*.json"))
 
 
 def load(project, run_id="night", **options):
@@ -240,7 +240,7 @@ def test_a_quarantine_file_is_bounded_and_rewritten_only_when_its_rows_change(go
     monkeypatch.setattr(extracts, "QUARANTINE_ROWS", 2)
     goods.export("goods", GOODS_HEADER, "1,Tea,bad", "2,Jam,bad", "3,Oil,bad", "4,Rye,1")
     load(goods)
-    file = store(goods).folder / "quarantine/ods_goods.json"
+    file = store(goods).folder.local / "quarantine/ods_goods.json"
     written = file.stat().st_mtime_ns
 
     load(goods, "next")
