@@ -2,12 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 SPARK := .venv/.spark
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: help install spark demo test test-spark bench lint requirements
+.PHONY: help install spark demo test test-system test-spark bench lint requirements
 
 help:
 	@echo "make demo          load a generated shop through the DAGs and print the results"
-	@echo "make test          run the tests; pass pytest options as ARGS=..."
+	@echo "make test          run the quick tests; pass pytest options as ARGS=..."
+	@echo "make test-system   run the others: scheduler, browser, Spark, installs, large data and long runs"
 	@echo "make test-spark    run all the tests that hold for every engine on Spark, which takes long"
 	@echo "make bench         measure meshmart beside its peers; ARGS=--help names the parts"
 	@echo "make lint          check style, formatting and types"
@@ -23,7 +25,10 @@ demo: $(INSTALLED)
 	@$(BIN)/meshmart demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not system" $(ARGS)
+
+test-system: $(INSTALLED)
+	$(PYTEST) -m system $(ARGS)
 
 test-spark: $(SPARK)
 	$(BIN)/pytest --spark $(ARGS)

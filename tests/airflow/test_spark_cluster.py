@@ -14,9 +14,8 @@ from meshmart.generator import Shop
 from meshmart.local.scaffold import create_project
 from meshmart.operations.backup import back_up, restore
 from meshmart.runtime.runner import run_all
-from tests.examples.test_complete_journey import as_journey
-from tests.examples.test_metro import metro_in_mariadb
 from tests.support.airflow_api import DAILY, meshmart_up, wait_for
+from tests.support.examples import as_journey, metro_in_mariadb
 from tests.support.projects import Project, assert_metro_answers
 from tests.support.shops import GOODS_HEADER, SALES_HEADER, declare_shop
 from tests.support.spark_servers import QUICK_JAVA, cluster, kill, new_warehouse_on

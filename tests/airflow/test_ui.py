@@ -17,7 +17,6 @@ from meshmart.local.home import AirflowHome
 from meshmart.local.scaffold import create_project
 from meshmart.local.server import serving
 from tests.support.airflow_api import DAILY, QUICK, Airflow, wait_for
-from tests.support.browser import chromium
 from tests.support.projects import Project
 from tests.support.shops import GOODS_HEADER, REVENUE, SALES, SALES_HEADER, declare_shop
 
@@ -120,9 +119,8 @@ def airflow(shop):
 
 
 @pytest.fixture(scope="module")
-def page(airflow):
-    with chromium() as browser:
-        page = browser.new_page(base_url=airflow.url, viewport={"width": 1440, "height": 900}, color_scheme="light")
+def page(airflow, browser):
+    with browser.new_page(base_url=airflow.url, viewport={"width": 1440, "height": 900}, color_scheme="light") as page:
         page.set_default_timeout(60_000)
         expect.set_options(timeout=60_000)
         page.goto("/")

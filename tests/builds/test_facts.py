@@ -28,6 +28,7 @@ def test_a_failed_run_that_is_cleared_in_the_afternoon_leaves_yesterdays_sales_a
     assert project.lines(FACTS) == ["1,2.00", "2,3.00"]
 
 
+@pytest.mark.also_on_spark
 def test_a_late_price_change_corrects_only_the_sales_after_its_modification_time(project, set_time):
     declare_shop(project, goods=WITH_MODIFICATION_TIME)
     header = f"{GOODS_HEADER},updated_at"

@@ -17,8 +17,8 @@ from meshmart.pages.served.copies import Shelf
 from meshmart.project.privacy import MASK
 from meshmart.project.selects import Select, parse_mysql
 from meshmart.state.status import table_statuses
-from tests.pages.test_quality_pages import on_disk, site, text
 from tests.support.mariadb_server import execute
+from tests.support.pages import on_disk, site, text
 from tests.support.shops import (
     FACTS,
     GOODS,

@@ -1,4 +1,4 @@
-"""What is particular to a Spark warehouse, and a short part of the contract. `make test-spark` runs the rest."""
+"""What is particular to a Spark warehouse."""
 
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -26,12 +26,11 @@ from meshmart.loads.values import parsed
 from meshmart.local.scaffold import example_files
 from meshmart.project.selects import Select
 from meshmart.state.ledger import TableState
-from tests.builds.test_facts import test_a_late_price_change_corrects_only_the_sales_after_its_modification_time  # noqa: F401
-from tests.loads.test_history import test_a_duplicated_key_is_quarantined_and_its_history_untouched_in_any_order  # noqa: F401
-from tests.mysql_dialect.test_dialects import test_expressions_give_mysqls_results  # noqa: F401
 from tests.support.mariadb_server import execute
 from tests.support.shops import create_shop
 from tests.support.spark_servers import free_port, new_warehouse_on
+
+pytestmark = pytest.mark.only_on_spark
 
 SPELLINGS = [
     *(None, "", " ", "x", "7", "007", " 7 ", "+7", "-0", "7.0", "7.50", "7.505", ".5", "1e3", "1.5E-1", "1d", "NaN"),

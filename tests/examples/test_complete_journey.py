@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from sqlalchemy import NullPool, create_engine
 
-from meshmart.connections.locations import Connections
 from meshmart.core.errors import MeshmartError
 from meshmart.engines import engine_for
 from meshmart.local.scaffold import create_project
 from meshmart.reports import answer
+from tests.support.examples import as_journey
 
 pytestmark = pytest.mark.usefixtures("journey_data")
 
@@ -21,13 +21,6 @@ pytestmark = pytest.mark.usefixtures("journey_data")
 @pytest.fixture
 def journey(project):
     return as_journey(project)
-
-
-def as_journey(project):
-    create_project(project.root, "complete-journey")
-    # As for a user, the source is the one that the example's settings name.
-    project.source = Connections.resolve(project.context().project).source
-    return project
 
 
 def lines_in(exports):

@@ -1,30 +1,11 @@
 """The METRO warehouse on the case study's own data."""
 
-import csv
 import shutil
 
 import pytest
 
-from tests.support.mariadb_server import execute
+from tests.support.examples import metro_in_mariadb
 from tests.support.projects import assert_metro_answers
-
-ORIGINAL_TABLES = {
-    "PRODUCTS": """PRODUCT_ID VARCHAR(6) PRIMARY KEY, PRODUCT_NAME VARCHAR(30), SUPPLIER_ID VARCHAR(5),
-                   SUPPLIER_NAME VARCHAR(30), PRICE DOUBLE(5,2)""",
-    "CUSTOMERS": "CUSTOMER_ID VARCHAR(4) PRIMARY KEY, CUSTOMER_NAME VARCHAR(30)",
-    "TRANSACTIONS": """TRANSACTION_ID DOUBLE(8,0) PRIMARY KEY, PRODUCT_ID VARCHAR(6), CUSTOMER_ID VARCHAR(4),
-                       STORE_ID VARCHAR(4), STORE_NAME VARCHAR(20), TIME_ID VARCHAR(8), T_DATE DATE,
-                       QUANTITY DOUBLE(3,0)""",
-}
-
-
-def metro_in_mariadb(mariadb, metro_data):
-    url = mariadb.new_database()
-    for table, columns in ORIGINAL_TABLES.items():
-        header, *rows = csv.reader((metro_data / f"{table.lower()}.csv").read_text().splitlines())
-        execute(url, f"CREATE TABLE {table} ({columns})")
-        execute(url, f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(header))})", rows=rows)
-    return url
 
 
 @pytest.mark.parametrize("source", ["files", "database"])

@@ -99,6 +99,7 @@ def test_keys_that_differ_in_case_or_blanks_are_different_keys(project):
     ]
 
 
+@pytest.mark.also_on_spark
 def test_a_duplicated_key_is_quarantined_and_its_history_untouched_in_any_order(project):
     declare_goods(project)
     export_days(project, ["1,A,1", OTHER], ["1,B,1", OTHER], ["1,C,1", "1,D,1", OTHER, OTHER])

@@ -3,10 +3,7 @@
 import csv
 import os
 import shutil
-import subprocess
 import sys
-import sysconfig
-import venv
 from pathlib import Path
 
 import pytest
@@ -15,20 +12,10 @@ from meshmart.core.errors import MeshmartError
 from meshmart.local.scaffold import create_project
 from meshmart.pages.served.paging import page_of
 from meshmart.project.graph import Project
+from tests.support.installs import install, project_files, run
 from tests.support.projects import REPOSITORY, query
 
 SHIPPED = ("pyproject.toml", "README.md", ".gitignore", "dags", "examples", "include", "plugins")
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def project_files(root):
-    paths = [*root.glob("meshmart.yaml"), *(root / "dags").glob("*.py"), *(root / "include").rglob("*.*")]
-    return {path.relative_to(root): path.read_bytes() for path in paths}
 
 
 @pytest.fixture(scope="module")
@@ -41,17 +28,6 @@ def checkout(tmp_path_factory):
     for arguments in (["init"], ["add", "."], ["commit", "--no-verify", "-m", "Test"]):
         run(*git, *arguments, cwd=root)
     return root
-
-
-def install(requirement, folder):
-    """Into a new environment that borrows this one's libraries. Their .pth files, and so the checkout, stay out."""
-    venv.create(folder, symlinks=True)
-    python = folder / "bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", requirement)
-    packages = Path(run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip())
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    assert run(python, "-c", "import meshmart; print(meshmart.__file__)", cwd=folder).startswith(str(packages))
-    return folder / "bin/meshmart"
 
 
 @pytest.fixture(scope="module")

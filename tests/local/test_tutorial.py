@@ -9,9 +9,11 @@ import sys
 import pytest
 
 from meshmart.project.graph import Project
-from tests.local.test_install import install, project_files, run
 from tests.support.airflow_api import DAILY, Airflow, wait_for
+from tests.support.installs import install, project_files, run
 from tests.support.projects import REPOSITORY
+
+pytestmark = pytest.mark.system
 
 TUTORIAL = (REPOSITORY / "docs/tutorial.md").read_text(encoding="utf-8")
 STEP = re.compile(r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)

@@ -1,11 +1,14 @@
 """SQL in MySQL's dialect means on every engine what it means in MySQL 8.4, whose answers differential.py records."""
 
+import pytest
+
 from meshmart.mysql_dialect.reference import regenerated
 from meshmart.mysql_dialect.table import ENTRIES, FAMILIES
 from tests.mysql_dialect.differential import awkward_warehouse, differences, recorded
 from tests.support.projects import REPOSITORY
 
 
+@pytest.mark.also_on_spark
 def test_expressions_give_mysqls_results(new_warehouse):
     samples = [one[0] if isinstance(one, tuple) else one for family in FAMILIES.values() for one in family.samples]
     answers = {question: values for name in FAMILIES for question, values in recorded(name).items()}

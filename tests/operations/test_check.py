@@ -6,17 +6,14 @@ import uuid
 from contextlib import contextmanager
 
 import pytest
-import sqlalchemy as sa
 
 from meshmart.connections.mysql_server import server_at
 from meshmart.engines.mysql.findings import setting_findings
 from meshmart.operations.check import check
 from tests.support.mariadb_server import execute
-from tests.support.projects import REPOSITORY, Project
+from tests.support.mysql_users import CAPTURE, LOAD, READ, as_user, on_database
+from tests.support.projects import Project
 from tests.support.shops import GOODS_HEADER, REVENUE, SALES_HEADER, create_shop, declare_goods, declare_shop
-
-MANUAL = (REPOSITORY / "docs/reference/connections.md").read_text(encoding="utf-8")
-READ, CAPTURE, LOAD = re.findall(r"^GRANT (.+?)\s+ON ", MANUAL, re.MULTILINE)
 
 
 @pytest.fixture
@@ -44,19 +41,6 @@ def shop(embedded):
     embedded.export("goods", GOODS_HEADER, "g,tea,2.00")
     embedded.export("sales/2024-03-01", SALES_HEADER, "1,g,2024-03-01,3")
     return embedded
-
-
-def as_user(url, *grants):
-    """A new user. In a grant, {database} is the URL's and {user} the new user."""
-    address, name = sa.make_url(url), f"u{uuid.uuid4().hex[:12]}"
-    user = f"{name}@'127.0.0.1'"
-    statements = (grant.format(database=address.database, user=user) for grant in grants)
-    execute(url, f"CREATE USER {user} IDENTIFIED BY 'user-secret'", *statements)
-    return address.set(username=name, password="user-secret").render_as_string(hide_password=False)
-
-
-def on_database(privileges):
-    return f"GRANT {privileges} ON {{database}}.* TO {{user}}"
 
 
 @contextmanager

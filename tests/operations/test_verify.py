@@ -190,7 +190,7 @@ def test_no_personal_key_or_sum_is_shown(embedded):
 
 
 def test_the_witness_imports_nothing_from_the_build():
-    files = (REPOSITORY / "plugins/meshmart/upkeep/witness").glob("*.py")
+    files = (REPOSITORY / "plugins/meshmart/operations/verify").glob("*.py")
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))]
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    assert modules and not [name for name in modules if name.startswith(("meshmart.builds", "meshmart.audits"))]
+    assert modules and not [name for name in modules if name.startswith(("meshmart.builds", "meshmart.loads"))]

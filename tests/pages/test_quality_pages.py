@@ -1,13 +1,10 @@
 """What steps publish for the pages, and the pages made from it, without Airflow."""
 
 import csv
-import html
 import io
 import json
 import os
-import re
 import time
-from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import combinations
 
@@ -19,31 +16,12 @@ from meshmart.core.errors import BlockedError, SourceError
 from meshmart.pages import extracts, prune
 from meshmart.pages.lineage import lay_out
 from meshmart.pages.publisher import KEPT_FAILURES
-from meshmart.pages.rendering import Paths
-from meshmart.pages.site import Site
-from meshmart.pages.store import Store
 from meshmart.pages.viewer import NotFoundError, RefusedError
 from meshmart.project.privacy import MASK
+from tests.support.pages import DAILY, on_disk, site, store, text
 from tests.support.shops import GOODS, GOODS_HEADER, SALES_HEADER, declare_goods, declare_shop
 
-DAILY = "warehouse_daily"
 PERSONAL = {"type": "text", "personal": True}
-
-
-@dataclass
-class Viewer:
-    dags: tuple = (DAILY, "olap_reports")
-    states: dict = field(default_factory=dict)
-    latest: str | None = None
-
-    def may_see(self, dag_id):
-        return dag_id in self.dags
-
-    def latest_run(self, dag_id):
-        return self.latest
-
-    def task_states(self, dag_id, run_id):
-        return self.states
 
 
 @pytest.fixture(autouse=True)
@@ -56,23 +34,6 @@ def goods(embedded):
     declare_goods(embedded, "full")
     embedded.export("goods", GOODS_HEADER, "1,Tea,3.00")
     return embedded
-
-
-def site(project, **viewer):
-    return Site(project.context().project, Viewer(**viewer), Paths("", "/meshmart"))
-
-
-def store(project):
-    return Store(project.context().project)
-
-
-def text(page):
-    """What a reader sees."""
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page.partition("<main>")[2])).split())
-
-
-def on_disk(project):
-    return "".join(file.read_text() for file in store(project).folder.local.rglob("*.json"))
 
 
 def load(project, run_id="night", **options):

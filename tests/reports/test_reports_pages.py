@@ -12,7 +12,6 @@ from meshmart.reports.answers import Extra
 from meshmart.reports.edition import Edition
 from meshmart.reports.pages import report_page
 from meshmart.reports.provenance import Provenance
-from tests.support.browser import chromium
 from tests.support.projects import Project
 
 ODD_NAMES = ["<b>x</b>", "</script><!--<script>", "=1+1"]
@@ -47,12 +46,6 @@ def shop(tmp_path_factory):
 @pytest.fixture(scope="module")
 def folder(shop):
     return write_reports(shop.context(), {"month": "2"}).local
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture

@@ -19,8 +19,8 @@ from meshmart.sources.database import DatabaseSource
 from meshmart.sources.mysql import table as mysql
 from meshmart.sources.mysql.binlog import CHANGED_AT, OP, Binlog, BinlogGap, Position, charsets, reader, stream
 from meshmart.sources.mysql.binlog.binary_json import json_text
-from tests.sources.test_mysql_values import VALUES
 from tests.support.mariadb_server import BINLOG, execute, own_server
+from tests.support.things import VALUES
 
 
 class Shop:

@@ -9,10 +9,10 @@ from meshmart.core.errors import MeshmartError, SourceError
 from meshmart.core.statements import sql
 from meshmart.engines import engine_for
 from meshmart.sources.database import DatabaseSource
-from tests.operations.test_check import LOAD, as_user, on_database
-from tests.sources.test_mysql_values import load_values
 from tests.support.mariadb_server import BINLOG, QUICK, execute, own_server
+from tests.support.mysql_users import LOAD, as_user, on_database, reader
 from tests.support.projects import Project
+from tests.support.things import declare_things, load_values
 
 ODD_DEFAULTS = (
     "sql_select_limit = 2, max_join_size = 1, sql_auto_is_null = 1, sql_safe_updates = 1, sql_quote_show_create = 0, "
@@ -28,16 +28,6 @@ def odd_server(mariadbd):
     """init_connect spares the tests' own user, who has every privilege."""
     with own_server(*QUICK, *BINLOG, "--max-allowed-packet=16M", f"--init-connect=SET {ODD_DEFAULTS}") as server:
         yield server
-
-
-def reader(url):
-    return as_user(url, on_database("SELECT"), "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user}")
-
-
-def declare(project, source, capture="cursor", **columns):
-    project.source = source
-    project.settings(live={"capture": capture})
-    project.declare("ods_things", kind="incremental", key=["id"], cursor="id", columns={"id": "bigint"} | columns)
 
 
 def test_odd_defaults_of_the_warehouse_change_nothing(tmp_path, odd_server):
@@ -58,7 +48,7 @@ def test_odd_defaults_of_the_source_change_nothing(embedded, odd_server, capture
         "CREATE TABLE things (id INT AUTO_INCREMENT PRIMARY KEY, code CHAR(5), `order` INT INVISIBLE DEFAULT 7)",
         r"INSERT INTO things (code) VALUES ('a'), (''), ('中'), ('\\'), (NULL)",
     )
-    declare(embedded, reader(shop) + "?charset=latin1", capture, code="text", order="bigint")
+    declare_things(embedded, reader(shop) + "?charset=latin1", capture, code="text", order="bigint")
     for change in ("DO 1", "UPDATE things SET code = 'b', `order` = 8 WHERE id = 5"):
         execute(shop, change)
         embedded.run()
@@ -87,7 +77,7 @@ def test_pieces_for_other_processes_hold_every_committed_row(odd_server, monkeyp
 def test_a_float_keeps_all_its_digits(embedded, odd_server, capture):
     shop = odd_server.new_database()
     execute(shop, "CREATE TABLE things (id INT PRIMARY KEY, weight FLOAT)", "INSERT INTO things VALUES (1, 0), (2, 0)")
-    declare(embedded, shop, capture, weight="double")
+    declare_things(embedded, shop, capture, weight="double")
     for weight in (12345.67, 12345.71, 19.4, 16777215.0, 1.234567e-20):
         execute(shop, f"UPDATE things SET weight = {weight} WHERE id = 1")
         assert embedded.run()["ods_things"].changed
@@ -103,7 +93,7 @@ def test_rows_longer_than_the_servers_packets_land_whole_and_their_edits_too(emb
         "CREATE TABLE things (id INT PRIMARY KEY, photo LONGBLOB, story LONGTEXT, n INT)",
         "INSERT INTO things VALUES (1, REPEAT(x'fe', 9000000), REPEAT('''', 9000000), 1), (2, '', '', 2)",
     )
-    declare(embedded, shop, capture, photo="text", story="text", n="bigint")
+    declare_things(embedded, shop, capture, photo="text", story="text", n="bigint")
     for n, last in ((1, "'"), (5, "'"), (5, "z")):
         execute(shop, f'UPDATE things SET n = {n}, story = INSERT(story, 9000000, 1, "{last}") WHERE id = 1')
         embedded.run()

@@ -9,8 +9,9 @@ from meshmart.core.errors import SourceError
 from meshmart.operations.check import check
 from meshmart.sources.database import DatabaseSource
 from meshmart.sources.mysql.binlog import Binlog
-from tests.sources.test_mysql_sessions import declare, reader
 from tests.support.mariadb_server import BINLOG, QUICK, execute, own_server
+from tests.support.mysql_users import reader
+from tests.support.things import declare_things
 
 
 @contextmanager
@@ -45,7 +46,7 @@ def test_a_replica_that_does_not_log_what_it_applies_is_refused(embedded, binlog
     with replica_of(binlog_server) as (url, _):
         least = reader(url)
         for user in (least, url):
-            declare(embedded, user, "binlog")
+            declare_things(embedded, user, "binlog")
             with pytest.raises(SourceError, match="log_slave_updates is OFF"):
                 embedded.run()
             assert ["log_slave_updates is OFF" in text for text in findings(embedded, monkeypatch)] == [True]
@@ -58,7 +59,7 @@ def test_a_replica_that_does_not_log_what_it_applies_is_refused(embedded, binlog
 
 def test_a_replica_that_logs_is_followed_unless_a_filter_hides_the_table(embedded, binlog_server, monkeypatch):
     with replica_of(binlog_server, "--log-slave-updates") as (url, change):
-        declare(embedded, reader(url), "binlog")
+        declare_things(embedded, reader(url), "binlog")
 
         def shop():
             yield

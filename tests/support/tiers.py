@@ -1,0 +1,43 @@
+"""A pytest plugin that says on which engines a test runs, and in which tier.
+
+A test is in the quick tier unless it is marked `system`, takes one of SYSTEM_FIXTURES, or is a turn of the engines'
+contract on a server.
+"""
+
+import pytest
+
+SYSTEM_FIXTURES = {"airflow", "browser", "checkout", "journey_data", "pyspark"}
+"""A running scheduler, Chromium, an install, 1.5 million sales, and Spark."""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--spark", action="store_true", help="run the tests that hold for every engine, on Spark alone")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes a warehouse is part of the contract that every engine keeps."""
+    if "new_warehouse" not in metafunc.fixturenames:
+        return
+    marked = metafunc.definition.get_closest_marker
+    if metafunc.config.getoption("--spark") or marked("only_on_spark"):
+        engines = ["spark"]
+    else:
+        engines = ["duckdb", "mariadb", *(["spark"] if marked("also_on_spark") else [])]
+    quick = {"duckdb", *(["mariadb"] if marked("quick_on_mariadb") else [])}
+    turns = [pytest.param(engine, marks=[] if engine in quick else [pytest.mark.system]) for engine in engines]
+    metafunc.parametrize("new_warehouse", turns, indirect=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Runs before `-m` chooses by the marks."""
+
+    def is_chosen(item):
+        if item.get_closest_marker("long_on_spark"):
+            return config.getoption("--spark")
+        return "new_warehouse" in item.fixturenames or not config.getoption("--spark")
+
+    items[:] = filter(is_chosen, items)
+    for item in items:
+        if SYSTEM_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.system)
