@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 SPARK := .venv/.spark
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate pyproject.toml
 
 .PHONY: help install spark demo test test-system test-spark bench lint requirements
 
@@ -15,7 +16,7 @@ help:
 	@echo "make lint          check style, formatting and types"
 	@echo "make install       install into .venv, as those above do when needed"
 	@echo "make spark         also install PySpark, which needs Java 17"
-	@echo "make requirements  pin requirements.txt again after a change to pyproject.toml (needs uv)"
+	@echo "make requirements  pin requirements.txt again after a change to pyproject.toml"
 
 install: $(INSTALLED)
 
@@ -41,9 +42,11 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# First together with Airflow's providers, so that no pin shuts one of them out.
 requirements:
-	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
-		--custom-compile-command "make requirements" --output-file requirements.txt pyproject.toml
+	cp requirements.txt .venv/with-providers.txt
+	$(PIN) --group providers --output-file .venv/with-providers.txt
+	$(PIN) --constraints .venv/with-providers.txt --custom-compile-command "make requirements" --output-file requirements.txt
 
 $(SPARK): $(INSTALLED)
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt --editable '.[spark]'

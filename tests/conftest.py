@@ -8,7 +8,9 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.browser import chromium
 from tests.support.mariadb_server import BINLOG, QUICK, Server, own_server, program
+from tests.support.postgresql_server import postgresql_program, postgresql_server
 from tests.support.projects import METRO_DATA, Project
+from tests.support.s3_server import s3_server
 from tests.support.spark_servers import connect_server, new_warehouse_on
 
 pytest_plugins = ["tests.support.tiers"]
@@ -26,7 +28,7 @@ def missing(what):
 
 @pytest.fixture(autouse=True)
 def no_connections_from_outside(monkeypatch):
-    for variable in ("MESHMART_SOURCE", "MESHMART_WAREHOUSE", "MESHMART_STATE", "MESHMART_PROJECT"):
+    for variable in ("MESHMART_SOURCE", "MESHMART_WAREHOUSE", "MESHMART_STATE", "MESHMART_PROJECT", "MESHMART_STORAGE"):
         monkeypatch.delenv(variable, raising=False)
 
 
@@ -54,6 +56,33 @@ def binlog_server(mariadbd):
     """A server of our own at UTC+8, with the row binlog that capture needs."""
     with own_server("--default-time-zone=+08:00", *BINLOG, *QUICK) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def initdb():
+    if not postgresql_program("initdb"):
+        missing("PostgreSQL is not installed (Debian: postgresql)")
+
+
+@pytest.fixture(scope="session")
+def postgresql(initdb):
+    """A server of our own, at UTC+8."""
+    with postgresql_server("timezone=Asia/Shanghai") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def object_store():
+    with s3_server() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(object_store, monkeypatch):
+    """The S3 server, with the variables that keep every client of this test on it."""
+    for name, value in object_store.environment.items():
+        monkeypatch.setenv(name, value)
+    return object_store
 
 
 @pytest.fixture(scope="session")

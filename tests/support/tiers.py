@@ -6,7 +6,7 @@ contract on a server.
 
 import pytest
 
-SYSTEM_FIXTURES = {"airflow", "browser", "checkout", "journey_data", "pyspark"}
+SYSTEM_FIXTURES = {"initdb", "object_store", "airflow", "browser", "checkout", "journey_data", "pyspark"}
 """A running scheduler, Chromium, an install, 1.5 million sales, and Spark."""
 
 
