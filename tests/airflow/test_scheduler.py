@@ -1,17 +1,18 @@
 """The demo project's flows under a real scheduler and API server.
 
-Airflow takes long to start, so the tests share one. The fixture `metro` is the story that the first of them examine.
+Airflow takes long to start, so the tests share one. The fixture `story` is what the first of them examine.
 """
 
 import csv
 import json
-import shutil
 import socket
 import subprocess
+from collections import Counter, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from decimal import Decimal
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -39,6 +40,31 @@ EVENTS, INVENTORY, STORES = "/dags/events_daily", "/dags/inventory_sync", "/dags
 HOUSEKEEPING, STOCK = "/dags/housekeeping", "/meshmart/api/tables/ods_stock"
 TEAM, MANAGERS, BUYERS = "data-team@example.com", "managers@example.com", "buyers@example.com"
 BUDGET = 2_000
+NO_LOGIN = dict.fromkeys(("schema", "login", "password", "port"))
+YEAR = {"from_date": "2017-01-01", "to_date": "2017-12-31"}
+SHOP = Shop(sales=2_000, first_day=date(2017, 1, 1), last_day=date(2017, 12, 31), faulty_share=0)
+Sale = namedtuple("Sale", "id day store amount")
+
+
+def export_shop(folder):
+    """The generated year, with two products of one name for the anomalies report to find."""
+    SHOP.write(folder)
+    with (folder / "products.csv").open("a") as products:
+        products.write("P-1,Twin pack,SP-0,Twin Co,1.79\nP-2,Twin pack,SP-0,Twin Co,19.40\n")
+
+
+def sales_in(exports):
+    """From the files alone."""
+    prices = {product["product_id"]: Decimal(product["price"]) for product in read_csv(exports / "products.csv")}
+    return [
+        Sale(
+            int(sale["transaction_id"]),
+            date.fromisoformat(sale["t_date"][:10]),
+            sale["store_id"],
+            int(sale["quantity"]) * prices[sale["product_id"]],
+        )
+        for sale in read_csv(exports / "transactions.csv")
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +92,7 @@ def airflow(tmp_path_factory, mailbox):
 
 
 @pytest.fixture(scope="module")
-def metro(metro_data, mariadb, airflow):
+def story(mariadb, airflow):
     """The first night fails for want of an export. Then come 2017 as one run, the clearing, and a backfill.
 
     sales_mining starts twice before any of it. Both runs have to wait, but not for each other.
@@ -96,9 +122,9 @@ def metro(metro_data, mariadb, airflow):
         reports=airflow.runs(REPORTS),
     )
 
-    shutil.copytree(metro_data, exports, dirs_exist_ok=True)
+    export_shop(exports)
     # A logical date before any plausible start_date is what makes Airflow skip every task.
-    year_id = airflow.trigger(logical_date="1999-01-01T00:00:00Z", from_date="2017-01-01", to_date="2017-12-31")
+    year_id = airflow.trigger(logical_date="1999-01-01T00:00:00Z", **YEAR)
     airflow.finished(2)
     reports = airflow.finished(1, REPORTS)
     rows = published_rows(warehouse)
@@ -109,6 +135,7 @@ def metro(metro_data, mariadb, airflow):
     airflow.finished(2, MINING)
     airflow.call("PATCH", MINING, is_paused=True)
     return SimpleNamespace(
+        sales=sales_in(exports),
         mining_id=mining_id,
         warehouse=warehouse,
         failure=failure,
@@ -120,76 +147,78 @@ def metro(metro_data, mariadb, airflow):
     )
 
 
-def test_a_step_that_needs_a_person_fails_the_run_at_once_and_holds_back_the_rest(metro):
-    tasks = metro.failure.tasks
+def test_a_step_that_needs_a_person_fails_the_run_at_once_and_holds_back_the_rest(story):
+    tasks = story.failure.tasks
 
-    assert (metro.failure.run["run_type"], metro.failure.run["state"]) == ("scheduled", "failed")
+    assert (story.failure.run["run_type"], story.failure.run["state"]) == ("scheduled", "failed")
     assert (tasks["ods_products"]["state"], tasks["ods_products"]["try_number"]) == ("failed", 1)
     assert tasks["dw_fact_sales"]["state"] == tasks["announce_marts"]["state"] == "upstream_failed"
-    assert "exports" in metro.failure.log
-    assert metro.failure.reports == {}
+    assert "exports" in story.failure.log
+    assert story.failure.reports == {}
 
 
-def test_each_failed_task_alerts_once_with_a_link_to_it(airflow, metro, mailbox):
-    failed = [name for name, task in metro.failure.tasks.items() if task["state"] == "failed"]
+def test_each_failed_task_alerts_once_with_a_link_to_it(airflow, story, mailbox):
+    failed = [name for name, task in story.failure.tasks.items() if task["state"] == "failed"]
     alerts = {mail.subject: mail for mail in mailbox.to(TEAM)}
 
     assert sorted(mail.subject for mail in mailbox.to(TEAM)) == sorted(
         f"[meshmart] Task failed: {name} in warehouse_daily" for name in failed
     )
     alert = alerts["[meshmart] Task failed: ods_products in warehouse_daily"]
-    assert f"{airflow.url}/dags/warehouse_daily/runs/{quote(metro.night_id)}/tasks/ods_products" in alert.html
+    assert f"{airflow.url}/dags/warehouse_daily/runs/{quote(story.night_id)}/tasks/ods_products" in alert.html
     assert "exports" in alert.text
 
 
-def test_mining_waits_without_a_worker_and_then_writes_its_own_reports(airflow, metro):
-    folder = Path(airflow.result(metro.mining_id, "write_reports", MINING))
+def test_mining_waits_without_a_worker_and_then_writes_its_own_reports(airflow, story):
+    folder = Path(airflow.result(story.mining_id, "write_reports", MINING))
 
-    assert metro.failure.mining["write_reports"]["state"] is None
-    assert airflow.runs(MINING)[metro.mining_id]["state"] == "success"
+    assert story.failure.mining["write_reports"]["state"] is None
+    assert airflow.runs(MINING)[story.mining_id]["state"] == "success"
     assert {path.stem for path in folder.glob("*.csv")} == {"anomalies", "weekend_forecast"}
-    assert "Tomatoes" in (folder / "anomalies.csv").read_text()
+    assert "Twin pack" in (folder / "anomalies.csv").read_text()
 
 
-def test_clearing_the_failed_tasks_turns_the_run_green(airflow, metro):
-    assert metro.runs[metro.night_id]["state"] == "success"
-    assert airflow.tasks(metro.night_id)["ods_products"]["try_number"] == 2
+def test_clearing_the_failed_tasks_turns_the_run_green(airflow, story):
+    assert story.runs[story.night_id]["state"] == "success"
+    assert airflow.tasks(story.night_id)["ods_products"]["try_number"] == 2
 
 
-def test_one_run_loads_2017_with_masters_larger_than_the_budget(airflow, metro, metro_data):
-    assert (metro_data / "products.csv").stat().st_size > BUDGET
-    assert airflow.result(metro.year_id, "dw_fact_sales")["rows_out"] == 10_000
-    assert_metro_answers(airflow.root, metro.warehouse)
+def test_one_run_loads_2017_with_masters_larger_than_the_budget(airflow, story):
+    facts = "SELECT transaction_id, sale_date, store_id, total_sale FROM dw_fact_sales ORDER BY transaction_id"
+
+    assert (airflow.root / "exports/products.csv").stat().st_size > BUDGET
+    assert airflow.result(story.year_id, "dw_fact_sales")["rows_out"] == SHOP.sales
+    assert query(story.warehouse, facts) == sorted(story.sales)
 
 
-def test_a_backfill_of_a_loaded_day_changes_nothing(airflow, metro):
-    (run_id,) = (run_id for run_id, run in metro.runs.items() if run["run_type"] == "backfill")
+def test_a_backfill_of_a_loaded_day_changes_nothing(airflow, story):
+    (run_id,) = (run_id for run_id, run in story.runs.items() if run["run_type"] == "backfill")
 
     assert "Business dates: 2017-09-06 to 2017-09-06" in airflow.log(run_id, "dw_fact_sales")
-    assert published_rows(metro.warehouse) == metro.rows
+    assert published_rows(story.warehouse) == story.rows
 
 
-def test_every_green_run_ran_every_step(airflow, metro):
+def test_every_green_run_ran_every_step(airflow, story):
     steps = Project.load(airflow.root).tasks_of("warehouse_daily")
 
-    for run_id, run in metro.runs.items():
+    for run_id, run in story.runs.items():
         tasks = airflow.tasks(run_id)
         assert run["state"] == "success"
         assert {table: tasks[table]["state"] for table in steps} == dict.fromkeys(steps, "success")
 
 
-def test_the_reports_follow_a_change_to_the_marts_and_only_that(airflow, metro, metro_data):
-    (run,) = metro.reports.values()
+def test_the_reports_follow_a_change_to_the_marts_and_only_that(airflow, story):
+    (run,) = story.reports.values()
     folder = Path(airflow.result(run["dag_run_id"], "write_reports", REPORTS))
 
     assert (run["run_type"], run["state"]) == ("asset_triggered", "success")
-    assert "715716.76" in (folder / "sales_rollup.csv").read_text()
-    announced = {run_id for run_id in metro.runs if airflow.tasks(run_id)["announce_marts"]["state"] == "success"}
-    assert announced == {metro.year_id}
+    assert str(sum(sale.amount for sale in story.sales)) in (folder / "sales_rollup.csv").read_text()
+    announced = {run_id for run_id in story.runs if airflow.tasks(run_id)["announce_marts"]["state"] == "success"}
+    assert announced == {story.year_id}
 
 
-def test_the_managers_are_mailed_each_reports_page_and_workbook(airflow, metro, mailbox):
-    folder = Path(airflow.result(next(iter(metro.reports)), "write_reports", REPORTS))
+def test_the_managers_are_mailed_each_reports_page_and_workbook(airflow, story, mailbox):
+    folder = Path(airflow.result(next(iter(story.reports)), "write_reports", REPORTS))
     names = [f"{path.stem}.{suffix}" for path in folder.glob("*.csv") for suffix in ("html", "xlsx")]
 
     (mail,) = (mail for mail in mailbox.to(MANAGERS) if "olap_reports" in mail.subject)
@@ -198,18 +227,21 @@ def test_the_managers_are_mailed_each_reports_page_and_workbook(airflow, metro, 
     assert mail.files == {name: (folder / name).read_bytes() for name in names}
 
 
-def test_the_reports_take_their_period_and_recipients_from_the_form(airflow, metro, metro_data, mailbox):
+def test_the_reports_take_their_period_and_recipients_from_the_form(airflow, story, mailbox):
     run_id = airflow.trigger(REPORTS, year=2017, month=9, mail_to=[BUYERS])
     airflow.finished(2, REPORTS)
 
     written = read_csv(Path(airflow.result(run_id, "write_reports", REPORTS)) / "top_stores.csv")
-    answers = read_csv(metro_data.with_name("metro-answers") / "top_stores.csv")
-    assert [{name: row[name] for name in answers[0]} for row in written] == answers
+    revenue = Counter()
+    for sale in story.sales:
+        if sale.day.month == 9:
+            revenue[sale.store] += sale.amount
+    assert [(row["store_id"], Decimal(row["revenue"])) for row in written] == revenue.most_common(3)
     assert [mail.recipients for mail in mailbox.to(BUYERS)] == [[BUYERS]]
 
 
 @pytest.fixture(scope="module")
-def other_flows(airflow, metro, tmp_path_factory):
+def other_flows(airflow, story, tmp_path_factory):
     """Each is unpaused, and so makes the run that was last due. Yesterday's click log comes late."""
     shop, logs, exports = (
         Shop(visits=20, products=5, stores=3),
@@ -236,10 +268,10 @@ def other_flows(airflow, metro, tmp_path_factory):
     return SimpleNamespace(shop=shop, days=[earlier, yesterday], before=before, waiting=waiting, runs=runs)
 
 
-def test_the_other_flows_run_on_their_schedules(airflow, metro, other_flows):
+def test_the_other_flows_run_on_their_schedules(airflow, story, other_flows):
     for dag, runs in other_flows.runs.items():
         assert {(run["run_type"], run["state"]) for run in runs.values()} == {("scheduled", "success")}, dag
-    assert query(metro.warehouse, "SELECT COUNT(*) FROM dw_store_status") == [(other_flows.shop.stores,)]
+    assert query(story.warehouse, "SELECT COUNT(*) FROM dw_store_status") == [(other_flows.shop.stores,)]
 
 
 def test_housekeeping_finds_the_tables_of_all_flows_in_order(airflow, other_flows):
@@ -252,26 +284,26 @@ def test_housekeeping_finds_the_tables_of_all_flows_in_order(airflow, other_flow
     assert "dm_funnel" in airflow.log(run_id, "check_storage", HOUSEKEEPING)
 
 
-def test_events_daily_waits_for_yesterdays_log_and_takes_an_earlier_one_too(airflow, metro, other_flows):
+def test_events_daily_waits_for_yesterdays_log_and_takes_an_earlier_one_too(airflow, story, other_flows):
     (run_id,) = other_flows.runs[EVENTS]
     logged = [(day, next(other_flows.shop.batches("clicks", day)).num_rows) for day in other_flows.days]
 
     assert other_flows.waiting["ods_clicks"]["state"] is None
     assert f"clicks/{other_flows.days[-1]}" in airflow.log(run_id, "wait_for_files", EVENTS)
-    assert query(metro.warehouse, "SELECT click_date, COUNT(*) FROM dw_fact_clicks GROUP BY 1 ORDER BY 1") == logged
+    assert query(story.warehouse, "SELECT click_date, COUNT(*) FROM dw_fact_clicks GROUP BY 1 ORDER BY 1") == logged
     assert [
-        day for (day,) in query(metro.warehouse, "SELECT session_date FROM dm_funnel ORDER BY 1")
+        day for (day,) in query(story.warehouse, "SELECT session_date FROM dm_funnel ORDER BY 1")
     ] == other_flows.days
     assert "dm_funnel" in airflow.get(f"/meshmart/run?dag_id=events_daily&run_id={quote(run_id)}").text
 
 
-def test_each_table_is_an_asset_whose_events_say_what_changed(airflow, metro):
+def test_each_table_is_an_asset_whose_events_say_what_changed(airflow, story):
     assets = {asset["name"]: asset for asset in airflow.call("GET", "/assets?limit=100")["assets"]}
     sales = assets["meshmart_dw_fact_sales"]
     events = airflow.call("GET", f"/assets/events?asset_id={sales['id']}")["asset_events"]
 
     assert assets.keys() == {"meshmart_marts", *(f"meshmart_{table}" for table in Project.load(airflow.root).steps)}
-    assert {event["source_run_id"]: event["extra"] for event in events}[metro.year_id] == {"rows_changed": 10_000}
+    assert {event["source_run_id"]: event["extra"] for event in events}[story.year_id] == {"rows_changed": SHOP.sales}
 
 
 def test_a_failed_stock_read_fails_its_run_and_alerts_while_the_endpoint_goes_on(airflow, other_flows, mailbox):
@@ -301,19 +333,17 @@ def test_the_endpoint_refuses_what_it_cannot_answer(airflow, other_flows):
     assert httpx.get(airflow.url + STOCK, trust_env=False).status_code == 401
 
 
-def test_ten_days_backfilled_at_once_beside_a_scheduled_run_give_the_rows_of_a_serial_load(airflow, metro, tmp_path):
+def test_ten_days_backfilled_at_once_beside_a_scheduled_run_give_the_rows_of_a_serial_load(airflow, story, tmp_path):
     shop = Shop(sales=2_000, first_day=date(2016, 3, 1), last_day=date(2016, 3, 10), days_between_price_changes=1)
     exports, serial, parallel = tmp_path / "exports", f"duckdb:///{tmp_path}/serial", f"duckdb:///{tmp_path}/parallel"
     for day in shop.price_days:
         shop.write(exports, as_of=day, dated=True)
     airflow.connect("meshmart_source", conn_type="fs", extra=json.dumps({"path": str(exports)}))
-    airflow.connect(
-        "meshmart_warehouse", conn_type="generic", host=parallel, schema=None, login=None, password=None, port=None
-    )
+    airflow.connect("meshmart_warehouse", conn_type="generic", host=parallel, **NO_LOGIN)
 
     airflow.backfill(shop.first_day, shop.last_day)
     wait_for("the backfill to start", lambda: any(run["state"] == "running" for run in airflow.runs().values()))
-    airflow.clear(metro.night_id, only_failed=False)
+    airflow.clear(story.night_id, only_failed=False)
     project = replace(Project.load(airflow.root), root=tmp_path)
     for day in shop.price_days:
         run_all(
@@ -325,12 +355,12 @@ def test_ten_days_backfilled_at_once_beside_a_scheduled_run_give_the_rows_of_a_s
                 meshjoin_budget=64 << 20,
             )
         )
-    runs = airflow.finished(len(metro.runs) + 10)
+    runs = airflow.finished(len(story.runs) + 10)
 
-    together = [run for run_id, run in runs.items() if run_id == metro.night_id or run_id not in metro.runs]
+    together = [run for run_id, run in runs.items() if run_id == story.night_id or run_id not in story.runs]
     assert [run["state"] for run in together] == ["success"] * 11
     assert max(run["start_date"] for run in together) < min(run["end_date"] for run in together)
-    for run_id, day in zip(sorted(runs.keys() - metro.runs.keys()), shop.price_days, strict=True):
+    for run_id, day in zip(sorted(runs.keys() - story.runs.keys()), shop.price_days, strict=True):
         assert f"Business dates: {day} to {day}" in airflow.log(run_id, "dw_fact_sales")
     assert published_rows(parallel) == published_rows(serial)
     prices = {
@@ -343,6 +373,20 @@ def test_ten_days_backfilled_at_once_beside_a_scheduled_run_give_the_rows_of_a_s
     assert len(sales) > 0.99 * shop.sales
     assert len({(product, price) for _, product, price in sales}) > 1.3 * shop.products
     assert all(price == prices.get((day, product)) for day, product, price in sales)
+
+
+def test_one_run_of_metros_own_year_gives_the_nine_answers(metro_data, airflow, story, mariadb):
+    warehouse, earlier = mariadb.new_database(), len(airflow.runs())
+    airflow.call("PATCH", REPORTS, is_paused=True)
+    airflow.connect("meshmart_source", conn_type="fs", extra=json.dumps({"path": str(metro_data)}))
+    airflow.connect("meshmart_warehouse", conn_type="generic", host=warehouse, **NO_LOGIN)
+
+    run_id = airflow.trigger(**YEAR)
+    airflow.finished(earlier + 1)
+
+    assert (metro_data / "products.csv").stat().st_size > BUDGET
+    assert airflow.result(run_id, "dw_fact_sales")["rows_out"] == 10_000
+    assert_metro_answers(airflow.root, warehouse)
 
 
 def test_sales_live_brings_a_sale_to_the_marts_and_hands_over_to_its_next_run(airflow, mariadb, tmp_path):

@@ -1,10 +1,10 @@
-"""The METRO files give the same answers however they were saved."""
+"""The files of the METRO project give the same answers however they were saved."""
 
 import csv
 import gzip
 import io
 import json
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -12,11 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl import Workbook
 
+from meshmart.generator import Shop
 from tests.support.projects import Project, assert_metro_answers
 
 TABLES = ("transactions", "products", "customers")
 TYPES = {"TRANSACTION_ID": int, "QUANTITY": int, "PRICE": Decimal, "T_DATE": date.fromisoformat}
-# METRO's own text is ASCII, which reads the same in GBK and in UTF-8.
+# The shop's own text is ASCII, which reads the same in GBK and in UTF-8.
 CHINESE_TITLE = "麦德龙销售报表"
 
 
@@ -95,11 +96,21 @@ WAYS = {
 
 
 @pytest.fixture(scope="module")
-def tables(metro_data):
+def originals(tmp_path_factory):
+    """A generated shop in METRO's form, which has its header in capitals and no times of day."""
+    folder, shop = tmp_path_factory.mktemp("exports"), Shop(sales=1_000, faulty_share=0)
+    for table in TABLES:
+        rows = pa.Table.from_batches(shop.batches(table))
+        lines = [[name.upper() for name in rows.column_names], *(row.values() for row in rows.to_pylist())]
+        (folder / f"{table}.csv").write_bytes(as_csv(spelled(lines, datetime, datetime.date))[1])
+    return folder
+
+
+def tables_in(folder):
     """Each table's header and typed rows."""
     found = {}
     for table in TABLES:
-        header, *rows = csv.reader((metro_data / f"{table}.csv").read_text().splitlines())
+        header, *rows = csv.reader((folder / f"{table}.csv").read_text().splitlines())
         typed = ([TYPES.get(name, str)(value) for name, value in zip(header, row, strict=True)] for row in rows)
         found[table] = [header, *typed]
     return found
@@ -120,23 +131,23 @@ def landed(project):
 
 
 @pytest.fixture(scope="module")
-def landed_from_the_originals(metro_data, tmp_path_factory):
+def landed_from_the_originals(originals, tmp_path_factory):
     root = tmp_path_factory.mktemp("originals")
-    rows = landed(Project(root, f"duckdb:///{root / 'warehouse.duckdb'}", str(metro_data)).as_metro())
-    assert [len(rows[f"ods_{table}"]) for table in TABLES] == [10_000, 100, 50]
+    rows = landed(Project(root, f"duckdb:///{root / 'warehouse.duckdb'}", str(originals)).as_metro())
+    assert [len(rows[f"ods_{table}"]) for table in TABLES] == [1_000, 100, 50]
     return rows
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_each_way_of_saving_lands_the_same_rows(embedded, tables, landed_from_the_originals, way):
+def test_each_way_of_saving_lands_the_same_rows(embedded, originals, landed_from_the_originals, way):
     embedded.as_metro()
-    for table, rows in tables.items():
+    for table, rows in tables_in(originals).items():
         save(embedded, table, WAYS[way](rows), "gbk" if way == "gbk" else None)
     assert landed(embedded) == landed_from_the_originals
 
 
-def test_many_ways_at_once_give_the_nine_answers(embedded, tables):
-    sales, products, customers = (reordered(tables[table]) for table in TABLES)
+def test_many_ways_at_once_give_the_nine_answers(embedded, metro_data):
+    sales, products, customers = map(reordered, tables_in(metro_data).values())
     sales, products = titled(dates_as("{:%d/%m/%Y}", sales), CHINESE_TITLE), titled(decimal_commas(products))
     embedded.as_metro()
     save(embedded, "TRANSACTIONS", gzipped(as_csv(sales, "gbk", delimiter="\t")), "gbk")
