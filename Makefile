@@ -35,7 +35,7 @@ test-spark: $(SPARK)
 	$(BIN)/pytest --spark $(ARGS)
 
 bench: $(INSTALLED)
-	@$(BIN)/python benchmarks/bench.py $(ARGS)
+	@$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

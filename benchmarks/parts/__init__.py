@@ -1,1 +1,1 @@
-"""The parts of `make bench`. Each measures some of the targets, and prints a table for each."""
+"""The parts of `make bench`. Each is a function that takes the Workbench and prints tables."""

@@ -4,19 +4,17 @@ import csv
 import json
 import shutil
 import statistics
-import sys
 from datetime import datetime
 from pathlib import Path
 
-from comparison.results import Target, print_table, seconds
-from comparison.rows import NO_DATABASE, Fingerprint, fingerprint, money, require_same
-from comparison.workbench import Workbench
-from harness import METRO_DATA, Project, measure
+from benchmarks.harness.measuring import measure
+from benchmarks.harness.results import Target, print_table, seconds
+from benchmarks.harness.rows import NO_DATABASE, Fingerprint, fingerprint, money, require_same
+from benchmarks.harness.workbench import Workbench
 from meshmart.generator import Shop
 from meshmart.local.scaffold import create_project
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from tests.support.airflow_api import DAILY, Airflow, meshmart_up
+from tests.support.projects import METRO_DATA, Project
 
 FACT = ["transaction_id", "sale_date", "store_id", "product_id", "quantity", money("total_sale")]
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 
-from comparison.files import write_rows
-from comparison.rows import NO_DATABASE, Fingerprint, fingerprint, money
-from comparison.workbench import Workbench
-from harness import Measurement, measure, shops
+from benchmarks.harness.files import write_rows
+from benchmarks.harness.measuring import Measurement, measure
+from benchmarks.harness.rows import NO_DATABASE, Fingerprint, fingerprint, money
+from benchmarks.harness.workbench import Workbench
+from tests.support import shops
 
 FIRST_DAY = date(2024, 1, 1)
 OPEN = "DATE '9999-12-31'"

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from comparison.results import Target, mebibytes, print_table, seconds, times, typical
-from comparison.rows import require_same
-from comparison.workbench import Workbench
-from harness import Measurement, measure
-from parts.goods import Goods, Zipper
-from parts.sales_history import first_load, sales_history
-from parts.zipper import KEYS
+from benchmarks.harness.measuring import Measurement, measure
+from benchmarks.harness.results import Target, mebibytes, print_table, seconds, times, typical
+from benchmarks.harness.rows import require_same
+from benchmarks.harness.workbench import Workbench
+from benchmarks.parts.goods import Goods, Zipper
+from benchmarks.parts.sales_history import first_load, sales_history
+from benchmarks.parts.zipper import KEYS
 
 GROWTH = 10
 TIME, MEMORY = Target("at most", 12), Target("at most", 1.5)

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distribution
 
-from comparison.files import load_csv, write_rows
-from comparison.peers import DLT, PEER_FILES
-from comparison.results import Target, cells, print_table, typical
-from comparison.rows import NO_DATABASE, Fingerprint, fingerprint, money, require_same, to_the_second
-from comparison.workbench import DUCKDB, MARIADB, Workbench
-from harness import Measurement, Project, measure
+from benchmarks.harness.files import load_csv, write_rows
+from benchmarks.harness.measuring import Measurement, measure
+from benchmarks.harness.peers import DLT, PEER_FILES
+from benchmarks.harness.results import Target, cells, print_table, typical
+from benchmarks.harness.rows import NO_DATABASE, Fingerprint, fingerprint, money, require_same, to_the_second
+from benchmarks.harness.workbench import DUCKDB, MARIADB, Workbench
 from meshmart.local.scaffold import create_project
+from tests.support.projects import Project
 
 LINES = 1_469_307
 AMOUNTS = ("sales_value", "retail_disc", "coupon_disc", "coupon_match_disc")

@@ -8,10 +8,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from comparison.rows import NO_DATABASE, fingerprint, money, require_same
-from comparison.workbench import Workbench, say
-from harness import Measurement, Project, execute, measure
+from benchmarks.harness.measuring import Measurement, measure
+from benchmarks.harness.rows import NO_DATABASE, fingerprint, money, require_same
+from benchmarks.harness.workbench import Workbench, say
 from meshmart.generator import Shop
+from tests.support.mariadb_server import execute
+from tests.support.projects import Project
 
 SALES_A_YEAR = 1_500_000
 # Whole weeks, so that every copy of a sale falls on the same weekday.

@@ -10,16 +10,17 @@ from pathlib import Path
 
 import psutil
 
-from comparison.results import Target, mebibytes, print_table, seconds, times
-from comparison.workbench import Workbench, say
-from harness import Project, spark_servers
+from benchmarks.harness.results import Target, mebibytes, print_table, seconds, times
+from benchmarks.harness.workbench import Workbench, say
+from benchmarks.parts.growth import GROWTH
+from benchmarks.parts.journey import check_year, journey_in_mariadb
+from benchmarks.parts.sales_history import sales_history
 from meshmart.generator import Shop
 from meshmart.generator.tills import Tills
 from meshmart.local.scaffold import create_project
 from meshmart.runtime.live import LiveLoop
-from parts.growth import GROWTH
-from parts.journey import check_year, journey_in_mariadb
-from parts.sales_history import sales_history
+from tests.support import spark_servers
+from tests.support.projects import Project
 
 ROUNDS, RATE = 4, 100
 

@@ -4,13 +4,13 @@ import shutil
 import statistics
 from datetime import timedelta
 
-from comparison.files import load_csv, write_rows
-from comparison.peers import DBT, DLT, PEER_FILES, SQLMESH, Peer
-from comparison.results import Target, cells, print_table, seconds, typical
-from comparison.rows import NO_DATABASE, Fingerprint, fingerprint, require_same
-from comparison.workbench import DUCKDB, MARIADB, Workbench
-from harness import Measurement
-from parts.goods import COLUMNS, FIRST_DAY, OPEN, VERSION, Goods, Zipper
+from benchmarks.harness.files import load_csv, write_rows
+from benchmarks.harness.measuring import Measurement
+from benchmarks.harness.peers import DBT, DLT, PEER_FILES, SQLMESH, Peer
+from benchmarks.harness.results import Target, cells, print_table, seconds, typical
+from benchmarks.harness.rows import NO_DATABASE, Fingerprint, fingerprint, require_same
+from benchmarks.harness.workbench import DUCKDB, MARIADB, Workbench
+from benchmarks.parts.goods import COLUMNS, FIRST_DAY, OPEN, VERSION, Goods, Zipper
 
 KEYS = 1_000_000
 

@@ -1,4 +1,4 @@
-"""Whatever dies, running again gives the rows of an undisturbed run. benchmarks/kills.py is the long version."""
+"""Whatever dies, running again gives the rows of an undisturbed run. `make bench ARGS=kills` is the long version."""
 
 import signal
 import threading

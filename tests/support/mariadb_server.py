@@ -24,19 +24,15 @@ def program(name):
     return shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"]))
 
 
+def connection_to(url, **options):
+    address = sa.make_url(url)
+    login = {"user": address.username, "password": address.password or "", "database": address.database}
+    return pymysql.connect(host=address.host, port=address.port or 3306, **login, **options)
+
+
 def execute(url, *statements, rows=None):
     """Runs statements as they are, and returns the last one's rows. With `rows`, runs each once for every row."""
-    address = sa.make_url(url)
-    login = {
-        "host": address.host,
-        "port": address.port or 3306,
-        "user": address.username,
-        "password": address.password or "",
-    }
-    with (
-        pymysql.connect(**login, database=address.database, autocommit=True) as connection,
-        connection.cursor() as cursor,
-    ):
+    with connection_to(url, autocommit=True) as connection, connection.cursor() as cursor:
         for statement in statements:
             cursor.execute(statement) if rows is None else cursor.executemany(statement, rows)
         return list(cursor.fetchall())

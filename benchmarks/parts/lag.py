@@ -1,27 +1,25 @@
 """Lag from a sale's commit to the marts: the live loop, against one DAG run for each batch and against more history."""
 
-import argparse
 import multiprocessing
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
-from pathlib import Path
 
 import numpy as np
 
-from harness import BINLOG, Project, machine, server
+from benchmarks.harness.workbench import Workbench, new_server
 from meshmart.generator import Shop
 from meshmart.generator.tills import Tills
 from meshmart.local.scaffold import create_project
 from meshmart.runtime.live import LiveLoop
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.support.airflow_api import meshmart_up
+from tests.support.mariadb_server import BINLOG
+from tests.support.projects import Project
 
 WARM_UP = 10
+RATES = (1000, 4000, 8000, 16_000)
 Marks = list[tuple[float, int]]
 """Times, each with the last sale that had got somewhere by then."""
 
@@ -68,7 +66,7 @@ def lags(commits: Marks, published: Marks) -> np.ndarray:
 def report(name: str, commits: Marks, published: Marks) -> np.ndarray:
     found, rate = lags(commits, published), (commits[-1][1] - commits[0][1]) / (commits[-1][0] - commits[0][0])
     median, p95, p99 = np.percentile(found, [50, 95, 99])
-    print(f"{name}: {rate:,.0f} sales/s; lag median {median:.1f} s, p95 {p95:.1f} s, p99 {p99:.1f} s", flush=True)
+    print(f"- {name}: {rate:,.0f} sales/s; lag median {median:.1f} s, p95 {p95:.1f} s, p99 {p99:.1f} s", flush=True)
     return found
 
 
@@ -102,39 +100,31 @@ def dag_runs(project: Project, rate: int, runs: int) -> np.ndarray:
     return report("One DAG run a batch", commits, published)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sales", type=int, default=200_000, help="a year's history; the larger shop has ten years")
-    parser.add_argument("--seconds", type=float, default=70)
-    parser.add_argument("--rates", type=int, nargs="*", default=[4000, 8000, 16_000])
-    options = parser.parse_args()
-    print(machine())
-    with server(*BINLOG) as mariadb, tempfile.TemporaryDirectory() as folder:
+def p95(found: np.ndarray) -> float:
+    return float(np.percentile(found, 95))
 
-        def shop(name: str, years: int, capture: str) -> Project:
-            create_project(root := Path(folder) / name, "metro")
+
+def lag(bench: Workbench) -> None:
+    sales, long, short = bench.scaled(200_000), bench.scaled(70, least=10), bench.scaled(40, least=10)
+    print("\n## Lag from a sale's commit to the marts, MariaDB\n")
+    with new_server(*BINLOG) as mariadb:
+
+        def shop(years: int, capture: str) -> Project:
+            create_project(root := bench.new_folder("lag"), "metro")
             project = Project(root, mariadb.new_database(), mariadb.new_database())
             project.edit("meshmart.yaml", "currency:", f"live: {{capture: {capture}}}\ncurrency:")
-            Shop(sales=years * options.sales, first_day=date(2026 - years, 1, 1)).write(project.source)
+            Shop(sales=years * sales, first_day=date(2026 - years, 1, 1)).write(project.source)
             return project
 
-        def p95(found: np.ndarray) -> float:
-            return float(np.percentile(found, 95))
-
-        small = p95(live("Live by cursor", project := shop("small", 1, "cursor"), 1000, options.seconds))
-        print(f"  against DAG runs: {small / p95(dag_runs(project, 1000, 3)):.2f}")
-        large = p95(live("Live by cursor, 10 times the history", shop("large", 10, "cursor"), 1000, options.seconds))
-        print(f"  against the smaller: {large / small:.2f}")
-        project = shop("logged", 1, "binlog")
-        for rate in (1000, *options.rates):
-            thirds = np.array_split(live("Live by binlog", project, rate, options.seconds if rate == 1000 else 40), 3)
+        small = p95(live("Live by cursor", project := shop(1, "cursor"), RATES[0], long))
+        print(f"  - against DAG runs: {small / p95(dag_runs(project, RATES[0], 3)):.2f}")
+        large = p95(live("Live by cursor, 10 times the history", shop(10, "cursor"), RATES[0], long))
+        print(f"  - against the smaller: {large / small:.2f}")
+        project = shop(1, "binlog")
+        for rate in RATES:
+            thirds = np.array_split(live("Live by binlog", project, rate, long if rate == RATES[0] else short), 3)
             growth = np.median(thirds[2]) / np.median(thirds[1])
-            print(
-                f"  last third's lag against the middle's: {growth:.2f}" + ("" if growth < 1.25 else ", not sustained")
-            )
+            print(f"  - last third's lag against the middle's: {growth:.2f}")
             if growth >= 1.25:
+                print("  - not sustained")
                 break
-
-
-if __name__ == "__main__":
-    main()

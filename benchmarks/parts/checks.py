@@ -1,20 +1,22 @@
 """Ten expectations on rows in MariaDB: meshmart's gate against the same suite as plain Great Expectations SQL."""
 
-import argparse
 import logging
 import os
 import statistics
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-from harness import Project, execute, machine, measure, server
+from benchmarks.harness.measuring import measure_command
+from benchmarks.harness.results import mebibytes, print_table, seconds, times
+from benchmarks.harness.workbench import MARIADB, Workbench
 from meshmart.checks.expectations import is_row_wise
 from meshmart.checks.gate import Gate
 from meshmart.core.column_types import INTEGER
 from meshmart.core.statements import sql
 from meshmart.project.tables import Check
+from tests.support.mariadb_server import execute
+from tests.support.projects import REPOSITORY, Project
 
 COLUMNS = {
     "id": "integer",
@@ -86,41 +88,50 @@ def plain(library, url: str) -> list[int]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--row-wise-only", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.row_wise_only:
-        gate(Project(Path.cwd(), os.environ["MESHMART_WAREHOUSE"]), [check for check in SUITE if is_row_wise(check)])
-        return
+def _against_plain_sql(project: Project, rows: int, repeats: int) -> None:
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     logging.disable(logging.WARNING)
     import great_expectations
 
-    print(machine())
-    with server() as mariadb, tempfile.TemporaryDirectory() as folder:
-        small, large = (Project(Path(folder) / name, mariadb.new_database()) for name in ("small", "large"))
-        fill(small, options.rows)
-        times = []
-        for _ in range(3):
-            started = time.perf_counter()
-            ours, alone = gate(small, SUITE)
-            between = time.perf_counter()
-            if ours != (theirs := plain(great_expectations, small.warehouse)):
-                sys.exit(f"the two disagree: {ours} and {theirs}")
-            times.append((alone, between - started, time.perf_counter() - between))
-        alone, fetched, in_sql = map(statistics.median, zip(*times, strict=True))
-        print(f"{options.rows:,} rows, median of 3: {in_sql:.2f} s in SQL")
-        print(f"  the gate: {alone:.2f} s, ratio {alone / in_sql:.2f}")
-        print(f"  with fetching the rows: {fetched:.2f} s, ratio {fetched / in_sql:.2f}")
-        fill(large, 10 * options.rows)
-        for stage_memory in ("384MiB", "128MiB"):
-            for project in (small, large):
-                project.settings(stage_memory=stage_memory)
-            one, ten = (measure(project, __file__, "--row-wise-only").peak_mib for project in (small, large))
-            print(f"Row-wise, stage of {stage_memory}: peak {one:,.0f} MiB, {ten:,.0f} MiB at ten times the rows")
+    turns = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        ours, alone = gate(project, SUITE)
+        between = time.perf_counter()
+        if ours != (theirs := plain(great_expectations, project.warehouse)):
+            sys.exit(f"the two disagree: {ours} and {theirs}")
+        turns.append((alone, between - started, time.perf_counter() - between))
+    alone, fetched, in_sql = map(statistics.median, zip(*turns, strict=True))
+    print_table(
+        f"Ten expectations on {rows:,} rows in MariaDB",
+        ["Way", "Time", "Against SQL"],
+        [
+            ["Great Expectations, in SQL", seconds(in_sql)],
+            ["the gate", seconds(alone), times(alone / in_sql)],
+            ["the gate, with fetching the rows", seconds(fetched), times(fetched / in_sql)],
+        ],
+        f"Medians of {repeats}. Both count the same bad rows.",
+    )
+
+
+def _row_wise_peak(project: Project, stage_memory: str) -> str:
+    project.settings(stage_memory=stage_memory)
+    command = [sys.executable, "-m", __name__, project.root]
+    return mebibytes(measure_command(command, REPOSITORY, project.environment).peak_mib)
+
+
+def checks(bench: Workbench) -> None:
+    rows = bench.scaled(1_000_000)
+    small, large = (bench.new_project("checks", MARIADB) for _ in range(2))
+    fill(small, rows)
+    _against_plain_sql(small, rows, bench.repeats)
+    fill(large, 10 * rows)
+    print_table(
+        "Peak memory of the expectations that judge each row alone",
+        ["`stage_memory`", f"{rows:,} rows", f"{10 * rows:,} rows"],
+        [[memory, _row_wise_peak(small, memory), _row_wise_peak(large, memory)] for memory in ("384MiB", "128MiB")],
+    )
 
 
 if __name__ == "__main__":
-    main()
+    gate(Project(Path(sys.argv[1]), os.environ["MESHMART_WAREHOUSE"]), [check for check in SUITE if is_row_wise(check)])

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import duckdb
 
-from harness import execute, query
+from tests.support.mariadb_server import execute
+from tests.support.projects import query
 
 NO_DATABASE = "duckdb:///:memory:"
 

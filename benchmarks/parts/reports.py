@@ -1,23 +1,22 @@
 """Each report on MariaDB, from the marts against the same query on the fact table."""
 
-import argparse
 import statistics
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from sqlglot import exp
 
-from harness import Project, machine, measure, server
+from benchmarks.harness.results import Target, print_table, times
+from benchmarks.harness.workbench import MARIADB, Workbench
+from benchmarks.parts.growth import GROWTH
+from benchmarks.parts.sales_history import first_load, sales_history
 from meshmart.engines import Warehouse
-from meshmart.generator import Shop
 from meshmart.operations.query import ask
 from meshmart.project.selects import parse_mysql
 from meshmart.reports import answer
+from tests.support.projects import Project
 
-MATERIALISED_VIEW = "dm_store_product_analysis"
 # It neither groups nor joins, so the server merges it into the report, which then makes one pass over the facts.
 FACTS_AS_THE_MONTHLY_MART = """
     SELECT YEAR(sale_date) AS year, IF(MONTH(sale_date) <= 6, 1, 2) AS half, QUARTER(sale_date) AS quarter,
@@ -33,7 +32,6 @@ class Timing:
     rows: int
     marts: float
     facts: float
-    reads_materialised_view: bool
 
 
 def on_facts(query: exp.Expr, definitions: dict[str, exp.Expr]) -> exp.Expr:
@@ -65,30 +63,21 @@ def time_reports(project: Project, mart_runs: int, fact_runs: int) -> Iterator[T
             if not expected.rows or any(rows != expected.rows for _, rows in marts + facts):
                 raise SystemExit(f"{report.name}: the marts and the facts do not give the same rows, or give none")
             medians = (statistics.median(seconds for seconds, _ in side) for side in (marts, facts))
-            yield Timing(report.name, len(expected.rows), *medians, MATERIALISED_VIEW in report.select.inputs)
+            yield Timing(report.name, len(expected.rows), *medians)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sales", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
-    print(f"{options.sales:,} sales; {machine()}; medians of {options.repeats} after a warm-up")
-    with server() as mariadb, tempfile.TemporaryDirectory() as folder:
-        Shop(sales=options.sales).write(source := mariadb.new_database())
-        project = Project(Path(folder), mariadb.new_database(), source).as_metro()
-        measure(project)
-        print(
-            ", ".join(
-                f"{t} {project.count(t):,} rows" for t in ("dw_fact_sales", "dm_monthly_sales", MATERIALISED_VIEW)
-            )
-        )
-        print(f"{'report':24}{'rows':>7}{'marts ms':>10}{'facts ms':>10}{'ratio':>8}")
-        for one in time_reports(project, options.repeats, options.repeats):
-            remark = "  the materialised view" if one.reads_materialised_view else ""
-            figures = f"{one.rows:7,}{one.marts * 1000:10,.1f}{one.facts * 1000:10,.1f}{one.facts / one.marts:8,.1f}"
-            print(f"{one.report:24}{figures}{remark}")
-
-
-if __name__ == "__main__":
-    main()
+def reports(bench: Workbench) -> None:
+    project, _ = first_load(bench, history := sales_history(bench, GROWTH), MARIADB)
+    timings = list(time_reports(project, mart_runs=bench.repeats, fact_runs=1))
+    median = statistics.median(one.facts / one.marts for one in timings)
+    rows = [
+        [f"`{one.report}`", f"{one.rows:,}", f"{one.marts:,.3f} s", f"{one.facts:,.3f} s", times(one.facts / one.marts)]
+        for one in timings
+    ]
+    print_table(
+        f"Reports on {history.sales:,} sales, MariaDB",
+        ["Report", "Rows", "Marts", "Facts", "Ratio", "Target"],
+        [*rows, ["Median", "", "", "", *Target("at least", 20).judge(median)]],
+        f"The marts' times are medians of {bench.repeats}; each query on the facts ran once, after a warm-up. "
+        f"Both give the same rows in the same order. The monthly mart has {project.count('dm_monthly_sales'):,} rows.",
+    )

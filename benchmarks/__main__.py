@@ -2,7 +2,8 @@
 
 import argparse
 import compileall
-import subprocess
+import os
+import platform
 import sys
 import tempfile
 import time
@@ -15,22 +16,25 @@ from pathlib import Path
 import psutil
 
 import meshmart
-from comparison.workbench import DUCKDB, MARIADB, Workbench, say
-from harness import machine
-from parts.dag import dag
-from parts.growth import more_keys, more_sales
-from parts.journey import landing, year
-from parts.marts import reports
-from parts.spark import spark, spark_live, spark_year
-from parts.zipper import zipper
+from benchmarks.harness.workbench import DUCKDB, MARIADB, Workbench, say
+from benchmarks.parts.checks import checks
+from benchmarks.parts.dag import dag
+from benchmarks.parts.growth import more_keys, more_sales
+from benchmarks.parts.journey import landing, year
+from benchmarks.parts.kills import kills, kills_at_writes
+from benchmarks.parts.lag import lag
+from benchmarks.parts.meshjoin.comparison import meshjoin
+from benchmarks.parts.mining import mining, mining_time
+from benchmarks.parts.pipeline import pipeline
+from benchmarks.parts.reports import reports
+from benchmarks.parts.soak import soak
+from benchmarks.parts.spark import spark, spark_live, spark_year
+from benchmarks.parts.zipper import zipper
+from benchmarks.parts.zipper_days import zipper_days
 
+Parts = dict[str, tuple[Callable[[Workbench], None], str]]
 
-def meshjoin(bench: Workbench) -> None:
-    sizes = ["--master-rows", str(bench.scaled(3_500_000)), "--stream-rows", str(bench.scaled(4_000_000))]
-    subprocess.run([sys.executable, Path(__file__).with_name("meshjoin.py"), *sizes], check=True)
-
-
-PARTS: dict[str, tuple[Callable[[Workbench], None], str]] = {
+USUAL: Parts = {
     "meshjoin": (meshjoin, "MESHJOIN against lookups and a hash join"),
     "landing": (landing, "1.47M Complete Journey lines from MariaDB, against dlt"),
     "year": (year, "the same from source to marts on MariaDB, against dlt's copy"),
@@ -39,26 +43,49 @@ PARTS: dict[str, tuple[Callable[[Workbench], None], str]] = {
     "keys": (more_keys, "a zipper of 10M keys against 1M"),
     "sales": (more_sales, "15M sales against 1.5M: the first load, and one new day"),
     "reports": (reports, "marts against facts on MariaDB; shares the load of 15M sales with `sales`"),
+}
+ON_REQUEST: Parts = {
+    "pipeline": (pipeline, "1M generated sales from MariaDB to the marts, against a row-by-row loader"),
+    "zipper-days": (zipper_days, "a zipper's storage after 30 days, and a day's time from a MariaDB table"),
+    "checks": (checks, "ten expectations on 1M rows, against Great Expectations in SQL"),
+    "mining": (mining, "precision and recall on planted anomalies, and the forecast's backtest"),
+    "mining-time": (mining_time, "the time of the two mining reports on 1M sales"),
+    "lag": (lag, "from a sale's commit to the marts: the live loop against DAG runs"),
+    "kills": (kills, "100 random kills of the loader or of MariaDB, on each warehouse"),
+    "kills-writes": (kills_at_writes, "one kill at each write boundary of a load"),
+    "soak": (soak, "ten minutes of the live loop under tills, kills and a backfill, on each warehouse"),
     "spark-year": (spark_year, "the Complete Journey's year on two Spark workers; needs `make spark`"),
     "spark": (spark, "the driver's memory on Spark, 15M sales against 1.5M; needs `make spark`"),
     "spark-live": (spark_live, "how long a round of the live loop takes on Spark; needs `make spark`"),
 }
+PARTS = USUAL | ON_REQUEST
+
+
+def listed(parts: Parts) -> str:
+    return "\n".join(f"  {name:14}{summary}" for name, (_, summary) in parts.items())
 
 
 def parse_options() -> argparse.Namespace:
-    parts = "\n".join(f"  {name:12}{summary}" for name, (_, summary) in PARTS.items())
     parser = argparse.ArgumentParser(
-        description=__doc__, epilog=f"parts:\n{parts}", formatter_class=argparse.RawDescriptionHelpFormatter
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog=f"parts that run by default:\n{listed(USUAL)}\n\nparts that run on request:\n{listed(ON_REQUEST)}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("parts", nargs="*", metavar="PART", help="by default all but those on Spark")
+    parser.add_argument("parts", nargs="*", metavar="PART", help="any of those below, or `all`")
     parser.add_argument("--scale", type=float, default=1, help="shrinks the data for a trial, as 0.01 does")
     parser.add_argument("--repeats", type=int, default=3, help="of the short runs; 3")
     parser.add_argument("--warehouse", choices=[DUCKDB.lower(), MARIADB.lower()], help="by default both")
-    parser.add_argument("--server", metavar="URL", help="a MariaDB to make databases in, in place of starting one")
+    parser.add_argument(
+        "--server", metavar="URL", help="a MariaDB to make databases in; a server to kill or to follow is still started"
+    )
     parser.add_argument(
         "--keep", type=Path, metavar="DIR", help="a new folder to leave the projects in; --server's databases stay too"
     )
+    parser.add_argument("--seed", type=int, help="another one for kills, soak and mining")
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="where meshjoin draws its sweep")
     options = parser.parse_args()
+    options.parts = list(PARTS) if "all" in options.parts else options.parts or list(USUAL)
     if unknown := [name for name in options.parts if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]}; choose from {', '.join(PARTS)}")
     if options.scale <= 0 or not 1 <= options.repeats < 100:
@@ -87,7 +114,8 @@ def main() -> None:
     # The peers' bytecode is compiled when they are installed; a checkout's may be stale.
     compileall.compile_dir(Path(meshmart.__file__).parent, quiet=1)
     libraries = ", ".join(f"{name} {version(name)}" for name in ("meshmart", "duckdb", "pyarrow", "apache-airflow"))
-    print(f"{machine()}, {psutil.virtual_memory().total / 2**30:.0f} GiB of memory; {libraries}.", flush=True)
+    machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
+    print(f"{machine}, {psutil.virtual_memory().total / 2**30:.0f} GiB of memory; {libraries}.", flush=True)
     if options.scale != 1:
         print(f"\nA trial at {options.scale:g} of the size. The targets are for the full size.", flush=True)
     with ExitStack() as cleanup:
@@ -100,10 +128,11 @@ def main() -> None:
             warehouses=[kind for kind in (DUCKDB, MARIADB) if options.warehouse in (None, kind.lower())],
             server_url=options.server,
             keeps=bool(options.keep),
+            seed=options.seed,
+            plot=options.plot,
             cleanup=cleanup,
         )
-        chosen = options.parts or [name for name in PARTS if not name.startswith("spark")]
-        failed = [name for name in PARTS if name in chosen and not run_part(name, bench)]
+        failed = [name for name in PARTS if name in options.parts and not run_part(name, bench)]
     if failed:
         sys.exit(f"Failed: {', '.join(failed)}")
 

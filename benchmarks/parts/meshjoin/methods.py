@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from meshjoin_data import Data, Digest
+from benchmarks.parts.meshjoin.data import Data, Digest
 from meshmart.meshjoin import Master, MeshJoin
 
 JOIN = "SELECT s.*, m.price, m.name FROM stream s LEFT JOIN master m ON m.id = s.product_id"

@@ -2,20 +2,28 @@
 
 import shlex
 import sys
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import psutil
 
-from harness import Project, Server, execute, server
+from tests.support.mariadb_server import OwnServer, Server, execute, own_server
+from tests.support.projects import Project
 
 DUCKDB, MARIADB = "DuckDB", "MariaDB"
 
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def new_server(*options: str) -> AbstractContextManager[OwnServer]:
+    """With durable commits, as in production. A part takes one of its own in order to kill it, or for a binlog."""
+    # The largest fact table should fit, or the queries on it would be timed against the disk.
+    pool = min(8 << 30, psutil.virtual_memory().total // 3)
+    return own_server(f"--innodb-buffer-pool-size={pool}", "--innodb-log-file-size=1G", *options)
 
 
 @dataclass(eq=False)
@@ -26,11 +34,13 @@ class Workbench:
     warehouses: list[str]
     server_url: str | None
     keeps: bool
+    seed: int | None
+    plot: Path | None
     cleanup: ExitStack
     _folders: int = field(default=0, init=False)
 
-    def scaled(self, rows: int) -> int:
-        return max(1000, round(rows * self.scale))
+    def scaled(self, size: int, least: int = 1000) -> int:
+        return max(least, round(size * self.scale))
 
     @cached_property
     def mariadb(self) -> Server:
@@ -39,9 +49,7 @@ class Workbench:
             if not self.keeps:
                 self.cleanup.callback(found.drop_databases)
         else:
-            # The largest fact table should fit, or the queries on it would be timed against the disk.
-            pool = min(8 << 30, psutil.virtual_memory().total // 3)
-            found = self.cleanup.enter_context(server(f"--innodb-buffer-pool-size={pool}"))
+            found = self.cleanup.enter_context(new_server())
         settings = "SELECT VERSION(), @@innodb_buffer_pool_size, @@innodb_flush_log_at_trx_commit"
         ((version, pool, flush),) = execute(found.url, settings)
         commits = "durable commits" if flush == 1 else "commits that are not durable"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from harness import Measurement
+from benchmarks.harness.measuring import Measurement
 
 _TIMES = "\N{MULTIPLICATION SIGN}"
 
@@ -42,7 +42,7 @@ def cells(run: Measurement) -> list[str]:
     return [seconds(run.seconds), mebibytes(run.peak_mib)]
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], note: str) -> None:
-    lines = [header, ["---"] * len(header), *([*row, *[""] * (len(header) - len(row))] for row in rows)]
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], note: str = "") -> None:
+    lines = [header, ["---"] * len(header), *([*map(str, row), *[""] * (len(header) - len(row))] for row in rows)]
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    print(f"\n## {title}\n\n{table}\n\n{note}", flush=True)
+    print(f"\n## {title}\n\n{table}\n\n{note}".rstrip(), flush=True)

@@ -1,20 +1,20 @@
-"""MESHJOIN beside indexed lookups, DuckDB's hash join and a plain cyclic scan, as Markdown tables. Needs Linux."""
+"""MESHJOIN beside indexed lookups, DuckDB's hash join and a plain cyclic scan. Needs Linux."""
 
-import argparse
 import multiprocessing
 import os
-import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 from unittest import mock
 
-import meshjoin_methods as methods
-import meshjoin_whole as whole
-from meshjoin_data import Data, Digest
-from meshjoin_methods import SPARSE_BATCHES, Run
-from meshjoin_plot import plot
+from benchmarks.harness.results import print_table
+from benchmarks.harness.workbench import Workbench
+from benchmarks.parts.meshjoin import methods, whole
+from benchmarks.parts.meshjoin.data import Data, Digest
+from benchmarks.parts.meshjoin.lookups import KEYS_PER_QUERY, lookups
+from benchmarks.parts.meshjoin.methods import SPARSE_BATCHES, Run
+from benchmarks.parts.meshjoin.plot import plot
 
 PERCENT, SKEW = 10, 0.5
 PERCENTS, SKEWS = (0.1, 0.5, 2, PERCENT), (0, SKEW, 1)
@@ -37,11 +37,6 @@ def check(name: str, run: Run, answer: Digest) -> None:
         raise SystemExit(f"{name} gave other rows than DuckDB: {run.digest} against {answer}")
 
 
-def table(caption: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
-    print("", caption, "", *lines, sep="\n", flush=True)
-
-
 def verdict(is_met: bool) -> str:
     return "met" if is_met else "missed"
 
@@ -59,10 +54,7 @@ def samples(data: Data) -> tuple[int, int]:
     return min(SINGLE_SAMPLE, data.stream_rows), min(BATCHED_SAMPLE, data.stream_rows)
 
 
-def report_peers(data: Data, answers: Answers) -> None:
-    # Not at the top: every measured process imports this module, and the harness would swell its idle size.
-    from meshjoin_lookups import KEYS_PER_QUERY, lookups
-
+def report_peers(url: str, data: Data, answers: Answers) -> None:
     calls = {
         "MESHJOIN": (methods.meshjoin, data, PERCENT, SKEW),
         "DuckDB, tables loaded first": (methods.hash_join, data, SKEW, True),
@@ -82,7 +74,7 @@ def report_peers(data: Data, answers: Answers) -> None:
     names = "MariaDB, one indexed lookup a row", f"MariaDB, `IN` lookups of {KEYS_PER_QUERY:,} keys"
     targets = []
     for name, run, sample, target in zip(
-        names, lookups(data, SKEW, *samples(data)), samples(data), (100, 8), strict=True
+        names, lookups(url, data, SKEW, *samples(data)), samples(data), (100, 8), strict=True
     ):
         check(name, run, answers[SKEW, sample])
         seconds = data.stream_rows / run.rows_per_second
@@ -91,14 +83,15 @@ def report_peers(data: Data, answers: Answers) -> None:
         targets.append((name, target, seconds / ours.join_seconds, seconds / ours.seconds))
     fastest_join, fastest = min(loaded.join_seconds, direct.join_seconds), min(loaded.seconds, direct.seconds)
     targets.append(("DuckDB, the faster way", 0.5, fastest_join / ours.join_seconds, fastest / ours.seconds))
-    table(
-        f"Zipf {SKEW}, budget {PERCENT}% = {megabytes(data.budget(PERCENT))}. MESHJOIN and DuckDB, which has all cores"
-        f" and no memory limit, read Arrow files; of {ROUNDS} runs, the one with the median total is shown.",
+    print_table(
+        f"MESHJOIN of {data.stream_rows:,} stream rows to a master of {data.master_rows:,}",
         ("Method", "Prepare", "Join", "Rows a second", "Peak memory over idle"),
         rows,
+        f"Zipf {SKEW}, budget {PERCENT}% = {megabytes(data.budget(PERCENT))}. MESHJOIN and DuckDB, which has all cores"
+        f" and no memory limit, read Arrow files; of {ROUNDS} runs, the one with the median total is shown.",
     )
-    table(
-        "MESHJOIN's speed as a multiple of each method's.",
+    print_table(
+        "MESHJOIN's speed as a multiple of each method's",
         ("Against", "Target", "Join alone", "With preparing"),
         [
             (name, f"{target:g}", *(f"{ratio:.2f}, {verdict(ratio >= target)}" for ratio in ratios))
@@ -115,10 +108,11 @@ def report_sparse(data: Data, answers: Answers) -> None:
         ratio = ours.join_seconds / plain.join_seconds
         times = (f"{run.join_seconds * 1000:.1f} ms" for run in (ours, plain))
         rows.append((f"{size:,}", *times, f"{ratio:.2f}, {verdict(ratio <= 1 / 3)}"))
-    table(
-        f"A sparse stream: the time to answer one batch from a prepared copy, median of {SPARSE_BATCHES}.",
+    print_table(
+        "MESHJOIN on a sparse stream",
         ("Rows in a batch", "MESHJOIN", "Plain cyclic scan", "Ratio; target at most 1/3"),
         rows,
+        f"The time to answer one batch from a prepared copy, median of {SPARSE_BATCHES}.",
     )
 
 
@@ -133,15 +127,17 @@ def report_sweep(data: Data, answers: Answers, picture: Path | None) -> None:
         speeds.append((f"{percent}%", f"{rows:,}", f"{last.prepare_seconds:.1f} s", *rates))
         sizes = budget, last.accounted_bytes, last.grown_bytes, last.grown_bytes - budget
         memory.append((f"{percent}%", *map(megabytes, sizes), verdict(last.grown_bytes <= budget)))
-    table(
-        "Rows a second by budget and skew, without preparing. The stream's length is in proportion to the budget.",
+    print_table(
+        "Rows a second by budget and skew",
         ("Budget", "Stream rows", "Prepare", *(f"Zipf {skew}" for skew in SKEWS)),
         speeds,
+        "Without preparing. The stream's length is in proportion to the budget.",
     )
-    table(
-        "Peak memory of one process that prepares, joins all those streams in turn, and checks the rows.",
+    print_table(
+        "MESHJOIN's peak memory",
         ("Budget", "Size", "Accounted by the join", "Process over idle", "Over the budget", "Target: within it"),
         memory,
+        "Of one process that prepares, joins all those streams in turn, and checks the rows.",
     )
     if picture:
         lines = {skew: [runs[at].rows_per_second for runs in swept.values()] for at, skew in enumerate(SKEWS)}
@@ -150,8 +146,8 @@ def report_sweep(data: Data, answers: Answers, picture: Path | None) -> None:
 
 def report_whole(folder: Path) -> None:
     timings = {key: alone(whole.held_whole, folder, key) for key in ("int64", "string")}
-    table(
-        f"A master held whole: {whole.PRODUCTS:,} products with versions, {whole.LINES:,} stream rows of 12 columns.",
+    print_table(
+        f"A master held whole: {whole.PRODUCTS:,} products with versions, {whole.LINES:,} stream rows of 12 columns",
         ("Key", "Prepare", "Join", "Rows a second"),
         [
             (key, f"{prepare:.2f} s", f"{join:.2f} s", f"{whole.LINES / join:,.0f}")
@@ -160,28 +156,14 @@ def report_whole(folder: Path) -> None:
     )
 
 
-def main() -> None:
-    from harness import machine  # not at the top, for the reason given in report_peers
-
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--master-rows", type=int, default=3_500_000)
-    parser.add_argument("--stream-rows", type=int, default=4_000_000)
-    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="also draw the sweep")
-    options = parser.parse_args()
-    print(f"A master of {options.master_rows:,} rows, a stream of {options.stream_rows:,}; {machine()}.", flush=True)
-
-    with tempfile.TemporaryDirectory() as temporary:
-        data = Data(Path(temporary), options.master_rows, options.stream_rows)
-        alone(data.generate, SKEWS)
-        heads = {(skew, sweep_rows(data, percent)) for skew in SKEWS for percent in PERCENTS}
-        heads |= {(SKEW, rows) for rows in (*samples(data), *(SPARSE_BATCHES * size for size in SPARSE_SIZES))}
-        answers = alone(methods.expected, data, heads)
-        report_peers(data, answers)
-        report_sparse(data, answers)
-        report_sweep(data, answers, options.plot)
-        report_whole(data.folder)
+def meshjoin(bench: Workbench) -> None:
+    data = Data(bench.new_folder("meshjoin"), bench.scaled(3_500_000), bench.scaled(4_000_000))
+    alone(data.generate, SKEWS)
+    heads = {(skew, sweep_rows(data, percent)) for skew in SKEWS for percent in PERCENTS}
+    heads |= {(SKEW, rows) for rows in (*samples(data), *(SPARSE_BATCHES * size for size in SPARSE_SIZES))}
+    answers = alone(methods.expected, data, heads)
+    report_peers(bench.mariadb.new_database(), data, answers)
+    report_sparse(data, answers)
+    report_sweep(data, answers, bench.plot)
+    report_whole(data.folder)
     print("\nAll methods gave the same rows.")
-
-
-if __name__ == "__main__":
-    main()

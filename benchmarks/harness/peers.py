@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from comparison.workbench import say
-from harness import Measurement, measure_command
+from benchmarks.harness.measuring import Measurement, measure_command
+from benchmarks.harness.workbench import say
 
 PEER_FILES = Path(__file__).resolve().parents[1] / "peers"
 

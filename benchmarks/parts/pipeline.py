@@ -1,15 +1,15 @@
 """Generated sales from MariaDB to the marts, on both warehouses, against a row-by-row loader."""
 
-import argparse
-import tempfile
 import time
-from pathlib import Path
 
 import duckdb
 import sqlalchemy as sa
 
-from harness import Project, execute, machine, measure, server
+from benchmarks.harness.measuring import measure
+from benchmarks.harness.results import mebibytes, print_table, seconds, times
+from benchmarks.harness.workbench import DUCKDB, Workbench
 from meshmart.generator import Shop
+from tests.support.mariadb_server import execute
 
 SAMPLE = 2000
 # Each mart, with how much of a sale's date it keeps.
@@ -68,35 +68,32 @@ def row_by_row(source: str, target, mark: str, commit_every: int) -> float:
     return len(sales) / (time.perf_counter() - started)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sales", type=int, default=1_000_000)
-    sales = parser.parse_args().sales
-    print(f"{sales:,} sales; {machine()}")
-    with server() as mariadb, tempfile.TemporaryDirectory() as folder:
-        Shop(sales=sales).write(source := mariadb.new_database())
-        expected = execute(
-            source,
-            """SELECT COUNT(*), SUM(quantity * price) FROM transactions LEFT JOIN products USING (product_id)
-               WHERE t_date IS NOT NULL AND quantity IS NOT NULL""",
+def pipeline(bench: Workbench) -> None:
+    Shop(sales=(sales := bench.scaled(1_000_000))).write(source := bench.mariadb.new_database())
+    expected = execute(
+        source,
+        """SELECT COUNT(*), SUM(quantity * price) FROM transactions LEFT JOIN products USING (product_id)
+           WHERE t_date IS NOT NULL AND quantity IS NOT NULL""",
+    )
+    for kind in bench.warehouses:
+        project = bench.new_project("pipeline", kind, source).as_metro()
+        ours = measure(project)
+        if project.query("SELECT SUM(sales), SUM(revenue) FROM dm_store_product_analysis") != expected:
+            raise SystemExit(f"{kind}: the marts differ from the source")
+        if kind == DUCKDB:
+            target, mark = duckdb.connect(project.root / "rows.duckdb"), "?"
+        else:
+            target, mark = cursor_of(bench.mariadb.new_database()), "%s"
+        rate, theirs = sales / ours.seconds, {every: row_by_row(source, target, mark, every) for every in (1, 1000)}
+        steps = "SELECT table_name, started_at, ended_at FROM meta_run_log ORDER BY started_at"
+        took = {table: (end - start).total_seconds() for table, start, end in project.query(steps)}
+        slow = ", ".join(f"{table} {seconds(one)}" for table, one in took.items() if one >= 0.5)
+        print_table(
+            f"{sales:,} generated sales from MariaDB to the marts, {kind}",
+            ["Loader", "Rows a second", "meshmart against it"],
+            [
+                ["meshmart", f"{rate:,.0f}"],
+                *([f"row by row, a commit every {n}", f"{one:,.0f}", times(rate / one)] for n, one in theirs.items()),
+            ],
+            f"meshmart took {seconds(ours.seconds)} and {mebibytes(ours.peak_mib)}. Slow steps: {slow or 'none'}.",
         )
-        for name, warehouse, target, mark in (
-            ("DuckDB", f"duckdb:///{folder}/warehouse.duckdb", duckdb.connect(f"{folder}/rows.duckdb"), "?"),
-            ("MariaDB", mariadb.new_database(), cursor_of(mariadb.new_database()), "%s"),
-        ):
-            project = Project(Path(folder) / name, warehouse, source).as_metro()
-            ours = measure(project)
-            if project.query("SELECT SUM(sales), SUM(revenue) FROM dm_store_product_analysis") != expected:
-                raise SystemExit(f"{name}: the marts differ from the source")
-            rate = sales / ours.seconds
-            print(f"{name}: {ours.seconds:.1f} s, {rate:,.0f} rows/s, peak {ours.peak_mib:,.0f} MiB")
-            for commit_every in (1, 1000):
-                theirs = row_by_row(source, target, mark, commit_every)
-                print(f"  row by row, a commit every {commit_every}: {theirs:,.0f} rows/s; ratio {rate / theirs:.1f}")
-            steps = "SELECT table_name, started_at, ended_at FROM meta_run_log ORDER BY started_at"
-            times = {table: (end - start).total_seconds() for table, start, end in project.query(steps)}
-            print("  " + ", ".join(f"{table} {seconds:.1f} s" for table, seconds in times.items() if seconds >= 0.5))
-
-
-if __name__ == "__main__":
-    main()

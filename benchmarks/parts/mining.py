@@ -1,7 +1,5 @@
 """Precision and recall on planted anomalies, the forecast's backtest, and the time that both reports take."""
 
-import argparse
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,16 +10,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from tabulate import tabulate
 
-from harness import Project, machine, measure, server
+from benchmarks.harness.measuring import measure
+from benchmarks.harness.results import cells, print_table
+from benchmarks.harness.workbench import DUCKDB, Workbench
 from meshmart.generator import Shop
 from meshmart.generator.tables import SCHEMAS
 from meshmart.generator.writers import write_folder
 from meshmart.reports import Answer, answer
+from tests.support.projects import METRO_DATA
 
-METRO = Path(__file__).resolve().parents[2] / "shared/data/metro"
 EACH_SIZE = 4
+SEEDS = [4, 5, 6]
 
 
 @dataclass(frozen=True)
@@ -140,31 +140,26 @@ class Exports:
         self.shop.write(folder, tables=["customers"])
 
 
-def answers(source: Exports | Path, has_times: bool = True) -> tuple[Answer, Answer]:
-    with tempfile.TemporaryDirectory() as folder:
-        project = Project(Path(folder), f"duckdb:///{folder}/warehouse.duckdb").as_metro()
-        project.edit("include/reports/anomalies.yaml", "rows_per_search: 20", "rows_per_search: 100000")
-        if isinstance(source, Exports):
-            source.write(project.exports, has_times)
-        else:
-            project.source = str(source)
-        project.run()
-        run = project.context()
-        with run.reading() as warehouse:
-            anomalies, forecast = (run.project.reports[name] for name in ("anomalies", "weekend_forecast"))
-            return answer(warehouse, anomalies, {}), answer(warehouse, forecast, {})
+def answers(bench: Workbench, source: Exports | Path, has_times: bool = True) -> tuple[Answer, Answer]:
+    project = bench.new_project("mining", DUCKDB).as_metro()
+    project.edit("include/reports/anomalies.yaml", "rows_per_search: 20", "rows_per_search: 100000")
+    if isinstance(source, Exports):
+        source.write(project.exports, has_times)
+    else:
+        project.source = str(source)
+    project.run()
+    run = project.context()
+    with run.reading() as warehouse:
+        anomalies, forecast = (run.project.reports[name] for name in ("anomalies", "weekend_forecast"))
+        return answer(warehouse, anomalies, {}), answer(warehouse, forecast, {})
 
 
-def show(title: str, headers: list[str], rows: list) -> None:
-    print(f"\n{title}\n{tabulate(rows, headers, 'github', disable_numparse=True)}", flush=True)
-
-
-def planted(setting: Setting, seeds: list[int]) -> None:
+def planted(bench: Workbench, setting: Setting, seeds: list[int]) -> None:
     plants, found, reported, right = Counter(), Counter(), Counter(), Counter()
     for seed in seeds:
         exports = Exports(setting.shop(seed))
         labels = [*exports.plant_prices(), *exports.plant_store_days(), *exports.plant_sales()]
-        rows = [(kind, subject) for kind, subject, _ in answers(exports, setting.has_times)[0].rows]
+        rows = [(kind, subject) for kind, subject, _ in answers(bench, exports, setting.has_times)[0].rows]
         for label in labels:
             plants[label.kind, label.size] += 1
             found[label.kind, label.size] += any(label.matches(*row) for row in rows)
@@ -180,50 +175,41 @@ def planted(setting: Setting, seeds: list[int]) -> None:
         recall = share(sum(found[key] for key in sizes), sum(plants[key] for key in sizes))
         by_size = "; ".join(f"{key[1]}: {found[key]}/{plants[key]}" for key in sizes)
         table.append((kind, share(right[kind], reported[kind]), recall, by_size))
-    show(f"Planted anomalies: {setting.name}", ["kind", "precision", "recall", "found by size"], table)
+    print_table(f"Planted anomalies: {setting.name}", ["kind", "precision", "recall", "found by size"], table)
 
 
-def unplanted(seeds: list[int]) -> None:
+def unplanted(bench: Workbench, seeds: list[int]) -> None:
     results = {
-        f"{setting.name}, seed {seed}": answers(Exports(setting.shop(seed)), setting.has_times)
+        f"{setting.name}, seed {seed}": answers(bench, Exports(setting.shop(seed)), setting.has_times)
         for setting in SETTINGS
         for seed in seeds
     }
-    if METRO.is_dir():
-        results["METRO"] = answers(METRO)
+    if METRO_DATA.is_dir():
+        results["METRO"] = answers(bench, METRO_DATA)
     findings = [(name, dict(Counter(row[0] for row in found.rows))) for name, (found, _) in results.items()]
-    show("Findings with nothing planted", ["data", "findings"], findings)
+    print_table("Findings with nothing planted", ["data", "findings"], findings)
     backtests = {name: forecast.extras[0] for name, (_, forecast) in results.items()}
     rows = [(name, *row) for name, backtest in backtests.items() for row in backtest.rows]
-    show("Backtest", ["data", *next(iter(backtests.values())).columns], rows)
+    print_table("Backtest", ["data", *next(iter(backtests.values())).columns], rows)
 
 
-def timed(sales: int, has_times: bool) -> None:
-    with server() as mariadb, tempfile.TemporaryDirectory() as folder:
-        shop, source = Shop(sales=sales), f"{folder}/exports"
-        shop.write(source, tables=["products", "customers"])
-        write_sales(pa.Table.from_batches(shop.batches("transactions")), Path(source), has_times)
-        for name, url in (("MariaDB", mariadb.new_database()), ("DuckDB", f"duckdb:///{folder}/warehouse.duckdb")):
-            project = Project(Path(folder) / name, url, source).as_metro()
-            measure(project)
+def mining(bench: Workbench) -> None:
+    """The thresholds were chosen on seed 0. The shops keep their size at any scale, since the findings depend on it."""
+    seeds = SEEDS if bench.seed is None else [bench.seed]
+    for setting in SETTINGS:
+        planted(bench, setting, seeds)
+    unplanted(bench, seeds)
+
+
+def mining_time(bench: Workbench) -> None:
+    shop, rows = Shop(sales=bench.scaled(1_000_000)), []
+    for has_times in (True, False):
+        shop.write(source := bench.new_folder("mining-exports"), tables=["products", "customers"])
+        write_sales(pa.Table.from_batches(shop.batches("transactions")), source, has_times)
+        for kind in bench.warehouses:
+            measure(project := bench.new_project("mining", kind, str(source)).as_metro())
             for report in ("anomalies", "weekend_forecast"):
                 took = measure(project, "-m", "meshmart", "report", report)
-                print(f"{sales:,} sales, {name}, {report}: {took.seconds:.1f} s, {took.peak_mib:.0f} MiB", flush=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[4, 5, 6], help="0 is for choosing thresholds")
-    parser.add_argument("--time", type=int, metavar="SALES", help="only time the reports, on this many sales")
-    parser.add_argument("--dates", action="store_true", help="time sales that have no time of day")
-    arguments = parser.parse_args()
-    print(machine())
-    if arguments.time:
-        return timed(arguments.time, not arguments.dates)
-    for setting in SETTINGS:
-        planted(setting, arguments.seeds)
-    unplanted(arguments.seeds)
-
-
-if __name__ == "__main__":
-    main()
+                rows.append([f"`{report}`", kind, "times" if has_times else "dates", *cells(took)])
+    header = ["Report", "Warehouse", "Sales have", "Time", "Peak memory"]
+    print_table(f"The mining reports on {shop.sales:,} sales", header, rows, "The whole command, once.")

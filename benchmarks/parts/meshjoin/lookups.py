@@ -4,41 +4,35 @@ import time
 from collections.abc import Callable
 
 import pyarrow as pa
-import pymysql
-import sqlalchemy as sa
 from pymysql.cursors import Cursor
 
-from harness import execute, server
-from meshjoin_data import NAME_BYTES, Data, Digest
-from meshjoin_methods import Run, connect
+from benchmarks.harness.files import load_csv
+from benchmarks.parts.meshjoin.data import NAME_BYTES, Data, Digest
+from benchmarks.parts.meshjoin.methods import Run, connect
+from tests.support.mariadb_server import connection_to, execute
 
 KEYS_PER_QUERY = 5000
 Found = list[tuple[int, int, str]]
 
 
-def lookups(data: Data, skew: float, single_rows: int, batched_rows: int) -> tuple[Run, Run]:
+def lookups(url: str, data: Data, skew: float, single_rows: int, batched_rows: int) -> tuple[Run, Run]:
     """Timed on the stream's first rows, with the whole table in the buffer pool. Loading it is not counted."""
-    with server() as mariadb:
-        address = sa.make_url(url := mariadb.new_database())
-        _load(data, url)
-        login = {"user": address.username, "password": address.password, "database": address.database}
-        with pymysql.connect(host=address.host, port=address.port, **login) as connection:
-            cursor = connection.cursor()
-            return (
-                _timed(_one_by_one, cursor, data.stream(skew, single_rows).read_all()),
-                _timed(_in_batches, cursor, data.stream(skew, batched_rows).read_all()),
-            )
+    _load(data, url)
+    with connection_to(url) as connection:
+        cursor = connection.cursor()
+        return (
+            _timed(_one_by_one, cursor, data.stream(skew, single_rows).read_all()),
+            _timed(_in_batches, cursor, data.stream(skew, batched_rows).read_all()),
+        )
 
 
 def _load(data: Data, url: str) -> None:
-    path = data.folder / "master.tsv"
+    path = data.folder / "master.csv"
     with connect() as database:
         # In key order, because InnoDB loads that fastest.
         database.execute("SET preserve_insertion_order = true")
-        database.from_arrow(data.master()).order("id").write_csv(str(path), sep="\t", header=False)
-    columns = f"id BIGINT PRIMARY KEY, price BIGINT NOT NULL, name VARCHAR({NAME_BYTES}) NOT NULL"
-    execute(url, f"CREATE TABLE master ({columns})")
-    execute(url, "LOAD DATA INFILE %s INTO TABLE master", rows=[(str(path),)])
+        database.from_arrow(data.master()).order("id").write_csv(str(path), header=False)
+    load_csv(url, "master", f"id BIGINT PRIMARY KEY, price BIGINT NOT NULL, name VARCHAR({NAME_BYTES}) NOT NULL", path)
     execute(url, "ANALYZE TABLE master", "SELECT sum(price) FROM master")
     path.unlink()
 

@@ -1,0 +1,1 @@
+"""MESHJOIN alone. Every measured process imports this file, so it imports nothing."""
