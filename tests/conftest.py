@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import nullcontext
 from datetime import datetime
@@ -30,6 +31,19 @@ def missing(what):
 def no_connections_from_outside(monkeypatch):
     for variable in ("MESHMART_SOURCE", "MESHMART_WAREHOUSE", "MESHMART_STATE", "MESHMART_PROJECT", "MESHMART_STORAGE"):
         monkeypatch.delenv(variable, raising=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def seldom_collected():
+    """As in the command, whose SQL trees are many small objects."""
+    gc.set_threshold(50_000)
+
+
+@pytest.fixture(autouse=True)
+def one_thread_for_small_tables(request, monkeypatch):
+    """On a few rows DuckDB's other threads only cost time. The examples' data, and every subprocess, keep them."""
+    if not {"journey_data", "metro_data"}.intersection(request.fixturenames):
+        monkeypatch.setattr("meshmart.engines.local_stage._BYTES_A_THREAD", 1 << 60)
 
 
 @pytest.fixture(scope="session")

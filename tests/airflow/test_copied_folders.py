@@ -9,6 +9,8 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import pytest
+
 from tests.support.projects import REPOSITORY, query
 
 OWN_DAG = "from airflow.sdk import DAG\n\ndag = DAG('payroll')\n"
@@ -61,6 +63,7 @@ def ask(python, script, home, **variables):
     return json.loads((home / "found.json").read_text())
 
 
+@pytest.mark.system
 def test_the_copied_folders_run_beside_other_dags_and_plugins_but_not_without_their_settings(tmp_path):
     home = tmp_path / "airflow"
     own = {

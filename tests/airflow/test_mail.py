@@ -15,6 +15,8 @@ from tests.support.projects import Project
 from tests.support.shops import GOODS_HEADER, SALES, SALES_HEADER, declare_shop
 from tests.support.smtp_server import REFUSED, smtp_server
 
+pytestmark = pytest.mark.system
+
 TEAM, MANAGERS = "data-team@example.com", "managers@example.com"
 MARKUP = "{{ 7*7 }} <b>x</b>"
 OWN_DAG = """

@@ -18,6 +18,7 @@ def export_sales(project, *times):
     project.export("sales", SALES_HEADER, *(f"{n},g,2024-03-{time},1" for n, time in enumerate(times)))
 
 
+@pytest.mark.system
 def test_add_declares_the_column_that_the_server_sets_so_that_a_sale_keeps_its_price(embedded, mariadb):
     embedded.source = create_shop(mariadb.new_database())
     execute(
@@ -36,6 +37,7 @@ def test_add_declares_the_column_that_the_server_sets_so_that_a_sale_keeps_its_p
     assert embedded.lines(PRICES) == ["2.00,0", "99.00,0"]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("modified", "expected"),
     [("2024-03-02 15:03:00", "10.00,1"), ("2099-01-01 00:00:00", "99.00,1"), ("2024-03-02 14:00:00", "10.00,0")],
@@ -50,6 +52,7 @@ def test_a_modification_time_after_the_read_never_reprices_the_day_silently(embe
     assert embedded.lines(PRICES) == ["10.00,0", expected]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("file", ["goods", "goods/2024-03-{day}"])
 def test_a_change_just_after_midnight_in_the_read_that_closes_the_day_leaves_that_day_alone(embedded, set_time, file):
     declare_shop(embedded, goods=WITH_TIME)
@@ -78,6 +81,7 @@ def test_a_sale_between_the_reads_around_a_change_is_assumed_until_a_read_betwee
     ]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("goods", [{}, WITH_TIME], ids=["by reads", "by modification times"])
 def test_every_sale_that_is_not_assumed_has_the_price_that_was_charged(embedded, set_time, goods):
     """Each of 300 keys changes at most once between two reads, and may be absent, unreadable or wrongly timed."""
@@ -107,6 +111,7 @@ def test_every_sale_that_is_not_assumed_has_the_price_that_was_charged(embedded,
     assert embedded.differences() == {}
 
 
+@pytest.mark.system
 def test_a_sale_in_the_second_of_a_logged_change_is_assumed_and_a_key_respelled_there_is_found(embedded, binlog_server):
     embedded.source = create_shop(binlog_server.new_database())
     embedded.settings(live={"capture": "binlog"})

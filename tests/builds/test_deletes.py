@@ -89,6 +89,7 @@ def test_a_delete_in_an_outage_across_the_limit_is_a_question(project, set_time,
     assert project.lines(ARCHIVED) == [facts]
 
 
+@pytest.mark.system
 def test_a_source_that_loses_its_last_days_stops_the_fact_until_the_rows_are_back_or_that_is_accepted(project):
     days = [f"2024-03-{day:02}" for day in range(1, 21) for _ in range(4)]
     sell(project, *days, fact={})
@@ -122,6 +123,7 @@ def test_a_loss_is_stopped_also_in_the_run_that_gives_the_fact_another_column(em
         embedded.run()
 
 
+@pytest.mark.system
 def test_void_days_declared_after_a_purge_brings_its_facts_back_and_taking_it_away_asks(project):
     sell(project, *["2024-03-01"] * 20, "2024-03-02", fact={})
     project.run()
@@ -138,6 +140,7 @@ def test_void_days_declared_after_a_purge_brings_its_facts_back_and_taking_it_aw
         project.run(accept=["ods_sales"])
 
 
+@pytest.mark.system
 def test_purged_facts_keep_the_joined_rows_that_went_with_them_and_not_those_deleted_before(project):
     declare_orders(project, facts=["dw_orders"], void_days=7)
     for orders, items in (
@@ -155,6 +158,7 @@ def test_purged_facts_keep_the_joined_rows_that_went_with_them_and_not_those_del
     assert project.lines(TOTALS) == ["1,11.00,1", "2,6.00,0"]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("order", [(1, 2, 3, 4), (4, 1, 3, 2), (1, 4, 2, 3)])
 def test_dated_exports_of_a_purge_give_the_same_facts_in_any_order(embedded, order):
     declare_orders(embedded, void_days=7)
@@ -172,6 +176,7 @@ def test_dated_exports_of_a_purge_give_the_same_facts_in_any_order(embedded, ord
     assert embedded.differences() == {}
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("is_one_purge", [True, False])
 def test_a_purge_whose_halves_fall_into_two_loads_is_a_question(embedded, is_one_purge):
     declare_orders(embedded, facts=["dw_orders"], void_days=7)
@@ -189,6 +194,7 @@ def test_a_purge_whose_halves_fall_into_two_loads_is_a_question(embedded, is_one
     assert embedded.differences() == {}
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("capture", ["cursor", "binlog"])
 def test_the_live_loop_archives_a_purge_that_a_foreign_key_cascades(embedded, binlog_server, capture):
     embedded.source = source = binlog_server.new_database()
@@ -219,6 +225,7 @@ def test_the_live_loop_archives_a_purge_that_a_foreign_key_cascades(embedded, bi
     assert embedded.differences() == {}
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("sees_the_gap", [True, False])
 def test_new_sales_under_the_ids_of_purged_ones_are_a_question_with_two_answers(project, sees_the_gap):
     sell(project, *["2024-01-01"] * 10, fact={"void_days": 7})
@@ -239,6 +246,7 @@ def test_new_sales_under_the_ids_of_purged_ones_are_a_question_with_two_answers(
     assert project.lines(ARCHIVED) == ["10,4" if sees_the_gap else "16,10"]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("held_by", ["ods_sales", "dw_sales"])
 def test_a_quarantined_sale_stays_there_when_it_is_purged_and_leaves_when_it_is_voided(project, mariadb, held_by):
     project.source = create_shop(mariadb.new_database())
@@ -262,6 +270,7 @@ def test_a_quarantined_sale_stays_there_when_it_is_purged_and_leaves_when_it_is_
     assert project.lines(FACTS) == ["1,2.00"]
 
 
+@pytest.mark.system
 def test_an_archived_sale_is_repaired_by_a_late_price_and_built_when_its_date_is_due(embedded):
     declare_shop(embedded, sales={"max_shrink": 1}, fact={"void_days": 1})
     embedded.export("goods/2024-03-05", GOODS_HEADER, "g,tea,2")

@@ -28,6 +28,7 @@ def test_a_failed_run_that_is_cleared_in_the_afternoon_leaves_yesterdays_sales_a
     assert project.lines(FACTS) == ["1,2.00", "2,3.00"]
 
 
+@pytest.mark.quick_on_mariadb
 @pytest.mark.also_on_spark
 def test_a_late_price_change_corrects_only_the_sales_after_its_modification_time(project, set_time):
     declare_shop(project, goods=WITH_MODIFICATION_TIME)
@@ -53,6 +54,7 @@ def test_a_late_price_change_corrects_only_the_sales_after_its_modification_time
     ]
 
 
+@pytest.mark.system
 def test_a_change_without_a_new_modification_time_is_a_version_that_earlier_sales_do_not_take(project, set_time):
     declare_shop(project, goods=WITH_MODIFICATION_TIME)
     project.export("sales", SALES_HEADER, "1,g,2024-02-20 12:00:00,1", "2,g,2024-03-02 12:00:00,1")
@@ -142,6 +144,7 @@ def test_a_dimension_that_publishes_while_a_fact_step_runs_is_caught_up_with(pro
     assert project.lines(FACTS) == ["1,3.00"]
 
 
+@pytest.mark.system
 def test_daily_files_of_new_sales_load_in_any_order_and_a_corrected_one_replaces_its_day(project):
     declare_shop(project, sales={"exports": "changes"})
     project.export("goods", GOODS_HEADER, "g,tea,2")
@@ -156,6 +159,7 @@ def test_daily_files_of_new_sales_load_in_any_order_and_a_corrected_one_replaces
     assert project.differences() == {}
 
 
+@pytest.mark.system
 def test_a_master_can_be_looked_up_by_a_column_taken_from_another(project):
     declare_shop(project)
     project.declare("ods_makers", kind="zipper", key=["name"], columns={"name": "text", "land": "text"})
@@ -184,6 +188,7 @@ def test_a_changed_select_or_declaration_rebuilds_its_table_and_those_below(proj
     assert project.lines(REVENUE) == ["2024-03-02,6.75000"]
 
 
+@pytest.mark.system
 def test_a_mart_by_day_that_is_computed_in_spans_of_days_has_each_day_once(embedded, monkeypatch):
     monkeypatch.setattr(Warehouse, "slices_for", lambda *_: 3)
     declare_shop(embedded)
@@ -193,6 +198,7 @@ def test_a_mart_by_day_that_is_computed_in_spans_of_days_has_each_day_once(embed
     assert embedded.lines(REVENUE) == [f"2024-03-0{day},4.00" for day in range(1, 8)]
 
 
+@pytest.mark.system
 def test_a_mart_that_looks_across_dates_is_computed_whole(project):
     declare_shop(project)
     running = "SELECT sale_date, SUM(revenue) OVER (ORDER BY sale_date) AS so_far FROM dm_revenue"
@@ -205,6 +211,7 @@ def test_a_mart_that_looks_across_dates_is_computed_whole(project):
     assert project.lines("SELECT so_far FROM dm_running ORDER BY sale_date") == ["2.00", "8.00"]
 
 
+@pytest.mark.system
 def test_verify_finds_damage_in_any_layer_and_repair_mends_it(project):
     declare_shop(project)
     project.export("goods/2024-03-01", GOODS_HEADER, "g,tea,2", "h,jam,3")
@@ -223,6 +230,7 @@ def test_verify_finds_damage_in_any_layer_and_repair_mends_it(project):
         assert project.rows(layers=("dw_", "dm_")) == undamaged
 
 
+@pytest.mark.system
 def test_bad_rows_block_past_their_share_but_one_bad_row_in_a_tiny_batch_does_not(project):
     check = {"expect": "column_values_to_be_between", "column": "quantity", "max_value": 100, "else": "quarantine"}
     declare_shop(project, fact={"checks": [check]})

@@ -85,6 +85,7 @@ def test_mariadb_joins_such_keys_by_an_index(embedded, mariadb):
             assert any(row[3] in ("ref", "eq_ref") or row[1] == "MATERIALIZED" for row in plan), (name, plan)
 
 
+@pytest.mark.system
 def test_a_sale_finds_its_product_when_that_comes_late_and_when_it_is_respelled(project, mariadb):
     project.source = create_shop(mariadb.new_database())
     execute(project.source, "INSERT INTO sales (goods_id) VALUES ('G'), ('g '), ('pé'), (' g')")
@@ -116,6 +117,7 @@ def test_a_stream_joins_by_a_declared_collation_and_passes_the_key_on_to_a_mart(
     ]
 
 
+@pytest.mark.system
 def test_a_respelled_key_keeps_its_past_and_a_declared_collation_takes_effect_at_once(embedded):
     goods = {"columns": {"id": "text", "price": "decimal(8,2)", "at": "timestamp"}, "modified_at": "at"}
     declare_shop(embedded, goods=goods | {"max_shrink": 1})
@@ -132,6 +134,7 @@ def test_a_respelled_key_keeps_its_past_and_a_declared_collation_takes_effect_at
     assert embedded.differences() == {}
 
 
+@pytest.mark.system
 def test_two_spellings_of_a_key_in_one_read_are_a_question(embedded):
     declare_shop(embedded, goods={"collations": {"id": CI}})
     embedded.export("goods", GOODS_HEADER, "a,tea,2", "A,jam,3")

@@ -4,7 +4,6 @@ MESHMART_TEST_SEED is the first seed, and MESHMART_TEST_HISTORIES their number. 
 loads from MESHMART_TEST_LOADS, such as 3,3,4.
 """
 
-import gc
 import os
 import time
 import traceback
@@ -22,15 +21,6 @@ from tests.support.web_shop_history import History
 
 USUAL_SEEDS = {"duckdb": range(4), "mariadb": range(4, 8), "spark": range(1, 2)}
 """Any six in a row have each way of loading, with and without purges."""
-
-
-@pytest.fixture(autouse=True)
-def seldom_collected():
-    """As in the command, whose SQL trees are many small objects."""
-    usual = gc.get_threshold()
-    gc.set_threshold(50_000)
-    yield
-    gc.set_threshold(*usual)
 
 
 @contextmanager

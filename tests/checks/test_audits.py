@@ -155,6 +155,7 @@ def test_each_days_export_is_held_against_the_same_day_of_another_table(embedded
     assert embedded.lines("SELECT origin FROM meta_batch WHERE status = 'blocked'") == ["2024-03-02"]
 
 
+@pytest.mark.system
 def test_an_audit_that_is_added_or_edited_judges_the_rows_that_are_there(embedded):
     open_shop(embedded, "1,g,2024-03-01,50")
     embedded.run()
@@ -175,6 +176,7 @@ def test_an_audit_that_is_added_or_edited_judges_the_rows_that_are_there(embedde
     assert statuses(embedded)["dw_sales"].failed_checks == []
 
 
+@pytest.mark.system
 def test_two_marts_that_audit_each_other_get_through_together(embedded):
     open_shop(embedded, "1,g,2024-03-01,1")
     differs = audit("SELECT 1 FROM dm_a, dm_b WHERE dm_a.units <> dm_b.units")
@@ -192,6 +194,7 @@ def test_two_marts_that_audit_each_other_get_through_together(embedded):
     assert embedded.lines("SELECT dm_a.units, dm_b.units FROM dm_a, dm_b") == ["5,5"]
 
 
+@pytest.mark.system
 def test_an_audit_that_reads_a_table_below_its_own_holds_that_table_back(embedded):
     open_shop(embedded, "1,g,2024-03-01,1")
     declare_revenue(embedded, **audit("SELECT 1 FROM dm_revenue JOIN dm_best ON best < revenue"))
@@ -205,6 +208,7 @@ def test_an_audit_that_reads_a_table_below_its_own_holds_that_table_back(embedde
     assert embedded.lines("SELECT best FROM dm_best") == ["8.00"]
 
 
+@pytest.mark.system
 def test_a_table_waits_for_one_that_its_audit_reads_and_is_judged_again_when_that_changes(embedded):
     open_shop(embedded, "1,g,2024-03-01,1", fact=audit("SELECT 1 FROM dw_sales JOIN ods_banned ON id = goods_id"))
     embedded.declare("ods_banned", kind="full", columns={"id": "text"})
@@ -217,6 +221,7 @@ def test_a_table_waits_for_one_that_its_audit_reads_and_is_judged_again_when_tha
         embedded.run()
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(("table", "rows"), [("sales", "ods_sales_current"), ("fact", "dw_sales")])
 def test_the_live_loop_holds_a_batch_back_and_goes_on_once_it_is_corrected(embedded, binlog_server, table, rows):
     embedded.source = create_shop(binlog_server.new_database())
@@ -239,6 +244,7 @@ def test_the_live_loop_holds_a_batch_back_and_goes_on_once_it_is_corrected(embed
     assert embedded.lines(FACTS) == ["1,2.00", "2,4.00", "3,10.00"]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("module", "step", "staged", "change", "table", "finding"),
     [
@@ -314,6 +320,7 @@ def test_the_report_shows_a_bounded_sample_of_an_audits_rows_without_personal_va
     assert "id-" not in on_disk(embedded)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(("audited", "other"), [("dm_a", "dm_b"), ("dm_b", "dm_a")])
 def test_a_table_of_the_same_layer_that_an_audit_reads_is_built_first(embedded, audited, other):
     open_shop(embedded, "1,g,2024-03-01,1")

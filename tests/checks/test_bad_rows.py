@@ -34,6 +34,7 @@ def export_stream(project, *rows):
     project.export("sales", "id,day,n,code", *(f"{at},2024-03-01,{row}" for at, row in enumerate(rows, 1)))
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York"])
 def test_a_sale_at_an_end_of_the_calendar_is_quarantined_and_a_masters_never_lands(project, zone):
     project.settings(timezone=zone, holidays="DE")
@@ -89,6 +90,7 @@ def test_a_marts_date_past_the_calendar_blocks_it_and_leaves_no_trace(project):
     assert project.lines("SELECT due FROM dm_due ORDER BY id") == ["2024-03-02", "2024-03-04"]
 
 
+@pytest.mark.system
 def test_a_barcode_in_the_quantity_is_quarantined_until_it_is_corrected(project):
     declare_shop(project, fact={"columns": {"total": "decimal(10,2)"}})
     project.export("goods", GOODS_HEADER, "g,tea,2")
@@ -196,6 +198,7 @@ def test_a_lone_surrogate_in_a_databases_text_is_quarantined(embedded, mariadb):
     assert embedded.lines(HELD) == ["s,name is valid UTF-8"]
 
 
+@pytest.mark.system
 def test_extreme_keys_and_values_pass_profiles_and_checks(project):
     columns = GOODS | {"weight": "double", "until": "timestamp"}
     checks = [

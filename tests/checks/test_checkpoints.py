@@ -58,6 +58,7 @@ def test_a_read_that_fails_a_blocking_check_never_enters_a_zippers_history(embed
     assert (embedded.count("ods_goods"), embedded.count("meta_quarantine")) == (1, 0)
 
 
+@pytest.mark.system
 def test_a_zipper_carries_its_last_good_row_and_follows_a_corrected_rule(embedded):
     declare_goods(embedded, checks=[check("values_to_be_between", "price", "quarantine", max_value=5)])
     embedded.export("goods/2024-03-01", GOODS_HEADER, "g,tea,2")
@@ -86,6 +87,7 @@ def test_a_bad_row_is_kept_with_all_its_reasons_and_a_warning_holds_nothing_back
     assert embedded.lines(FACTS) == ["1,3.00"]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "declared", [check("values_to_be_unique", "quantity"), check("mean_to_be_between", "quantity", min_value=5.5)]
 )
@@ -102,6 +104,7 @@ def test_uniqueness_and_means_see_across_chunks_and_across_batches(embedded, mon
         embedded.run()
 
 
+@pytest.mark.system
 def test_mostly_is_judged_over_the_batch_and_not_chunk_by_chunk(embedded, monkeypatch):
     chunks_of(monkeypatch, 2)
     checks = [check("values_to_be_between", "quantity", "warn", max_value=8, mostly=share) for share in (0.8, 0.9)]
@@ -112,6 +115,7 @@ def test_mostly_is_judged_over_the_batch_and_not_chunk_by_chunk(embedded, monkey
     ) == ["passed,2", "failed,2"]
 
 
+@pytest.mark.system
 def test_judging_a_columns_values_gives_the_results_of_judging_its_rows(embedded, monkeypatch, tmp_path):
     checks = [
         check("values_to_not_be_null", "quantity", "quarantine"),
@@ -139,6 +143,7 @@ def test_judging_a_columns_values_gives_the_results_of_judging_its_rows(embedded
     assert found[0] == found[1] == found[2]
 
 
+@pytest.mark.system
 def test_every_row_that_fails_is_quarantined_however_many_there_are(embedded):
     declared = {
         "checks": [check("values_to_be_between", "quantity", "quarantine", max_value=700)],
@@ -176,6 +181,7 @@ def test_a_join_that_loses_a_row_is_blocked(embedded, monkeypatch):
         embedded.run()
 
 
+@pytest.mark.system
 def test_each_layers_checkpoint_finds_damage_in_what_was_published(project):
     open_shop(project, "1,g,2024-03-01,1", "2,g,2024-03-02,3", "3,x,2024-03-02,1")
     (project.exports / "goods.csv").unlink()

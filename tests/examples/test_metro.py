@@ -8,7 +8,7 @@ from tests.support.examples import metro_in_mariadb
 from tests.support.projects import assert_metro_answers
 
 
-@pytest.mark.parametrize("source", ["files", "database"])
+@pytest.mark.parametrize("source", ["files", pytest.param("database", marks=pytest.mark.system)])
 def test_gives_the_nine_answers_and_a_second_run_changes_nothing(project, metro_data, source, request):
     is_files = source == "files"
     project.source = str(metro_data) if is_files else metro_in_mariadb(request.getfixturevalue("mariadb"), metro_data)
@@ -21,6 +21,7 @@ def test_gives_the_nine_answers_and_a_second_run_changes_nothing(project, metro_
     assert project.differences() == {}
 
 
+@pytest.mark.system
 def test_january_first_and_then_the_year_gives_every_sale_once(project, metro_data):
     project.source = str(metro_data)
     project.as_metro().run("2017-01-01", "2017-01-31")
@@ -29,6 +30,7 @@ def test_january_first_and_then_the_year_gives_every_sale_once(project, metro_da
     assert_metro_answers(project.root, project.warehouse)
 
 
+@pytest.mark.system
 def test_a_sale_of_an_unknown_product_waits_on_the_placeholder_until_the_product_arrives(project, metro_data):
     shutil.copytree(metro_data, project.exports, dirs_exist_ok=True, copy_function=shutil.copyfile)
     with (project.exports / "transactions.csv").open("a") as file:
@@ -50,6 +52,7 @@ def test_a_sale_of_an_unknown_product_waits_on_the_placeholder_until_the_product
     assert outcomes["dm_monthly_sales"].rows_in < 1000
 
 
+@pytest.mark.system
 def test_the_same_shop_under_other_names_loads_after_edits_to_yaml_alone(embedded, metro_data):
     renamed = {
         "transactions": ("till_lines", "line_no,sku,member,branch,branch name,slot,sold,units"),

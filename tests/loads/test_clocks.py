@@ -32,6 +32,7 @@ def discard_as_told(project, table):
     discard(project.context(), int(re.search(r"meshmart discard (\d+)", str(stop.value))[1]))
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("capture", ["cursor", "binlog"])
 def test_a_run_with_the_loaders_clock_a_year_ahead_stops_and_later_changes_apply(embedded, binlog_server, capture):
     embedded.source = create_shop(binlog_server.new_database())
@@ -93,6 +94,7 @@ def test_an_undated_file_is_not_read_a_year_after_the_last_run_unasked(embedded)
     assert embedded.lines(PRICE) == ["2.00"]
 
 
+@pytest.mark.system
 def test_reads_that_are_stamped_in_the_future_stop_the_table_until_they_are_discarded(project, set_time):
     declare_goods(project)
     project.declare("ods_days", kind="snapshot", source="goods", key=["id"], columns=GOODS, keep_days=5)

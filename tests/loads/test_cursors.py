@@ -28,6 +28,7 @@ def add_sales(shop, count):
     )
 
 
+@pytest.mark.system
 def test_a_row_with_the_cursor_value_of_one_already_loaded_is_loaded_once(shop):
     for _ in range(2):
         execute(shop.source, "INSERT INTO sales () VALUES ()")
@@ -158,6 +159,7 @@ def test_a_truncated_large_table_is_blocked_though_only_some_ranges_are_compared
     assert shop.count("ods_sales_current") == 200
 
 
+@pytest.mark.system
 def test_discarding_a_read_rewinds_the_cursor(shop):
     add_sales(shop, 1)
     shop.run()

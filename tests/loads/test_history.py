@@ -29,6 +29,7 @@ def versions(project):
     return [line for line in project.lines(VERSIONS) if not line.startswith("z,")]
 
 
+@pytest.mark.system
 def test_a_snapshot_keeps_every_day_and_a_zipper_only_the_changes(project):
     declare_goods(project)
     project.declare("ods_copies", kind="snapshot", source="goods", key=["id"], columns=GOODS)
@@ -99,6 +100,7 @@ def test_keys_that_differ_in_case_or_blanks_are_different_keys(project):
     ]
 
 
+@pytest.mark.quick_on_mariadb
 @pytest.mark.also_on_spark
 def test_a_duplicated_key_is_quarantined_and_its_history_untouched_in_any_order(project):
     declare_goods(project)
@@ -128,6 +130,7 @@ def test_an_unreadable_row_or_line_does_not_close_its_key(embedded):
     ]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("kind", ["zipper", "incremental", "snapshot", "full"])
 def test_an_empty_or_shrunken_read_changes_nothing_until_it_is_accepted(project, kind):
     declare_goods(project, kind)

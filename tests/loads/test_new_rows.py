@@ -190,6 +190,7 @@ def test_a_round_on_growing_ids_reads_only_the_newest_rows_of_the_source(shop):
     shop.live(script())
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("kind", ["incremental", "zipper"])
 def test_freshness_waits_for_the_search_that_finds_a_late_commit(shop, dear_searches, kind):
     create(shop, "id BIGINT, at DATETIME", f"seq * 2, {AT}", kind=kind)

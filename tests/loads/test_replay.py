@@ -7,6 +7,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -71,6 +72,7 @@ def model_facts(reads, history):
     return facts
 
 
+@pytest.mark.system
 def test_any_order_of_loads_reruns_and_discards_gives_the_rows_of_the_model(new_warehouse):
     @settings(max_examples=6, phases=[Phase.generate])
     @given(

@@ -7,6 +7,7 @@ from meshmart.operations.backup import back_up, restore
 from tests.support import crashes
 
 
+@pytest.mark.system
 def test_a_backup_restored_into_either_engine_goes_on_like_the_original(project, mariadb, tmp_path):
     crashes.prepare(project)
     project.run("2024-03-01")
@@ -38,6 +39,7 @@ def test_neither_a_backup_nor_a_warehouse_is_overwritten_and_a_damaged_backup_is
         restore(embedded.context(), folder)
 
 
+@pytest.mark.system
 def test_a_warehouse_in_a_newer_format_is_neither_written_nor_read(project):
     crashes.prepare(project)
     project.run("2024-03-01")

@@ -85,6 +85,7 @@ def test_a_forgotten_person_is_gone_from_every_layer_and_stays_gone(project):
     assert project.lines(SPENT) == ["Bob,5.00", "(forgotten),31.00"]
 
 
+@pytest.mark.system
 def test_a_backup_remembers_whom_to_forget(embedded, tmp_path):
     declare_club(embedded)
     embedded.run("2024-03-01")
@@ -113,6 +114,7 @@ def test_a_personal_id_becomes_a_pseudonym_that_keeps_the_rows_apart(project, ki
     assert "zelda" not in str(project.rows(layers=("ods_", "meta_")))
 
 
+@pytest.mark.system
 def test_what_cannot_be_forgotten_is_refused_and_changes_nothing(embedded):
     declare_club(embedded)
     embedded.run()
@@ -154,6 +156,7 @@ def as_format_2(project):
             ledger.save_state(table, state.model_copy(update={"personal": None, "provenance": None}))
 
 
+@pytest.mark.system
 def test_a_renamed_mart_forgets_too_and_keeps_what_is_known_to_be_of_others(project):
     declare_club(project)
     project.run()
@@ -168,6 +171,7 @@ def test_a_renamed_mart_forgets_too_and_keeps_what_is_known_to_be_of_others(proj
     assert project.lines(SPENT) == ["Cy,1.00", "Bob,5.00", "(forgotten),30.00"]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("is_recorded", [True, False])
 def test_tables_whose_declarations_were_renamed_or_removed_forget_too(embedded, is_recorded):
     declare_club(embedded)
@@ -199,6 +203,7 @@ def test_tables_whose_declarations_were_renamed_or_removed_forget_too(embedded, 
     assert traces(embedded, "Acme") == []
 
 
+@pytest.mark.system
 def test_archived_facts_and_a_column_that_left_its_declaration_forget_too(embedded):
     buyer, sales = {"type": "text", "personal": True}, {"sale_id": "integer", "id": "integer", "sold_on": "date"}
     embedded.declare("ods_sales", kind="incremental", key=["sale_id"], columns=sales | {"buyer": buyer, "mail": buyer})
@@ -226,6 +231,7 @@ def test_the_draft_of_a_swap_that_was_cut_short_goes(mariadb, tmp_path):
     assert list(project.rows(layers=("meta_swap_",))) == ["meta_swap_rates"]
 
 
+@pytest.mark.system
 def test_what_was_recorded_before_a_column_was_marked_goes_too(embedded):
     commonest = {"expect": "column_most_common_value_to_be_in_set", "column": "name", "value_set": ["Bob"]}
     fields = {"kind": "full", "key": ["id"], "serve": True}

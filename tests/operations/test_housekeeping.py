@@ -79,6 +79,7 @@ def statuses(project):
         return table_statuses(project.context().project, warehouse)
 
 
+@pytest.mark.system
 def test_old_log_rows_move_to_the_archive_and_can_be_read_back(project, later):
     rows = stored(with_history(project))
     batches, status = project.query("SELECT * FROM meta_batch ORDER BY batch_id"), statuses(project)
@@ -176,6 +177,7 @@ def test_storage_lists_the_largest_table_first_and_fails_on_a_full_disk(project)
     assert "warehouse's disk" in str(failure.value) or not project.warehouse.startswith("duckdb")
 
 
+@pytest.mark.system
 def test_the_audit_finds_each_kind_of_damage_without_the_source_and_changes_nothing(project):
     shop(project).run()
     project.source = str(project.root / "gone")
@@ -195,6 +197,7 @@ def test_the_audit_finds_each_kind_of_damage_without_the_source_and_changes_noth
         project.run(tables=["dw_goods", "dw_sales", "dm_revenue"], mode="whole")
 
 
+@pytest.mark.system
 def test_work_that_waits_is_not_damage(project):
     positive = {"expect": "column_values_to_be_between", "column": "quantity", "min_value": 1, "else": "block"}
     shop(project, fact={"checks": [positive]}).run(tables=ODS)
@@ -217,6 +220,7 @@ def test_work_that_waits_is_not_damage(project):
     assert "dw_sales: not audited" in chore(project, "audit_warehouse")
 
 
+@pytest.mark.system
 def test_a_load_that_lands_during_the_audit_is_not_damage(embedded, monkeypatch):
     shop(embedded).run()
     run_step = audit.run_step
@@ -299,6 +303,7 @@ def test_mining_waits_for_its_own_inputs_to_be_built_and_current(embedded, later
     assert reasons() == ["ods_goods: its last step failed", "dw_sales: it failed checkpoint_dw"]
 
 
+@pytest.mark.system
 def test_the_command_does_every_chore_although_one_fails(embedded):
     shop(embedded)
     assert "has not been loaded yet" in embedded.command("run", "housekeeping").stdout
@@ -311,6 +316,7 @@ def test_the_command_does_every_chore_although_one_fails(embedded):
     assert "No loaded table is stale" in done.stdout
 
 
+@pytest.mark.system
 def test_the_command_writes_only_the_mining_reports_or_says_that_there_are_none(embedded):
     shop(embedded).run()
     for name in ("odd", "plain"):

@@ -128,6 +128,7 @@ def test_every_row_and_sum_is_published_quarantined_archived_or_pending(project)
     assert (found.totals["published"].sums["total"], found.problem) == (Decimal("15.00"), "")
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("damage", "table", "problem"),
     [
@@ -148,6 +149,7 @@ def test_each_kind_of_damage_is_named_with_its_keys(embedded, damage, table, pro
     assert account(embedded, table).problem == f"against its SELECT: {problem}"
 
 
+@pytest.mark.system
 def test_a_row_on_which_the_stream_fails_is_accounted_for_by_the_quarantine(project):
     declare_shop(project)
     project.edit("include/sql/dw/dw_sales.sql", "quantity", "quantity * 1000000 AS quantity")
@@ -169,6 +171,7 @@ def test_so_is_a_fact_with_a_joined_row_on_which_it_fails(project):
     assert rows(project, "dw_orders") == {"selected": 1, "published": 1, "quarantined, not computed": 1}
 
 
+@pytest.mark.system
 def test_a_join_finds_the_spellings_that_the_source_finds(embedded, mariadb):
     embedded.source = create_shop(mariadb.new_database())
     execute(embedded.source, "INSERT INTO sales (goods_id) VALUES ('g'), ('G'), ('g ')")
@@ -179,6 +182,7 @@ def test_a_join_finds_the_spellings_that_the_source_finds(embedded, mariadb):
     assert rows(embedded) == {"selected": 3, "published": 3}
 
 
+@pytest.mark.system
 def test_no_personal_key_or_sum_is_shown(embedded):
     personal = {name: {"type": "integer", "personal": True} for name in ("sale_id", "quantity")}
     declare_shop(embedded, sales={"columns": SALES | personal})

@@ -45,6 +45,7 @@ def lines(rows):
     return [",".join("" if value is None else str(value) for value in row) for row in rows]
 
 
+@pytest.mark.system
 def test_forecasts_the_shops_own_weekend_from_whole_weekends_only(project):
     project.as_metro().settings(weekend=["sunday", "monday"])
     sundays = [6 + 7 * week for week in range(6)]
@@ -111,6 +112,7 @@ def test_finds_one_anomaly_of_each_kind_and_leaves_refunds_and_walk_ins_alone(pr
     assert [subject for _, subject, _ in later.rows] == ["Tea", "P-6"]
 
 
+@pytest.mark.system
 def test_keeps_the_strongest_findings_and_takes_likeness_without_times_for_chance(project):
     project.as_metro().edit("include/reports/anomalies.yaml", "rows_per_search: 20", "rows_per_search: 2")
     unlisted = [sale(on(day), f"X-{n}") for n in range(1, 6) for day in range(n)]
@@ -134,6 +136,7 @@ def test_keeps_the_strongest_findings_and_takes_likeness_without_times_for_chanc
         project.edit("include/reports/anomalies.yaml", wrong, right)
 
 
+@pytest.mark.system
 def test_an_empty_warehouse_gives_notes_and_no_rows(project):
     load(project.as_metro(), [], {MONDAY: []})
     forecast, anomalies = ask(project, "weekend_forecast"), ask(project, "anomalies")
@@ -141,6 +144,7 @@ def test_an_empty_warehouse_gives_notes_and_no_rows(project):
     assert (anomalies.rows, anomalies.notes) == ([], ("The period has no data.", "Nothing unusual was found."))
 
 
+@pytest.mark.system
 def test_metro_has_two_tomatoes_and_little_else(embedded, metro_data):
     embedded.source = str(metro_data)
     embedded.as_metro().run()

@@ -17,6 +17,7 @@ from tests.support.projects import Project
 from tests.support.shops import GOODS_HEADER, SALES, SALES_HEADER, declare_shop
 
 
+@pytest.mark.system
 def test_a_loader_killed_again_and_again_ends_with_the_rows_of_an_undisturbed_one(project, new_warehouse):
     crashes.prepare(project)
     boundaries = int(crashes.killed_load(project, 0).stdout)
@@ -87,6 +88,7 @@ def test_a_date_that_becomes_a_timestamp_is_converted_once(project, monkeypatch,
     assert times() == in_utc
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("table", ["ods_goods", "dw_sales"])
 def test_a_database_killed_in_mid_load_loses_and_doubles_nothing(tmp_path, mariadbd, monkeypatch, table):
     with own_server() as server:
@@ -113,6 +115,7 @@ def test_a_database_killed_in_mid_load_loses_and_doubles_nothing(tmp_path, maria
         assert crashes.stored(project) == undisturbed
 
 
+@pytest.mark.system
 def test_a_reader_on_mariadb_never_sees_half_a_batch(tmp_path, mariadb):
     project = Project(tmp_path, mariadb.new_database())
     declare_shop(project)

@@ -67,6 +67,7 @@ def test_sales_late_commits_corrections_and_new_goods_reach_the_mart_in_the_next
     assert shop.differences() == {}
 
 
+@pytest.mark.system
 def test_a_backlog_is_taken_in_bounded_batches_and_small_ranges_are_joined_again(shop):
     def script():
         yield
@@ -83,6 +84,7 @@ def test_a_backlog_is_taken_in_bounded_batches_and_small_ranges_are_joined_again
     assert shop.run()["ods_sales"].rows_in == 0
 
 
+@pytest.mark.system
 def test_idle_rounds_keep_the_warehouse_fresh_and_add_no_records(shop):
     def sizes():
         return [shop.count(f"meta_{table}") for table in ("batch", "check", "profile", "run_log")]
@@ -99,6 +101,7 @@ def test_idle_rounds_keep_the_warehouse_fresh_and_add_no_records(shop):
     shop.live(script())
 
 
+@pytest.mark.system
 def test_a_thorough_round_of_over_a_minute_is_followed_by_brief_ones_for_a_minute(embedded, mariadb, monkeypatch):
     embedded.source = create_shop(mariadb.new_database())
     embedded.settings(live={"poll_seconds": 0})
@@ -119,6 +122,7 @@ def test_a_thorough_round_of_over_a_minute_is_followed_by_brief_ones_for_a_minut
     assert were_brief == [False, True, True, False, True]
 
 
+@pytest.mark.system
 def test_a_master_with_a_cursor_is_polled_by_it(shop):
     execute(shop.source, "ALTER TABLE goods ADD changed DATETIME DEFAULT '2024-01-01'")
     declare_shop(
@@ -134,6 +138,7 @@ def test_a_master_with_a_cursor_is_polled_by_it(shop):
     shop.live(script())
 
 
+@pytest.mark.system
 def test_a_blocked_table_holds_back_those_below_while_the_loop_goes_on_and_an_edit_is_picked_up(shop):
     declare_shop(
         shop, fact={"checks": [{"expect": "column_values_to_be_between", "column": "quantity", "max_value": 9}]}
@@ -168,6 +173,7 @@ MARTS = {
 }
 
 
+@pytest.mark.system
 def test_marts_kept_by_differences_equal_marts_computed_whole(shop, monkeypatch):
     shop.settings(live={"poll_seconds": 0})
     shop.edit("include/tables/ods_sales.yaml", "kind:", "max_shrink: 1\nkind:")
@@ -204,6 +210,7 @@ def test_marts_kept_by_differences_equal_marts_computed_whole(shop, monkeypatch)
     assert 0 < len(by_select) < 0.6 * len(computed)
 
 
+@pytest.mark.system
 def test_the_loop_and_a_backfill_take_turns_while_tills_sell(project, mariadb):
     project.source = mariadb.new_database()
     Shop(sales=500).write(project.source)
@@ -231,6 +238,7 @@ def test_the_loop_and_a_backfill_take_turns_while_tills_sell(project, mariadb):
     assert project.count("dw_fact_sales") > 550
 
 
+@pytest.mark.system
 def test_the_command_stops_cleanly_on_sigterm_and_status_shows_the_lag(embedded, mariadb):
     embedded.source = create_shop(mariadb.new_database())
     declare_shop(embedded)

@@ -31,6 +31,7 @@ def at(moment, *statements):
     return f"SET time_zone = '+00:00', timestamp = {seconds}", *statements
 
 
+@pytest.mark.system
 def test_each_change_of_a_batch_takes_effect_at_its_own_time_also_when_the_daily_flow_gets_there_first(shop):
     def trade(hour, first, second):
         sell = "INSERT INTO sales (sold_at) VALUES (NOW())"
@@ -122,6 +123,7 @@ def purge_logs(shop):
     pytest.fail("the logs were not purged")
 
 
+@pytest.mark.system
 def test_the_position_keeps_up_over_idle_rotations_and_a_true_gap_is_reported_and_healed(shop, caplog):
     def script():
         yield
@@ -144,6 +146,7 @@ def test_the_position_keeps_up_over_idle_rotations_and_a_true_gap_is_reported_an
     shop.live(script())
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("statement", ["TRUNCATE sales", "DELETE FROM sales"])
 def test_a_wiped_table_is_blocked_until_it_is_accepted(shop, statement):
     execute(shop.source, SELL, SELL)
@@ -157,6 +160,7 @@ def test_a_wiped_table_is_blocked_until_it_is_accepted(shop, statement):
     assert shop.count("dw_sales") == 0
 
 
+@pytest.mark.system
 def test_a_change_that_a_check_blocks_does_not_block_for_ever_once_it_is_corrected(shop):
     declare_shop(shop, goods={"checks": [{"expect": "column_values_to_be_between", "column": "price", "min_value": 0}]})
     shop.run()

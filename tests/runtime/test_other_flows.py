@@ -67,6 +67,7 @@ def units(page):
     return [(row["product_id"], row["units_on_hand"]) for row in page.rows]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("days", [sorted(LOGS), sorted(LOGS, reverse=True)], ids=["in order", "first day late"])
 def test_a_session_that_crosses_midnight_is_one_session(shop, days):
     for day in days:
@@ -137,6 +138,7 @@ def test_the_last_good_stock_is_served_with_its_age_while_reads_fail(shop, set_t
     assert (served(shop).copy_id, served(shop).age_seconds < 600) == (page.copy_id, True)
 
 
+@pytest.mark.system
 def test_pages_stay_with_their_copy_until_an_hour_after_it_is_replaced(small_shop, monkeypatch):
     count_stock(small_shop, "s1,b,1", "s1,c,2", "s1,d,3")
     assert small_shop.command("run", INVENTORY).returncode == 0
@@ -198,6 +200,7 @@ def test_a_table_of_changes_cannot_be_served(small_shop):
         small_shop.context()
 
 
+@pytest.mark.system
 def test_a_store_that_closes_and_reopens_has_three_spells(shop, set_time):
     for day, status in {"01": "open", "02": "closed", "03": "shut?", "04": "open"}.items():
         set_time(f"2024-05-{day} 05:00")

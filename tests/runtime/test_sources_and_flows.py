@@ -23,6 +23,7 @@ def shop(embedded):
     return embedded
 
 
+@pytest.mark.system
 def test_a_table_that_two_flows_feed_waits_for_both_and_then_follows_either(shop):
     first = shop.command("run")
     assert first.returncode == 0
@@ -43,6 +44,7 @@ def test_a_table_that_two_flows_feed_waits_for_both_and_then_follows_either(shop
     assert shop.command("verify", MESHMART_SOURCE_DEPOT="elsewhere").returncode == 0
 
 
+@pytest.mark.system
 def test_a_source_that_is_not_set_stops_only_its_own_flow_and_says_how_to_set_it(shop):
     shop.settings(flows={"stock_hourly": {}})
     assert shop.command("run").returncode == 0

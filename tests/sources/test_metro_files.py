@@ -146,6 +146,7 @@ def test_each_way_of_saving_lands_the_same_rows(embedded, originals, landed_from
     assert landed(embedded) == landed_from_the_originals
 
 
+@pytest.mark.system
 def test_many_ways_at_once_give_the_nine_answers(embedded, metro_data):
     sales, products, customers = map(reordered, tables_in(metro_data).values())
     sales, products = titled(dates_as("{:%d/%m/%Y}", sales), CHINESE_TITLE), titled(decimal_commas(products))

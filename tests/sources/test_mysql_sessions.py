@@ -73,6 +73,7 @@ def test_pieces_for_other_processes_hold_every_committed_row(odd_server, monkeyp
     assert rows == [{"id": str(n), "code": "é", "weight": "12345.67", "photo": "00ff"} for n in range(1, 10)]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("capture", ["cursor", "binlog"])
 def test_a_float_keeps_all_its_digits(embedded, odd_server, capture):
     shop = odd_server.new_database()
@@ -84,6 +85,7 @@ def test_a_float_keeps_all_its_digits(embedded, odd_server, capture):
         assert embedded.query("SELECT weight FROM ods_things_current WHERE id = 1") == [(weight,)]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(("capture", "engine"), [("cursor", "mariadb"), ("binlog", "duckdb")])
 def test_rows_longer_than_the_servers_packets_land_whole_and_their_edits_too(embedded, odd_server, capture, engine):
     shop = odd_server.new_database()

@@ -13,6 +13,7 @@ from tests.support.projects import Project
 from tests.support.things import load_values
 
 
+@pytest.mark.quick_on_mariadb
 def test_every_type_lands_exactly_and_compares_equal_to_itself(project, mariadb):
     load_values(project, mariadb.new_database())
     assert project.lines("SELECT flag FROM ods_things ORDER BY flag") == ["0", "1", "2", "3"]

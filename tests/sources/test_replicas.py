@@ -57,6 +57,7 @@ def test_a_replica_that_does_not_log_what_it_applies_is_refused(embedded, binlog
         assert Binlog(url).problems() == Binlog(least).problems() == []
 
 
+@pytest.mark.system
 def test_a_replica_that_logs_is_followed_unless_a_filter_hides_the_table(embedded, binlog_server, monkeypatch):
     with replica_of(binlog_server, "--log-slave-updates") as (url, change):
         declare_things(embedded, reader(url), "binlog")

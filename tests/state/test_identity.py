@@ -41,6 +41,7 @@ def rename(project, old, new):
     (project.root / f"include/tables/{old}.yaml").rename(project.root / f"include/tables/{new}.yaml")
 
 
+@pytest.mark.system
 def test_a_run_against_a_staging_copy_stops_unless_the_move_is_accepted(embedded, mariadb):
     production, staging = shop_selling(mariadb, 1), shop_selling(mariadb, 1, 50)
     declare_shop(embedded)
@@ -86,6 +87,7 @@ def test_another_source_table_connection_or_kind_of_source_is_a_question(embedde
     assert embedded.lines("SELECT price FROM dw_goods") == ["2.00"]
 
 
+@pytest.mark.system
 def test_a_second_project_is_stopped_and_a_moved_one_is_not(embedded, tmp_path):
     exported_shop(embedded).run()
     before = embedded.rows()
@@ -103,6 +105,7 @@ def test_a_second_project_is_stopped_and_a_moved_one_is_not(embedded, tmp_path):
     assert clone.lines(FACTS) == ["1,2.00", "2,4.00"]
 
 
+@pytest.mark.system
 def test_a_project_that_was_moved_and_has_run_there_may_drop_a_table(embedded, tmp_path):
     for table in ("ods_goods", "ods_wares"):
         embedded.declare(table, kind="full", source="goods", columns=GOODS)
@@ -116,6 +119,7 @@ def test_a_project_that_was_moved_and_has_run_there_may_drop_a_table(embedded, t
     assert moved.lines("SELECT price FROM ods_goods") == ["3.00"]
 
 
+@pytest.mark.system
 def test_a_renamed_file_does_not_take_over_the_history_of_the_old_name(embedded):
     personal = GOODS | {"name": {"type": "text", "personal": True}}
     declare_goods(embedded, source="goods", history="dw_goods", columns=personal)
@@ -136,6 +140,7 @@ def test_a_renamed_file_does_not_take_over_the_history_of_the_old_name(embedded)
     assert embedded.lines("SELECT price FROM dw_goods") == ["2.00"]
 
 
+@pytest.mark.system
 def test_a_fact_whose_stream_moves_to_another_table_is_a_question(embedded):
     exported_shop(embedded).run()
     embedded.declare("ods_lines", kind="incremental", key=["sale_id"], columns=SALES)
@@ -155,6 +160,7 @@ def own_sql(project):
     return project
 
 
+@pytest.mark.system
 def test_the_users_own_tables_and_views_are_untouched_by_run_and_restore(own_sql, new_warehouse, tmp_path):
     project = exported_shop(own_sql)
     bystanders = ("meta_swap_rates", "meta_swap_old", "stage_keys", "stage_new", "dm_mine")

@@ -1,5 +1,7 @@
 """Freshness and pending work."""
 
+import pytest
+
 from meshmart.state.status import table_statuses
 from tests.support.shops import GOODS_HEADER, SALES_HEADER, declare_shop
 
@@ -23,6 +25,7 @@ def test_a_table_is_as_fresh_as_the_oldest_read_that_it_is_up_to_date_with(proje
     assert statuses(project)["dm_revenue"] == ("02", "behind dw_sales")
 
 
+@pytest.mark.system
 def test_a_table_that_has_taken_in_no_read_of_one_input_is_not_fresh_by_the_other(embedded):
     declare_shop(embedded)
     embedded.export("goods/2024-03-02", GOODS_HEADER, "g,tea,2")
@@ -35,6 +38,7 @@ def test_a_table_that_has_taken_in_no_read_of_one_input_is_not_fresh_by_the_othe
     assert fresh == {"ods_goods", "dw_goods", "ods_sales"}
 
 
+@pytest.mark.system
 def test_run_and_status_count_the_facts_that_are_archived_assumed_or_on_a_placeholder(embedded):
     declare_shop(embedded, sales={"max_shrink": 1}, fact={"void_days": 1})
     embedded.export("goods/2024-03-05", GOODS_HEADER, "g,tea,2")

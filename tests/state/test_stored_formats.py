@@ -70,6 +70,7 @@ def assert_asks_once(project, keeps_them, facts_meanwhile):
     assert (project.count("ods_sales"), project.count("meta_quarantine"), project.differences()) == (6, 2, {})
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(("engine", "keeps_them"), [("duckdb", True), ("duckdb", False), ("mariadb", True)])
 def test_a_warehouse_in_format_2_drops_no_archived_fact_before_the_answer(
     embedded, tmp_path, request, engine, keeps_them
@@ -86,6 +87,7 @@ def test_a_warehouse_in_format_2_drops_no_archived_fact_before_the_answer(
     assert_asks_once(embedded, keeps_them, ["1,2.00", "2,3.00", "3,10.00"])
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("keeps_them", [True, False])
 def test_so_does_a_backup_in_format_2_although_it_holds_no_facts(project, keeps_them):
     declare(project, has_deletes=True)

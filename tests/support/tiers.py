@@ -28,16 +28,25 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("new_warehouse", turns, indirect=True)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    """Runs before `-m` chooses by the marks."""
+def pytest_itemcollected(item):
+    if SYSTEM_FIXTURES.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.system)
+    if group := _group_of(item):
+        item.add_marker(pytest.mark.xdist_group(group))
 
+
+def _group_of(item):
+    """Tests that share a Spark server or a module's fixture go to one process, in order. The rest go anywhere."""
+    if hasattr(item, "callspec") and item.callspec.params.get("new_warehouse") == "spark":
+        return "spark"
+    fixtures = item._fixtureinfo.name2fixturedefs.values()
+    return item.path.stem if any(definitions[-1].scope == "module" for definitions in fixtures) else None
+
+
+def pytest_collection_modifyitems(config, items):
     def is_chosen(item):
         if item.get_closest_marker("long_on_spark"):
             return config.getoption("--spark")
         return "new_warehouse" in item.fixturenames or not config.getoption("--spark")
 
     items[:] = filter(is_chosen, items)
-    for item in items:
-        if SYSTEM_FIXTURES.intersection(item.fixturenames):
-            item.add_marker(pytest.mark.system)
