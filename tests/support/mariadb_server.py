@@ -27,7 +27,9 @@ def program(name):
 def connection_to(url, **options):
     address = sa.make_url(url)
     login = {"user": address.username, "password": address.password or "", "database": address.database}
-    return pymysql.connect(host=address.host, port=address.port or 3306, **login, **options)
+    # Later releases try TLS unasked.
+    tls = {"ssl": {"check_hostname": False}} if pymysql.VERSION < (1, 2) else {}
+    return pymysql.connect(host=address.host, port=address.port or 3306, **login, **tls | options)
 
 
 def execute(url, *statements, rows=None):

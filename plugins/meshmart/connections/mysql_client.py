@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import pymysql
-from pymysql.constants import CR
+from pymysql.constants import CLIENT, CR
 
 from meshmart.core.waiting import Wait
 
@@ -50,6 +50,18 @@ class MySqlConnection(pymysql.Connection):
         self._rfile.close()  # type: ignore[has-type]
         self._rfile = io.BufferedReader(_WatchedSocket(self, is_limited=bool(options.get("read_timeout"))))
 
+    def _request_authentication(self) -> None:
+        """PyMySQL 1.1 does not try TLS unasked, and when asked, logs in without it to a server that has none."""
+        driver: Any = self
+        if not driver.server_capabilities & CLIENT.SSL:
+            if self._options.get("ssl"):
+                refusal = "SSL is required but the server doesn't support it"
+                raise pymysql.OperationalError(CR.CR_SSL_CONNECTION_ERROR, refusal)
+        elif not driver.ssl and not self._options.get("ssl_disabled"):
+            driver.ssl, driver.ctx = True, self._create_ssl_ctx({})
+            driver.client_flag |= CLIENT.SSL
+        super()._request_authentication()  # type: ignore[misc]
+
     def _create_ssl_ctx(self, options: Any) -> ssl.SSLContext:
         """Without TLS options PyMySQL loads the system's certificates for each connection, and verifies nothing."""
         create = super()._create_ssl_ctx  # type: ignore[misc]
@@ -89,8 +101,9 @@ class _WatchedSocket(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         connection, wait, strikes = self._connection, Wait(), 0
-        if connection._current_timeout != connection._read_timeout:
+        if connection._sock.gettimeout() != connection._read_timeout:
             connection._sock.settimeout(connection._read_timeout)
+            # PyMySQL 1.2 remembers what it last set.
             connection._current_timeout = connection._read_timeout
         while True:
             try:

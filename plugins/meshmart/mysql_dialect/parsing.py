@@ -7,11 +7,15 @@ from sqlglot import exp
 from sqlglot.parsers.mysql import MySQLParser
 from sqlglot.tokens import TokenType
 
+from meshmart.mysql_dialect.precedence import OrderedParser
+
 # Other modules know these by their classes.
-_KEPT = """AVG COUNT MAX MIN SUM STD STDDEV STDDEV_POP STDDEV_SAMP VARIANCE VAR_POP VAR_SAMP BIT_AND BIT_OR BIT_XOR
+_KEPT = """AVG COUNT MAX MIN SUM STDDEV_POP STDDEV_SAMP VAR_POP VAR_SAMP BIT_AND BIT_OR BIT_XOR
     ANY_VALUE GROUPING ROW_NUMBER RANK DENSE_RANK PERCENT_RANK CUME_DIST NTILE LAG LEAD FIRST_VALUE LAST_VALUE NTH_VALUE
     COALESCE IFNULL IF"""
-_WITH_KEYWORDS = "CAST CONVERT EXTRACT GROUP_CONCAT POSITION SUBSTRING SUBSTR MID TRIM CHAR"
+# SQLGlot 30.18 lacks some of these, and takes others for a sample's statistics.
+_SYNONYMS = {"STD": "STDDEV_POP", "STDDEV": "STDDEV_POP", "VARIANCE": "VAR_POP"}
+_WITH_KEYWORDS = "CAST CONVERT EXTRACT GROUP_CONCAT POSITION SUBSTRING SUBSTR TRIM CHAR"
 _BARE = ("UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP")
 _UNIT_FIRST = ("TIMESTAMPADD", "TIMESTAMPDIFF", "GET_FORMAT")
 
@@ -20,10 +24,11 @@ def call(name: str, *arguments: exp.Expr | None) -> exp.Anonymous:
     return exp.Anonymous(this=name, expressions=[one for one in arguments if one is not None])
 
 
-class _Parser(MySQLParser):
-    FUNCTIONS = {name: MySQLParser.FUNCTIONS[name] for name in _KEPT.split()}
+class _Parser(OrderedParser):
+    FUNCTIONS = {name: MySQLParser.FUNCTIONS[_SYNONYMS.get(name, name)] for name in (*_KEPT.split(), *_SYNONYMS)}
     FUNCTION_PARSERS = {
         **{name: MySQLParser.FUNCTION_PARSERS[name] for name in _WITH_KEYWORDS.split()},
+        "MID": MySQLParser.FUNCTION_PARSERS["SUBSTRING"],
         "JSON_VALUE": lambda self: self._json_value(),
     }
     COLUMN_OPERATORS = {
