@@ -42,14 +42,15 @@ SETTINGS = (Setting("100k, times", 100_000, 2000, True), Setting("10k, dates", 1
 class Plant:
     kind: str
     size: str
-    subject: str
+    key: str
     day: date | None = None
 
-    def matches(self, kind: str, subject: str) -> bool:
-        name, _, days = subject.lower().partition(" on ")
-        first, _, last = days.partition(" to ")
-        is_then = first <= str(self.day) <= (last or first) if self.day else not days
-        return (kind, name) == (self.kind, self.subject.lower()) and is_then
+    def matches(self, finding: str) -> bool:
+        own = f"{self.kind}/{self.key}".lower()
+        if not f"{finding.lower()}/".startswith(f"{own}/"):
+            return False
+        days = finding[len(own) + 1 :].split("..")
+        return not self.day or days[0] <= str(self.day) <= days[-1]
 
 
 def write_sales(sales: pa.Table, folder: Path, has_times: bool) -> None:
@@ -116,22 +117,36 @@ class Exports:
                 self._add(sale, t_date=moment, store_id=str(store), store_name=own[0]["store_name"])
             yield Plant("unusual_store_day", f"sales x{factor}", store, day)
 
+    def plant_runs(self) -> Iterator[Plant]:
+        """Each in a store of its own. A finding counts if it holds the middle day."""
+        stores = iter(self.random.permutation(sorted({sale["store_id"] for sale in self.sales})))
+        for days, kept in ((7, 0), (61, 0), (7, 0.5), (61, 0.5)):
+            store, first = str(next(stores)), self.shop.first_day + timedelta(int(self.random.integers(30, 290)))
+            self.sales = [
+                sale
+                for sale in self.sales
+                if sale["store_id"] != store
+                or not 0 <= (sale["t_date"].date() - first).days < days
+                or self.random.random() < kept
+            ]
+            yield Plant("unusual_store_day", f"{days} days x{kept}", store, first + timedelta(days // 2))
+
     def plant_sales(self) -> Iterator[Plant]:
         unused = (self.sales[place] for place in self.random.permutation(len(self.sales)))
         for turn in range(EACH_SIZE):
             for quantity in (20, 35, 50, 200):
                 (sale := next(unused))["quantity"] = quantity
-                yield Plant("quantity_outlier", f"quantity {quantity}", f"Sale {sale['transaction_id']}")
+                yield Plant("quantity_outlier", f"quantity {quantity}", str(sale["transaction_id"]))
             for size, delays in (("once more", [0]), ("twice more", [0, 0]), ("again after 30 s", [30])):
                 sale = next(unused)
                 for delay in delays:
                     self._add(sale, t_date=sale["t_date"] + timedelta(seconds=delay))
-                yield Plant("repeated_sale", size, f"Sale {sale['transaction_id']}")
+                yield Plant("repeated_sale", size, str(sale["transaction_id"]))
             for sales in (1, 10):
                 master, id = "product" if turn % 2 else "customer", f"X-{turn}-{sales}"
                 for _ in range(sales):
                     next(unused)[f"{master}_id"] = id
-                yield Plant("unknown_key", f"on {sales} of the sales", f"{master} {id}")
+                yield Plant("unknown_key", f"on {sales} of the sales", f"{master}/{id}")
 
     def write(self, folder: Path, has_times: bool) -> None:
         for day, products in self.lists.items():
@@ -158,13 +173,13 @@ def planted(bench: Workbench, setting: Setting, seeds: list[int]) -> None:
     plants, found, reported, right = Counter(), Counter(), Counter(), Counter()
     for seed in seeds:
         exports = Exports(setting.shop(seed))
-        labels = [*exports.plant_prices(), *exports.plant_store_days(), *exports.plant_sales()]
-        rows = [(kind, subject) for kind, subject, _ in answers(bench, exports, setting.has_times)[0].rows]
+        labels = [*exports.plant_prices(), *exports.plant_runs(), *exports.plant_store_days(), *exports.plant_sales()]
+        rows = [(kind, finding) for kind, *_, finding in answers(bench, exports, setting.has_times)[0].rows]
         for label in labels:
             plants[label.kind, label.size] += 1
-            found[label.kind, label.size] += any(label.matches(*row) for row in rows)
+            found[label.kind, label.size] += any(label.matches(finding) for _, finding in rows)
         reported.update(kind for kind, _ in rows)
-        right.update(row[0] for row in rows if any(label.matches(*row) for label in labels))
+        right.update(kind for kind, finding in rows if any(label.matches(finding) for label in labels))
 
     def share(part: int, whole: int) -> str:
         return f"{part / whole:.0%} ({part}/{whole})" if whole else "none reported"

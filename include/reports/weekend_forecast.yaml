@@ -1,7 +1,7 @@
 title: Weekend forecast
 description: The ten suppliers with the most revenue expected on the weekend after the latest sales.
 flow: sales_mining
-formats: {forecast: money, low: money, high: money}
+formats: {forecast: money, low: money, high: money, usually_off_by: money}
 chart: {title: Expected revenue with its interval, by: supplier_id, values: forecast, interval: [low, high]}
 parameters:
   last_day:

@@ -47,6 +47,8 @@ class Report:
     steps: Mapping[str, "Step"] = field(default_factory=dict, compare=False, repr=False)
     """The project's tables, which say how its joins compare their keys."""
     zone: str = "UTC"
+    searches: tuple[Select, ...] = ()
+    """The files of its searches for anomalies. Each is also a named step of `select`."""
 
     @property
     def title(self) -> str:
@@ -74,7 +76,19 @@ def load_report(root: Path, name: str) -> Report:
     for parameter, declared in fields.parameters.items():
         defaults[parameter] = checked(declared.default, f"{fields_file}: parameters.{parameter}.default")
     select = checked(read_text(root, query_file), query_file)
+    anomalies = fields.analysis and fields.analysis.anomalies
+    steps = {search.file: search.step for search in (anomalies.searches if anomalies else ()) if search.file}
+    searches = tuple(checked(read_text(root, file), file) for file in steps)
+    for search in searches:
+        select = _with_step(select, steps[search.file], search)
     # The columns of an analysis or of a star are known, and checked, only once there is an answer.
     if not fields.analysis and not select.tree.is_star:
         fields.check_columns(select.tree.named_selects, fields_file)
-    return Report(name, fields, select, defaults)
+    return Report(name, fields, select, defaults, searches=searches)
+
+
+def _with_step(select: Select, name: str, step: Select) -> Select:
+    """As one query, a report and its searches have one list of inputs, and are masked and checked together."""
+    if name in (*select.inputs, *step.inputs, *(cte.alias for cte in select.tree.ctes)):
+        raise DeclarationError(f"{step.file}: {select.file} already has a step or a table {name}. Rename this file.")
+    return Select(select.file, select.tree.with_(exp.to_identifier(name), step.tree.copy()))

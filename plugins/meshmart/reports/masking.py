@@ -24,7 +24,7 @@ def quoting_for(project: Project, reports: Sequence[Report]) -> AbstractContextM
 
 def masked(project: Project, answer: Answer) -> Answer:
     """NULL stays NULL, since it may mark a subtotal."""
-    report, secret = answer.report, _personal_parameters(project, answer.report)
+    report, secret = answer.report, personal_parameters(project, answer.report)
     outputs = outputs_of(project, report.select)
     answer = replace(answer, parameters={k: MASK if k in secret else v for k, v in answer.parameters.items()})
     quotes_hidden = False
@@ -59,7 +59,7 @@ def _searches_quote_hidden(project: Project, report: Report, analysis: Analysis)
     for search in analysis.anomalies.searches if analysis.anomalies else ():
         step = exp.select("*").from_(exp.table_(search.step))
         step.set("with_", (steps := report.select.written.args.get("with_")) and steps.copy())
-        quoted = {*template_columns(search.subject), *template_columns(search.explanation)}
+        quoted = search.quoted
         if daily := search.daily:
             quoted = {daily.id, daily.name, *quoted.intersection([daily.day, daily.count])}
         if any(map(outputs_of(project, Select(report.select.file, step)).hides, quoted)):
@@ -67,7 +67,7 @@ def _searches_quote_hidden(project: Project, report: Report, analysis: Analysis)
     return False
 
 
-def _personal_parameters(project: Project, report: Report) -> set[str]:
+def personal_parameters(project: Project, report: Report) -> set[str]:
     """Those that default to a personal value, or stand in one condition or output with a personal column."""
     found = {name for name, default in report.defaults.items() if outputs_of(project, default).worst}
     columns = {name for table in report.select.inputs for name in relations(project)[table].personal}

@@ -5,7 +5,7 @@ from decimal import Decimal
 import numpy as np
 
 from meshmart.engines.base import Row
-from meshmart.reports.mining.smoothing import LEAST_PERIODS, Forecasts
+from meshmart.reports.mining.robust_mean import LEAST_PERIODS, PERIODS, Forecasts
 from meshmart.reports.mining.tables import Table
 
 _COLUMNS = [
@@ -30,6 +30,13 @@ def _percent(part: float, whole: float) -> Decimal | None:
 
 def _among_top(amounts: np.ndarray, top: int) -> np.ndarray:
     return np.argsort(-amounts, axis=1, kind="stable").argsort(axis=1) < top
+
+
+def usual_misses(history: np.ndarray, forecasts: Forecasts) -> list[Decimal | None]:
+    """For each series, the error that half of its recent forecasts stayed within."""
+    tested = slice(max(LEAST_PERIODS, len(history) - PERIODS), len(history))
+    errors, known = np.abs(history[tested] - forecasts.value[tested]).T, forecasts.is_known[tested].T
+    return [cents(np.median(own[had])) if had.any() else None for own, had in zip(errors, known, strict=True)]
 
 
 def backtest(history: np.ndarray, forecasts: Forecasts, top: int) -> Table | None:

@@ -1,4 +1,4 @@
-"""Days on which a series, such as a store's number of sales, is far from what its weekday leads one to expect."""
+"""Days and runs of days on which a series, such as a store's number of sales, is far from what is usual."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,12 +7,13 @@ from datetime import date, timedelta
 import numpy as np
 
 from meshmart.project.mining import DailyCounts
+from meshmart.reports.mining.long_runs import Run, long_runs
+from meshmart.reports.mining.surprise import spread, surprise, weaker
 from meshmart.reports.mining.tables import Record
 
 FOUND_COLUMNS = ("days", "expected", "score")
 
 _WEEKS, _LEAST_WEEKS = 8, 4
-_MEDIAN_TO_SIGMA = 1.4826
 
 
 def _usual(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -34,23 +35,40 @@ def _usual(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _surprise(counts: np.ndarray, expected: np.ndarray, support: np.ndarray) -> np.ndarray:
-    """In standard deviations: the signed root of the deviance between a count and the counts behind its forecast."""
-    pooled = (counts + expected * support) / (1 + support)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        own, theirs = (np.nan_to_num(side * np.log(side / pooled)) for side in (counts, expected))
-    score = np.sign(counts - expected) * np.sqrt(np.maximum(2 * (own + support * theirs), 0))
-    # Real trade varies more than counting alone explains, and is measured against its own spread.
-    judged = (support > 0) & (pooled > 0)
-    return score / max(1, _MEDIAN_TO_SIGMA * np.median(np.abs(score[judged]))) if judged.any() else score
+    score = surprise(counts, expected, support)
+    return score / spread(score[(support > 0) & (counts + expected > 0)])
 
 
-def _runs(score: np.ndarray, threshold: float) -> Iterator[slice]:
+def _odd_days(expected: np.ndarray, score: np.ndarray, threshold: float) -> Iterator[Run]:
     """Odd days in a row are one event. The last day may be unfinished, so it is never too quiet."""
     direction = np.sign(score) * (np.abs(score) >= threshold)
     direction[-1] = max(direction[-1], 0)
-    for days in np.split(np.arange(len(score)), np.flatnonzero(np.diff(direction)) + 1):
-        if direction[days[0]]:
-            yield slice(int(days[0]), int(days[-1]) + 1)
+    for places in np.split(np.arange(len(score)), np.flatnonzero(np.diff(direction)) + 1):
+        if direction[places[0]]:
+            days = slice(int(places[0]), int(places[-1]) + 1)
+            yield Run(days, expected[days], float(np.linalg.norm(score[days])))
+
+
+def _evened(counts: np.ndarray, runs: Iterable[Run]) -> np.ndarray:
+    """As if the runs had not happened, so that the days after a closure are not measured against it."""
+    evened = counts.copy()
+    for run in runs:
+        evened[run.days] = run.expected
+    return evened
+
+
+def _of_each(counts: np.ndarray, threshold: float) -> Iterator[list[Run]]:
+    total = counts.sum(axis=0)
+    long = [list(long_runs(seen, total - seen, threshold)) for seen in counts]
+    evened = np.array([_evened(seen, runs) for seen, runs in zip(counts, long, strict=True)])
+    baselines = [_usual(row) for row in evened]
+    judged = evened * np.array([support > 0 for _, support in baselines])
+    judged_total, usual_total = judged.sum(axis=0), np.sum([usual for usual, _ in baselines], axis=0)
+    for runs, seen, (usual, support) in zip(long, evened, baselines, strict=True):
+        # A holiday moves every series. A day must be odd with and without allowing for how the others did.
+        others = (judged_total - seen * (support > 0) + 1) / (usual_total - usual + 1)
+        score = weaker(_surprise(seen, usual, support), _surprise(seen, usual * others, support))
+        yield [*runs, *_odd_days(usual * others, score, threshold)]
 
 
 def unusual_days(records: Iterable[Record], fields: DailyCounts) -> Iterator[Record]:
@@ -66,29 +84,23 @@ def unusual_days(records: Iterable[Record], fields: DailyCounts) -> Iterator[Rec
     for row, id in zip(counts, ids, strict=True):
         row[[(day - first).days for day in series[id]]] = list(series[id].values())
 
-    def found(id: object, name: object, seen: np.ndarray, expected: np.ndarray, score: np.ndarray) -> Iterator[Record]:
-        for run in _runs(score, fields.threshold):
-            start, end = first + timedelta(run.start), first + timedelta(run.stop - 1)
-            yield {
-                fields.id: id,
-                fields.name: name,
-                fields.day: start,
-                fields.count: int(seen[run].sum()),
-                "days": str(start) if start == end else f"{start} to {end}",
-                "expected": round(expected[run].sum()),
-                "score": float(np.linalg.norm(score[run])),
-            }
+    def found(id: object, name: object, seen: np.ndarray, run: Run) -> Record:
+        start, end = first + timedelta(run.days.start), first + timedelta(run.days.stop - 1)
+        return {
+            fields.id: id,
+            fields.name: name,
+            fields.day: start,
+            fields.count: int(seen[run.days].sum()),
+            "days": str(start) if start == end else f"{start} to {end}",
+            "expected": round(run.expected.sum()),
+            "score": run.score,
+        }
 
-    baselines = [_usual(row) for row in counts]
-    judged = counts * np.array([support > 0 for _, support in baselines])
-    judged_total, usual_total = judged.sum(axis=0), np.sum([usual for usual, _ in baselines], axis=0)
-    for id, seen, (usual, support) in zip(ids, counts, baselines, strict=True):
-        # A holiday moves every series. A day must be odd with and without allowing for how the others did.
-        others = (judged_total - seen * (support > 0) + 1) / (usual_total - usual + 1)
-        alone, among = _surprise(seen, usual, support), _surprise(seen, usual * others, support)
-        score = np.where(alone * among > 0, np.where(np.abs(alone) < np.abs(among), alone, among), 0)
-        yield from found(id, names[id], seen, usual * others, score)
+    explained = np.zeros(counts.shape[1])
+    for id, seen, runs in zip(ids, counts, _of_each(counts, fields.threshold), strict=True):
+        explained += _evened(seen, runs)
+        yield from (found(id, names[id], seen, run) for run in runs)
     if len(ids) > 1:
-        total = counts.sum(axis=0)
-        usual, support = _usual(total)
-        yield from found("all", fields.everyone, total, usual, _surprise(total, usual, support))
+        # What one series explains is not reported a second time for them all.
+        (runs,) = _of_each(explained[None], fields.threshold)
+        yield from (found("all", fields.everyone, counts.sum(axis=0), run) for run in runs)

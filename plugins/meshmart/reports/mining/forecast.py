@@ -7,9 +7,10 @@ from decimal import Decimal
 
 import numpy as np
 
+from meshmart.engines.base import Row
 from meshmart.project.mining import Forecast
-from meshmart.reports.mining.backtest import backtest, cents
-from meshmart.reports.mining.smoothing import LEAST_PERIODS, smooth
+from meshmart.reports.mining.backtest import backtest, cents, usual_misses
+from meshmart.reports.mining.robust_mean import LEAST_PERIODS, PERIODS, forecast
 from meshmart.reports.mining.tables import Reader, Record, Result, Table
 from meshmart.reports.mining.weekends import WEEK, Weekend
 
@@ -29,7 +30,7 @@ def _totals(records: Sequence[Record], fields: Forecast) -> list[int]:
 
 
 def forecast_weekend(reader: Reader, fields: Forecast) -> Result:
-    columns = [fields.id, fields.name, "weekend_start", "forecast", "low", "high", *fields.totals]
+    columns = [fields.id, fields.name, "weekend_start", "forecast", "low", "high", *fields.totals, "usually_off_by"]
     needed = [fields.day, fields.is_weekend, fields.id, fields.name, fields.amount, *fields.totals]
     records = list(reader.records(needed))
     days = {record[fields.day] for record in records}
@@ -56,17 +57,20 @@ def forecast_weekend(reader: Reader, fields: Forecast) -> Result:
     if not amounts:
         return without_forecast(f"no {fields.id} has any {fields.amount} on a weekend from {first} to {last}")
 
+    names, used = {record[fields.id]: record[fields.name] for record in records}, starts[-PERIODS:]
+    records = [record for record in records if record[fields.day] >= used[0]]
     ids, history = list(amounts), np.array(list(amounts.values()), dtype=float).T
-    forecasts, target = smooth(history, fields.interval / 100), weekend.start_by(last) + WEEK
-    rows = []
+    forecasts, target = forecast(history, fields.interval / 100), weekend.start_by(last) + WEEK
+    misses, rows = usual_misses(history, forecasts), []
     for place in np.argsort(-forecasts.value[-1], kind="stable")[: fields.top]:
         own = [record for record in records if record[fields.id] == ids[place]]
         figures = [cents(values[-1, place]) for values in (forecasts.value, forecasts.low, forecasts.high)]
-        rows.append((ids[place], own[0][fields.name], target, *figures, *_totals(own, fields)))
+        rows.append((ids[place], names[ids[place]], target, *figures, *_totals(own, fields), misses[place]))
 
     notes = [
-        f"The forecast is for {weekend.spelled(target)}, from the {len(starts)} whole weekends between {starts[0]} "
-        f"and {starts[-1] + weekend.length}. Low and high are meant to hold {fields.interval}% of outcomes."
+        f"The forecast is for {weekend.spelled(target)}, from the {len(used)} whole weekends between {used[0]} and "
+        f"{used[-1] + weekend.length}. It is their mean, with the highest and the lowest evened out, and knows no "
+        f"seasons or holidays. About {fields.interval}% of weekends should fall between low and high."
     ]
     if (latest := weekend.start_by(last)) > starts[-1]:
         notes.append(f"{weekend.spelled(latest)} is left out: the data ends on {last}, so it may be incomplete.")
@@ -75,8 +79,15 @@ def forecast_weekend(reader: Reader, fields: Forecast) -> Result:
         notes.append(f"On the weekends used: {', '.join(f'{n:,} ' + name.replace('_', ' ') for name, n in totals)}.")
     if not (tested := backtest(history, forecasts, fields.top)):
         return Result(Table(columns, rows), [*notes, "The history is too short for a backtest."])
-    notes.append(
-        "The backtest forecasts each past weekend from those before it. Its coverage is how often the interval "
-        "really held the outcome."
-    )
+    notes.insert(1, _how_far_off(rows))
     return Result(Table(columns, rows), notes, {"Backtest": tested})
+
+
+def _how_far_off(rows: Sequence[Row]) -> str:
+    tested = [(row[3], row[-1]) for row in rows if row[-1] is not None]
+    expected, missed = (sum(abs(row[at]) for row in tested) for at in (0, 1))
+    share = f"by about {missed / expected:.0%} of these amounts" if expected else "by the amounts in the last column"
+    return (
+        f"On past weekends this forecast was usually off {share}, up or down. Before you order on it, check for a "
+        "promotion or a holiday, and take those whose ranges overlap as about equal."
+    )
