@@ -18,6 +18,7 @@ from tests.support.smtp_server import REFUSED, smtp_server
 pytestmark = pytest.mark.system
 
 TEAM, MANAGERS = "data-team@example.com", "managers@example.com"
+WRITTEN = {"write_reports": "success", "all_written": "success"}
 MARKUP = "{{ 7*7 }} <b>x</b>"
 OWN_DAG = """
 from airflow.sdk import DAG, BaseNotifier, task
@@ -153,7 +154,7 @@ def test_without_recipients_nothing_is_sent(shop, run_dag, mailbox):
     assert run_dag("olap_reports")["write_reports"] == "failed"
     shop.run()
 
-    assert run_dag("olap_reports") == {"write_reports": "success", "mail_reports": "skipped"}
+    assert run_dag("olap_reports") == WRITTEN | {"mail_reports": "skipped"}
     assert mailbox.mails == []
 
 
@@ -172,8 +173,32 @@ def test_files_past_the_size_limit_are_named_instead_of_attached(shop, run_dag, 
 def test_a_refused_mail_alerts_and_leaves_the_reports(shop, run_dag, mailbox):
     shop.run()
 
-    assert run_dag("olap_reports", mail_to=[REFUSED]) == {"write_reports": "success", "mail_reports": "failed"}
+    assert run_dag("olap_reports", mail_to=[REFUSED]) == WRITTEN | {"mail_reports": "failed"}
 
     (report,) = shop.root.glob(".meshmart/reports/*/revenue.html")
     (alert,) = mailbox.mails
     assert (alert.recipients, "No such mailbox" in alert.text, str(report.parent) in alert.text) == ([TEAM], True, True)
+
+
+def test_one_refused_recipient_fails_the_task_by_name_and_the_others_get_their_mail_once(shop, run_dag, mailbox):
+    shop.run()
+
+    assert run_dag("olap_reports", mail_to=[REFUSED, MANAGERS])["mail_reports"] == "failed"
+
+    (mail,), (alert,) = mailbox.to(MANAGERS), mailbox.to(TEAM)
+    assert list(mail.files) == ["revenue.html", "revenue.xlsx"]
+    assert f"not mailed to {REFUSED} (550 No such mailbox). They were mailed to {MANAGERS}." in alert.text
+
+
+def test_a_failed_report_alerts_by_name_and_the_others_are_mailed_with_their_parameters(shop, run_dag, mailbox):
+    shop.run()
+    shop.write("include/sql/reports/wrong.sql", "SELECT revenu FROM dm_revenue")
+    shop.write("include/reports/revenue.yaml", "parameters: {year: {default: SELECT 2024}}")
+
+    states = run_dag("olap_reports", year=2023)
+
+    assert states == {"write_reports": "failed", "mail_reports": "success", "all_written": "upstream_failed"}
+    (mail,), (alert,) = mailbox.to(MANAGERS), mailbox.to(TEAM)
+    assert list(mail.files) == ["revenue_year-2023.html", "revenue_year-2023.xlsx"]
+    assert (mail.subject.endswith("olap_reports year-2023"), "<b>Wrong</b> failed" in mail.html) == (True, True)
+    assert "The report wrong failed" in alert.text

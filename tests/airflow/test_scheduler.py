@@ -461,4 +461,4 @@ def test_stopping_leaves_no_process_behind(airflow):
 
 
 def read_csv(path):
-    return list(csv.DictReader(path.read_text().splitlines()))
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))

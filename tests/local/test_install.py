@@ -73,7 +73,7 @@ def test_an_installed_meshmart_runs_the_demo_afresh_and_leaves_real_data_alone(f
     written = [path.stem for index in indexes for path in index.parent.glob("*.csv")]
     assert sorted(written) == sorted(Project.load(demo).reports)
     reports = indexes[0].parent
-    best_store = next(csv.DictReader((reports / "top_stores.csv").read_text().splitlines()))
+    best_store = next(csv.DictReader((reports / "top_stores.csv").read_text("utf-8-sig").splitlines()))
     assert best_store["revenue"] in printed
     warehouse = f"duckdb:///{demo}/.meshmart/warehouse.duckdb"
     ((sales, products, prices),) = query(

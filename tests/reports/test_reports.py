@@ -1,6 +1,5 @@
 """The folder of reports and its files. The pages are read in a browser in test_reports_pages.py."""
 
-import csv
 import json
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from openpyxl import load_workbook
 from meshmart.core.errors import BlockedError, DeclarationError
 from meshmart.project.privacy import MASK
 from meshmart.reports import Answer, answer, masked, write_reports
+from tests.support.reports import csv_rows, declare_report
 from tests.support.shops import GOODS, GOODS_HEADER, SALES_HEADER, declare_shop
 
 TAKINGS = """
@@ -21,12 +21,6 @@ TAKINGS = """
     FROM dw_sales LEFT JOIN dw_goods AS goods ON goods.id = dw_sales.goods_id
     GROUP BY sale_date, goods_id, goods.name ORDER BY sale_date"""
 PERSONAL = {"columns": GOODS | {"name": {"type": "text", "personal": True}}}
-
-
-def declare_report(project, name, select, fields=""):
-    project.write(f"include/sql/reports/{name}.sql", select)
-    if fields:
-        project.write(f"include/reports/{name}.yaml", fields)
 
 
 def open_shop(project, **declarations):
@@ -76,17 +70,12 @@ def test_a_folder_holds_the_reports_of_one_flow_and_the_newest_sorts_last(embedd
         "flow": "olap_reports",
         "run_id": "r",
         "fresh_as_of": "2024-12-20T10:59:59.999999+00:00",
-        "reports": [{"name": "takings", "title": "Takings", "description": "By day."}],
+        "reports": [{"name": "takings", "title": "Takings", "description": "By day.", "parameters": {}}],
+        "parameters": {},
+        "failed": [],
     }
     counted = ("Note", "Of the 3 sales in the warehouse, 1 is assumed and 1 is on a placeholder.")
     assert counted in cells(mined / "days.xlsx", "About")
-
-
-def test_a_failure_while_writing_leaves_no_folder(embedded):
-    declare_report(open_shop(embedded), "wrong", TAKINGS, "chart: {by: goods_id, values: goods_name}")
-    with pytest.raises(DeclarationError, match=r"wrong\.yaml: chart: goods_name is not an amount"):
-        write_reports(embedded.context())
-    assert list((embedded.root / ".meshmart/reports").iterdir()) == []
 
 
 def test_a_blocked_batch_leaves_the_figures_as_they_were_and_is_mentioned(embedded):
@@ -109,9 +98,10 @@ def test_personal_values_are_in_no_file(embedded):
     declare_report(embedded, "one", "SELECT id FROM dw_goods WHERE name = :who", one)
     folder = write_reports(embedded.context(), {"who": "Marguerite"}).local
     for file in folder.iterdir():
+        assert "Marguerite" not in str(file)
         text = str([list(s.values) for s in load_workbook(file)]) if file.suffix == ".xlsx" else file.read_text()
         assert "Marguerite" not in text, file.name
-    rows = csv.DictReader((folder / "takings.csv").read_text().splitlines())
+    rows = csv_rows(folder / "takings.csv")
     assert [(row["goods_id"], row["goods_name"]) for row in rows] == [("a", MASK), ("b", MASK), ("c", "")]
 
 

@@ -13,9 +13,10 @@ from meshmart.reports.edition import Edition
 from meshmart.reports.pages import report_page
 from meshmart.reports.provenance import Provenance
 from tests.support.projects import Project
+from tests.support.reports import CHART, bars, csv_rows
+from tests.support.reports import table_rows as rows
 
 ODD_NAMES = ["<b>x</b>", "</script><!--<script>", "=1+1"]
-CHART = "Chart.getChart(document.querySelector('canvas'))"
 
 
 @pytest.fixture(scope="module")
@@ -58,15 +59,6 @@ def page(browser):
         page.on("request", lambda request: request.is_navigation_request() or problems.append(request.url))
         yield page
     assert problems == []
-
-
-def rows(page, columns=2, within="#rows tbody"):
-    found = page.locator(f"{within} tr").evaluate_all("rows => rows.map(r => [...r.cells].map(c => c.textContent))")
-    return [tuple(row[:columns]) for row in found]
-
-
-def bars(page):
-    return page.evaluate(f"{CHART}.data.labels.map((label, i) => [label, {CHART}.data.datasets[0].data[i]])")
 
 
 def show(page, shop, columns, given, fields=None, **more):
@@ -134,9 +126,15 @@ def test_subtotals_do_not_count_a_sale_twice(page, folder, name):
 
 def test_a_subtotal_in_a_workbook_is_told_from_an_unknown_name(folder):
     sheet = load_workbook(folder / "sales_rollup.xlsx")["Report"]
-    assert list(sheet.values)[-1] == (*["All"] * 6, 3089.25, 5, 5, 1)
+    assert list(sheet.values)[-1] == (*["All"] * 6, 3089.25, 5, 5, 1, "total")
     assert sheet.cell(sheet.max_row, 7).font.bold
     assert [row[5] for row in sheet.values if row[4] == "P9"] == ["(unknown)"]
+
+
+def test_the_details_in_the_drill_downs_csv_add_up_to_the_total_on_its_page(page, folder):
+    page.goto((folder / "store_drilldown.html").as_uri())
+    details = (row for row in csv_rows(folder / "store_drilldown.csv") if row["_row_type"] == "detail")
+    assert rows(page, within="tfoot") == [("Total", f"{sum(Decimal(row['revenue']) for row in details):,}")]
 
 
 def test_numbers_sort_as_numbers_with_empty_cells_last(page, folder):
@@ -169,7 +167,7 @@ def test_a_report_without_yaml_gets_a_table(page, folder):
 
 
 def test_a_long_report_is_cut_and_says_so_but_its_chart_has_every_row(page, shop):
-    chart = {"chart": {"by": "side", "values": "amount"}}
+    chart = {"chart": {"by": "side", "values": "amount"}, "adds_up": {"amount": True}}
     show(page, shop, ["side", "amount"], [("left", number) for number in range(6000)], chart)
     assert len(rows(page)) == 50
     assert "the first 5,000 of 6,000 rows" in page.inner_text("#rows")
@@ -182,7 +180,13 @@ def test_a_long_report_is_cut_and_says_so_but_its_chart_has_every_row(page, shop
 
 def test_a_long_drill_down_gives_up_its_finest_level_and_keeps_its_totals(page, shop):
     given = [("left", number, 1, Decimal("0.5")) for number in range(6000)]
-    show(page, shop, ["side", "item_id", "sales", "mean"], given, {"drill_down": ["side", "item_id"]})
+    show(
+        page,
+        shop,
+        ["side", "item_id", "sales", "mean"],
+        given,
+        {"drill_down": ["side", "item_id"], "adds_up": {"sales": True}},
+    )
     assert rows(page, 3) == [("left", "6,000", "\N{EN DASH}")]
     assert "finer detail is in the CSV" in page.inner_text("#rows")
 

@@ -195,12 +195,18 @@ class ReportsOperator(ProjectOperator):
         self.flow = flow
 
     def perform(self, run: "Run", context: Context) -> str:
-        from meshmart.reports import write_reports
+        from meshmart.reports import ReportsFailedError, write_reports
 
-        declared = {name for report in run.project.reports.values() for name in report.fields.parameters}
+        reports = (report for report in run.project.reports.values() if report.fields.flow == self.flow)
+        declared = {name for report in reports for name in report.fields.parameters}
         given = {
             name: str(value) for name, value in context["params"].items() if name in declared and value is not None
         }
-        folder = write_reports(run, given, flow=self.flow)
+        try:
+            folder = write_reports(run, given, flow=self.flow)
+        except ReportsFailedError as error:
+            # The others are still mailed.
+            context["ti"].xcom_push("return_value", str(error.folder))
+            raise
         self.log.info("The reports are in %s", folder)
         return str(folder)

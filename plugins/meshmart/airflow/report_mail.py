@@ -19,7 +19,7 @@ from meshmart.project.notifications import Recipients
 
 if TYPE_CHECKING:
     from meshmart.connections.storage import Place
-    from meshmart.reports.manifest import Manifest
+    from meshmart.reports.manifest import Entry, Manifest
     from meshmart.runtime.run import Run
 
 # Base64 turns 57 bytes into a line of 78.
@@ -36,6 +36,8 @@ class MailReportsOperator(ProjectOperator):
         self.flow = flow
 
     def perform(self, run: "Run", context: Context) -> list[str]:
+        from meshmart.reports.manifest import in_file_name
+
         settings = run.project.settings.report_mail
         try:
             recipients = TypeAdapter(Recipients).validate_python(context["params"].get(MAIL_TO)) or settings.to
@@ -43,14 +45,15 @@ class MailReportsOperator(ProjectOperator):
             raise MeshmartError(f"{MAIL_TO} takes a list of mail addresses, such as managers@example.com.") from None
         if not recipients:
             raise AirflowSkipException("No recipients: neither the form nor report_mail in meshmart.yaml names any.")
+        if self.upstream_task_ids and not any(context["ti"].xcom_pull(task) for task in self.upstream_task_ids):
+            raise AirflowSkipException("No reports were written.")
         folder, manifest = _written_by(run, self.flow)
-        every = [file for report in manifest.reports for file in _files_of(folder, report.name)]
-        attached = _within(settings.size_limit, every)
-        items = "".join(
-            f"<li><b>{escape(report.title)}</b> {escape(report.description)}</li>" for report in manifest.reports
-        )
-        body = f"<p>Open a report's HTML file in a browser, or its XLSX file in a spreadsheet.</p><ul>{items}</ul>"
-        if left_out := [file.name for file in every if file not in attached]:
+        if not manifest.reports:
+            raise AirflowSkipException("Every report failed.")
+        names = _attachments(folder, manifest)
+        attached = _within(settings.size_limit, list(names))
+        body = _body(manifest)
+        if left_out := [file.name for file in names if file not in attached]:
             note = (
                 f"Left out, to keep this mail under {settings.size_limit.human_readable(True, ' ')}: "
                 f"{', '.join(left_out)}. They are kept in the report folder {folder.name}."
@@ -58,11 +61,23 @@ class MailReportsOperator(ProjectOperator):
             self.log.warning("%s", note)
             body += f"<p>{escape(note)}</p>"
         subject = f"[meshmart] Reports of {run.project.clock.day_of(now())}: {self.flow}"
+        # A parameter's text stays out of the header.
+        subject += in_file_name(manifest.parameters).replace("_", " ")
         with TemporaryDirectory(prefix="meshmart-") as here:
-            copies = [file.copy_to(Path(here, file.name)) for file in attached]
+            copies = [file.copy_to(Path(here, names[file])) for file in attached]
             _send(context, recipients, subject, body, copies, str(folder))
         self.log.info("Sent %d files to %s", len(attached), ", ".join(recipients))
-        return [file.name for file in attached]
+        return [names[file] for file in attached]
+
+
+def _body(manifest: "Manifest") -> str:
+    def parameters(entry: "Entry") -> str:
+        return ", ".join(f"{name} {value}" for name, value in entry.parameters.items())
+
+    lines = [(one.title, f"{one.description} {parameters(one)}".strip()) for one in manifest.reports]
+    lines += [(one.title, "failed, and is not attached.") for one in manifest.failed]
+    items = "".join(f"<li><b>{escape(title)}</b> {escape(text)}</li>" for title, text in lines)
+    return f"<p>Open a report's HTML file in a browser, or its XLSX file in a spreadsheet.</p><ul>{items}</ul>"
 
 
 def _written_by(run: "Run", flow: str) -> tuple["Place", "Manifest"]:
@@ -75,8 +90,13 @@ def _written_by(run: "Run", flow: str) -> tuple["Place", "Manifest"]:
     raise MeshmartError("This run's reports are not in the project's storage. Clear the task write_reports too.")
 
 
-def _files_of(folder: "Place", report: str) -> list["Place"]:
-    return [folder / f"{report}.html", folder / f"{report}.xlsx"]
+def _attachments(folder: "Place", manifest: "Manifest") -> dict["Place", str]:
+    """Each file's name in the mail. The daily ones keep theirs, and one for another period says so."""
+    return {
+        folder / f"{entry.name}.{suffix}": entry.file_name(suffix) if manifest.parameters else f"{entry.name}.{suffix}"
+        for entry in manifest.reports
+        for suffix in ("html", "xlsx")
+    }
 
 
 def _within(limit: int, files: Sequence["Place"]) -> list["Place"]:
@@ -90,17 +110,32 @@ def _within(limit: int, files: Sequence["Place"]) -> list["Place"]:
 
 
 def _send(context: Context, to: Sequence[str], subject: str, body: str, files: Sequence[Path], folder: str) -> None:
+    """A mail for each recipient, since Airflow's hook says nothing when the server refuses only some of a mail's."""
     from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 
-    notifier = SmtpNotifier(to=list(to), subject=subject, html_content=body, files=[str(file) for file in files])
-    try:
-        # Calling the notifier itself would first render the titles and the paths as templates.
-        notifier.notify(context)
-    except (OSError, AirflowException, ValueError) as error:
-        if isinstance(error, SMTPRecipientsRefused):
-            is_final = all(code >= 500 for code, _ in error.recipients.values())
-        else:
-            is_final = error.smtp_code >= 500 if isinstance(error, SMTPResponseException) else False
-        raise (MeshmartError if is_final else UnreachableError)(
-            f"The reports were not mailed: {error}. They are in {folder}. Check the connection {notifier.smtp_conn_id}."
-        ) from None
+    sent, problems, is_final = [], {}, True
+    for address in dict.fromkeys(to):
+        notifier = SmtpNotifier(to=address, subject=subject, html_content=body, files=[str(file) for file in files])
+        try:
+            # Calling the notifier itself would first render the titles and the paths as templates.
+            notifier.notify(context)
+            sent.append(address)
+        except (OSError, AirflowException, ValueError) as error:
+            code, problems[address] = _reply(error)
+            is_final &= code >= 500
+    if problems:
+        failed = "; ".join(f"{address} ({problem})" for address, problem in problems.items())
+        others = f" They were mailed to {', '.join(sent)}." if sent else ""
+        # A retry would send the others their mail again.
+        raise (MeshmartError if is_final or sent else UnreachableError)(
+            f"The reports were not mailed to {failed}.{others} They are in {folder}. "
+            f"Check the addresses, and the connection {notifier.smtp_conn_id}."
+        )
+
+
+def _reply(error: Exception) -> tuple[int, str]:
+    """The server's code, or 0, and its words."""
+    if isinstance(error, SMTPRecipientsRefused):
+        code, words = next(iter(error.recipients.values()))
+        return code, f"{code} {words.decode(errors='replace')}"
+    return error.smtp_code if isinstance(error, SMTPResponseException) else 0, str(error)

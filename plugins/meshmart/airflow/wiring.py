@@ -49,7 +49,9 @@ def reports_of(project: Project, flow: str) -> list[Report]:
 def report_tasks(project: Project, flow: str) -> BaseOperator:
     """Adds the tasks that write and mail a flow's reports to the current DAG, and returns the first."""
     write = operators.ReportsOperator(task_id="write_reports", flow=flow, project_root=project.root)
-    write.set_downstream(MailReportsOperator(task_id="mail_reports", flow=flow, project_root=project.root))
+    mail = MailReportsOperator(task_id="mail_reports", flow=flow, project_root=project.root, trigger_rule="all_done")
+    # A run ends as its last tasks do, and the mail goes out also when one report has failed.
+    write.set_downstream([mail, EmptyOperator(task_id="all_written")])
     return write
 
 

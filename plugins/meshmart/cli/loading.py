@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from meshmart.cli.context import progress, run_here, say
+from meshmart.cli.parameters import Param, parameters_in
 from meshmart.core.business_time import Window
 from meshmart.core.errors import MeshmartError
 
@@ -44,6 +45,7 @@ def run(
     last: Annotated[datetime | None, _day("--to", "The last business date, inclusive.")] = None,
     as_of: Annotated[datetime | None, _day("--as-of", "The source is a backup of the close of this day.")] = None,
     accept: Accept = None,
+    param: Param = None,
 ) -> None:
     """Run a flow in this process. Without dates, load all that is not yet loaded."""
     from meshmart.operations.housekeeping import keep_house
@@ -56,9 +58,11 @@ def run(
     flows = [*LOAD_FLOWS, *current.project.settings.flows, "olap_reports", "sales_mining", "housekeeping"]
     if flow not in flows:
         raise MeshmartError(f"There is no flow {flow}. Choose from: {', '.join(flows)}.")
+    if param and flow not in ("olap_reports", "sales_mining"):
+        raise MeshmartError("--param is for the flows olap_reports and sales_mining.")
     if flow in ("olap_reports", "sales_mining"):
         if any(report.fields.flow == flow for report in current.project.reports.values()):
-            print(write_reports(current, flow=flow))
+            print(write_reports(current, parameters_in(param), flow))
         else:
             say(f"Nothing to do: the project declares no reports of the flow {flow}.")
     elif not current.project.steps:

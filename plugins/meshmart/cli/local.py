@@ -100,7 +100,7 @@ def _show(title: str, report: Path) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    with report.open(newline="", encoding="utf-8") as file:
+    with report.open(newline="", encoding="utf-8-sig") as file:
         header, *rows = csv.reader(file)
     shown = header.index("revenue") + 1
     table = Table(*header[:shown], box=box.SIMPLE_HEAD, show_edge=False)

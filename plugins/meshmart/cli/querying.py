@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from meshmart.cli.context import run_here, say
+from meshmart.cli.parameters import Param, parameters_in
 from meshmart.core.errors import MeshmartError
 
 
@@ -40,7 +41,7 @@ def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.
 
 def report(
     name: Annotated[str, typer.Argument(help="The name of a file in include/sql/reports, without .sql.")],
-    param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter of the report.")] = None,
+    param: Param = None,
 ) -> None:
     """Print a report as CSV. Parameters default to the latest period with data."""
     from tabulate import tabulate
@@ -53,12 +54,7 @@ def report(
     run = run_here()
     if name not in run.project.reports:
         raise MeshmartError(f"There is no report {name}. {suggestion(name, run.project.reports)}")
-    given = {}
-    for pair in param or ():
-        parameter, equals, value = pair.partition("=")
-        if not equals:
-            raise MeshmartError(f"--param takes NAME=VALUE, not '{pair}'.")
-        given[parameter.strip().lower()] = value
+    given = parameters_in(param)
     chosen = run.project.reports[name]
     with quoting_for(run.project, [chosen]), run.reading() as warehouse:
         result = masked(run.project, answer(warehouse, chosen, given))

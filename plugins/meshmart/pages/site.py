@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
-from itertools import islice
 
 from meshmart.checks.quarantine import BROKEN_LINE
 from meshmart.connections.storage import Place
@@ -21,11 +20,9 @@ from meshmart.pages.viewer import MAIN_DAG, NotFoundError, RefusedError, Viewer,
 from meshmart.project.graph import Project
 from meshmart.project.steps import table_behind
 from meshmart.reports.csv_text import write_csv
-from meshmart.reports.manifest import Manifest
 
 PAGE_ROWS = 100
 _RUNS_OF_A_DAG = 7
-_LISTED_EDITIONS = 60
 
 
 def _columns_of(rows: Sequence[BadRow]) -> list[str]:
@@ -86,14 +83,11 @@ class Site:
                 readers[table].append(report.title)
         return self._render("lineage", graph=graph, rows=rows, readers=readers)
 
-    def reports(self) -> str:
+    def reports(self, before: str | None = None) -> str:
         flows: list[str] = [report.fields.flow for report in self.project.reports.values()]
         self._require(any(map(self.viewer.may_see, flows or [MAIN_DAG])))
-        by_flow: dict[str, list[tuple[str, Manifest]]] = {}
-        for name, manifest in islice(Editions(self.project).newest_first(), _LISTED_EDITIONS):
-            if self.viewer.may_see(manifest.flow):
-                by_flow.setdefault(manifest.flow, []).append((name, manifest))
-        return self._render("reports", by_flow=dict(sorted(by_flow.items())))
+        listing = Editions(self.project).listing(flows, self.viewer.may_see, before)
+        return self._render("reports", listing=listing, before=before)
 
     def report(self, edition: str, name: str) -> str:
         self.report_file(edition, name, "html")
@@ -104,6 +98,10 @@ class Site:
         editions = Editions(self.project)
         self._require(self.viewer.may_see(editions.manifest(edition).flow))
         return editions.file(edition, name, suffix)
+
+    def download_name(self, edition: str, name: str, suffix: str) -> str:
+        """For a file that `report_file` has given."""
+        return Editions(self.project).entry(edition, name).file_name(suffix)
 
     @staticmethod
     def _require(is_allowed: bool) -> None:

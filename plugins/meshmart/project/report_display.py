@@ -16,7 +16,7 @@ class Chart(Document):
     kind: Literal["bar", "line"] = "bar"
     title: str = ""
     by: Names = ()
-    """Rows that agree in these columns are summed into one bar. A drill-down charts its own levels."""
+    """Rows that agree in these columns make one bar. A drill-down charts its own levels."""
     values: Names = Field(min_length=1)
     stacked: bool = False
     interval: tuple[Name, Name] | None = None
@@ -38,6 +38,8 @@ class Chart(Document):
 class Display(Document):
     formats: dict[Name, Format] = {}
     labels: dict[Name, str] = {}
+    adds_up: dict[Name, bool] = {}
+    """Whether a column may be summed over rows, where the SQL does not show it or misleads."""
     chart: Chart | None = None
     drill_down: tuple[Names, ...] = ()
     """Levels from the widest to the finest, each of one or more columns."""
@@ -55,6 +57,7 @@ class Display(Document):
     def _mentions(self) -> Iterator[tuple[str, str]]:
         yield from (("formats", name) for name in self.formats)
         yield from (("labels", name) for name in self.labels)
+        yield from (("adds_up", name) for name in self.adds_up)
         yield from (("drill_down", name) for level in self.drill_down for name in level)
         if self.chart:
             yield from (("chart", name) for name in self.chart.by + self.chart.measures)

@@ -148,6 +148,10 @@ class Select:
         root, _ = self._qualified(known)
         return merges_of(root, table) if root and not self.is_regrouped else None
 
+    def scope(self, known: Mapping[str, Columns]) -> Scope | None:
+        """With every column tied to its source, if that can be done."""
+        return self._qualified(known)[0]
+
     def _qualified(self, known: Mapping[str, Columns]) -> tuple[Scope | None, list[str]]:
         return _qualify(self.written, tuple((name, tuple(known[name])) for name in self.inputs))
 

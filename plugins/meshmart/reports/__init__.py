@@ -1,7 +1,7 @@
 """The OLAP reports."""
 
 from meshmart.reports.answers import Answer, answer
-from meshmart.reports.folder import write_reports
+from meshmart.reports.folder import ReportsFailedError, write_reports
 from meshmart.reports.masking import masked
 
-__all__ = ["Answer", "answer", "masked", "write_reports"]
+__all__ = ["Answer", "ReportsFailedError", "answer", "masked", "write_reports"]

@@ -1,14 +1,15 @@
 """Runs a report's SELECT with its parameters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 from sqlglot import exp
 
-from meshmart.core.errors import MeshmartError
+from meshmart.core.errors import DeclarationError, MeshmartError
 from meshmart.core.suggestions import suggestion
 from meshmart.engines.base import Row, Warehouse
+from meshmart.project.grain import Adds, Grain, Grains, Trait
 from meshmart.project.key_joins import KeyJoins
 from meshmart.project.readable import readable
 from meshmart.project.reports import Parameter, Report
@@ -34,9 +35,10 @@ class Answer:
     notes: tuple[str, ...] = ()
     """Sentences to show beside the rows."""
     extras: tuple[Extra, ...] = ()
+    grain: Grain = field(default_factory=Grain)
 
 
-def _parsed(name: str, parameter: Parameter, text: str) -> object:
+def parsed(name: str, parameter: Parameter, text: str) -> object:
     try:
         if parameter.type != "integer":
             return date.fromisoformat(text) if parameter.type == "date" else text
@@ -70,15 +72,24 @@ def answer(warehouse: Warehouse, report: Report, given: Mapping[str, str]) -> An
 
     for name, parameter in declared.items():
         if name in given:
-            values[name] = _parsed(name, parameter, given[name])
+            values[name] = parsed(name, parameter, given[name])
         else:
             values[name] = warehouse.value(ready(report.defaults[name]))
-    select = ready(report.select)
+    try:
+        select = ready(report.select)
+    except DeclarationError:
+        # A mistake in a search's own file is reported under that file's name.
+        for search in report.searches:
+            ready(search)
+        raise
     if analysis := report.fields.analysis:
         from meshmart.reports.mining import analyse
 
         result = analyse(warehouse, report.name, analysis, select)
         extras = tuple(Extra(title, table.columns, table.rows) for title, table in result.extras.items())
-        return Answer(report, values, result.table.columns, result.table.rows, tuple(result.notes), extras)
+        found, counts = result.table, analysis.forecast.totals if analysis.forecast else ()
+        grain = Grain(tuple((name, Trait(Adds.ALWAYS if name in counts else Adds.NEVER)) for name in found.columns))
+        return Answer(report, values, found.columns, found.rows, tuple(result.notes), extras, grain)
+    grain = Grains(report.steps, stored_columns(states)).of(report.select)
     columns, rows = warehouse.query(select)
-    return Answer(report, values, columns, list(rows))
+    return Answer(report, values, columns, list(rows), grain=grain)

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
-from sqlglot import exp
-
+from meshmart.engines.base import Row
+from meshmart.project.grain import Subtotals
 from meshmart.project.privacy import MASK
 from meshmart.project.report_display import Display
 from meshmart.project.settings import Settings
@@ -15,6 +15,10 @@ from meshmart.reports.answers import Answer, Extra
 from meshmart.reports.columns import Column, columns_of, is_number
 from meshmart.reports.groups import Group, Level, grouped
 from meshmart.reports.provenance import COUNT_COLUMNS, Counts, Provenance
+from meshmart.reports.subtotals import Hierarchy, hierarchy_of
+
+ROW_TYPE = "_row_type"
+"""The column that files add to an answer with subtotals."""
 
 
 def shop_time(instant: datetime | None, settings: Settings) -> str:
@@ -22,12 +26,6 @@ def shop_time(instant: datetime | None, settings: Settings) -> str:
         return "unknown"
     local = instant.replace(tzinfo=UTC).astimezone(ZoneInfo(settings.timezone))
     return f"{local.day} {local:%b %Y, %H:%M %Z}"
-
-
-def counts_its_sales(answer: Answer) -> bool:
-    """Subtotals would count a sale again, unless a drill-down says which rows they are."""
-    has_subtotals = answer.report.select.tree.find(exp.Rollup, exp.Cube, exp.GroupingSets)
-    return set(COUNT_COLUMNS) <= set(answer.columns) and bool(answer.report.fields.drill_down or not has_subtotals)
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Edition:
 
     @cached_property
     def columns(self) -> list[Column]:
-        return columns_of(self.answer.columns, self.answer.rows, self.answer.report.fields)
+        return columns_of(self.answer.columns, self.answer.rows, self.answer.report.fields, self.answer.grain)
 
     def columns_of_extra(self, extra: Extra) -> list[Column]:
         return columns_of(extra.columns, extra.rows, self.answer.report.fields)
@@ -62,15 +60,49 @@ class Edition:
         return [self.named(level) for level in self.answer.report.fields.drill_down]
 
     @cached_property
-    def whole(self) -> Group:
-        return grouped(self.answer.rows, self.levels, has_subtotals=True)
+    def hierarchy(self) -> Hierarchy | None:
+        keys = [column for level in self.levels for column in level]
+        return hierarchy_of(self.answer.rows, self.columns, self.answer.grain, keys)
+
+    @cached_property
+    def whole(self) -> Group | None:
+        return grouped(self.hierarchy, self.levels) if self.hierarchy else None
+
+    @cached_property
+    def row_types(self) -> list[str] | None:
+        """None if the SELECT gives no subtotals."""
+        if self.answer.grain.subtotals is Subtotals.NONE:
+            return None
+        if self.hierarchy:
+            return self.hierarchy.row_types()
+        return None if self.answer.grain.subtotals is Subtotals.UNION else ["unknown"] * len(self.answer.rows)
+
+    @property
+    def marked_rows(self) -> list[Row]:
+        """Each with its type at the end, if there are types."""
+        if self.row_types is None:
+            return self.answer.rows
+        return [(*row, type) for row, type in zip(self.answer.rows, self.row_types, strict=True)]
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences to show beside the rows."""
+        if self.hierarchy or not (self.row_types or self.levels or self.answer.report.fields.chart):
+            return list(self.answer.notes)
+        unclear = "Some rows may be subtotals that cannot be told from the others, so nothing is totalled or drawn."
+        return [*self.answer.notes, unclear]
+
+    @cached_property
+    def parameters(self) -> dict[str, str]:
+        """As a reader sees them, each under its label."""
+        given = self.answer.parameters
+        columns = columns_of(list(given), [tuple(given.values())], Display())
+        return {column.label: column.text(value) for column, value in zip(columns, given.values(), strict=True)}
 
     @property
     def facts(self) -> list[tuple[str, str]]:
         """Parameters, currency and freshness, each under its label."""
-        given = self.answer.parameters
-        columns = columns_of(list(given), [tuple(given.values())], Display())
-        facts = [(column.label, column.text(value)) for column, value in zip(columns, given.values(), strict=True)]
+        facts = list(self.parameters.items())
         facts += [("Currency", self.currency)] if self.currency else []
         return [*facts, ("Data as of", shop_time(self.provenance.fresh_as_of, self.settings))]
 
@@ -84,8 +116,9 @@ class Edition:
     def certainty(self) -> list[str]:
         """Sentences on the sales that are assumed or on a placeholder."""
         counts, scope = self.provenance.fact_counts, "in the warehouse"
-        if counts_its_sales(self.answer):
-            values = (self.whole.value(column) for column in self.named(COUNT_COLUMNS))
+        own = [column for name in COUNT_COLUMNS for column in self.columns if column.name == name]
+        if len(own) == len(COUNT_COLUMNS) and self.whole and all(map(self.whole.has_value, own)):
+            values = map(self.whole.value, own)
             counts, scope = Counts(*(int(value) if is_number(value) else 0 for value in values)), "in this report"
         if counts is None or not counts.sales:
             return []

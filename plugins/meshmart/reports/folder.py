@@ -1,47 +1,121 @@
-"""Writes the reports of a flow into a dated folder."""
+"""Writes the reports of a flow into a dated folder. One that fails leaves the others alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from meshmart.connections.storage import Place
 from meshmart.core.business_time import now
-from meshmart.core.errors import MeshmartError
-from meshmart.reports.answers import answer
+from meshmart.core.errors import DeclarationError, MeshmartError, UnexpectedError, UnreachableError
+from meshmart.core.suggestions import suggestion
+from meshmart.project.privacy import MASK
+from meshmart.project.reports import Report
+from meshmart.reports.answers import answer, parsed
+from meshmart.reports.columns import label_of
 from meshmart.reports.csv_text import write_csv
-from meshmart.reports.edition import Edition, counts_its_sales, shop_time
-from meshmart.reports.manifest import MANIFEST, Entry, Manifest, reports_folder
-from meshmart.reports.masking import masked, quoting_for
+from meshmart.reports.edition import ROW_TYPE, Edition, shop_time
+from meshmart.reports.manifest import MANIFEST, Entry, Failure, Manifest, in_file_name, reports_folder
+from meshmart.reports.masking import masked, personal_parameters, quoting_for
 from meshmart.reports.provenance import Origins
 from meshmart.runtime.run import Run
+
+_SUFFIXES = ("csv", "html", "xlsx")
+
+
+class ReportsFailedError(MeshmartError):
+    """The flow's other reports are in `folder`."""
+
+    def __init__(self, folder: Place, problems: Mapping[str, str], written: int) -> None:
+        lines = [f"The report {name} failed: {problem}" for name, problem in problems.items()]
+        super().__init__("\n".join([*lines, f"The other reports are in {folder}"] if written else lines))
+        self.folder, self.reports = folder, list(problems)
+
+
+@dataclass
+class _Failures:
+    run: Run
+    listed: list[Failure] = field(default_factory=list)
+    problems: dict[str, str] = field(default_factory=dict)
+    """By report. These may quote rows, which the folder's list never does."""
+
+    def add(self, name: str, title: str, error: Exception) -> None:
+        is_worded = isinstance(error, MeshmartError | UnexpectedError)
+        self.problems[name] = str(error) if is_worded else f"{type(error).__name__}: {error}"
+        shown = str(error) if isinstance(error, DeclarationError) else f"For the reason, run: meshmart report {name}"
+        self.listed.append(Failure(name=name, title=title, problem=shown))
+
+    @contextmanager
+    def of(self, report: Report) -> Iterator[None]:
+        """What would fail any report, such as a lost connection or a full disk, is passed on."""
+        try:
+            with quoting_for(self.run.project, [report]):
+                yield
+        except (UnreachableError, OSError):
+            raise
+        except Exception as error:
+            self.add(report.name, report.title, error)
 
 
 def write_reports(run: Run, parameters: Mapping[str, str] | None = None, flow: str = "olap_reports") -> Place:
     """Each report takes those of the parameters that it declares. The folder appears only when it is complete."""
-    editions, moment = _editions(run, parameters or {}, flow), now()
-    folder = reports_folder(run.project) / f"{moment:%Y-%m-%dT%H%M%S.%f}Z-{flow}"
+    reports = [report for report in run.project.reports.values() if report.fields.flow == flow]
+    given, failures = parameters or {}, _Failures(run)
+    chosen = _chosen(run, reports, given)
+    editions, moment = _editions(run, reports, given, failures), now()
+    folder = reports_folder(run.project) / f"{moment:%Y-%m-%dT%H%M%S.%f}Z-{flow}{in_file_name(chosen)}"
     try:
         with folder.drafted_folder(last=MANIFEST) as draft:
-            for edition in editions:
-                _write_formats(draft, edition)
-            _write_contents(draft, editions, run, flow, moment)
+            written = [edition for edition in editions if _is_written(draft, edition, failures)]
+            manifest = _manifest(run, flow, moment, written)
+            manifest.parameters, manifest.failed = chosen, failures.listed
+            _write_index(draft, written, manifest, run)
+            manifest.write(draft)
     except OSError as error:
         raise MeshmartError(f"The reports were not written to {folder}: {error}") from None
+    if failures.problems:
+        raise ReportsFailedError(folder, failures.problems, len(written))
     return folder
 
 
-def _editions(run: Run, parameters: Mapping[str, str], flow: str) -> list[Edition]:
-    """All in one turn at the warehouse, which is free again before the slower work of writing files."""
-    project, editions = run.project, []
-    reports = [report for report in project.reports.values() if report.fields.flow == flow]
-    with quoting_for(project, reports), run.reading() as warehouse:
-        origins = Origins(project, warehouse)
-        for report in reports:
-            given = {name: value for name, value in parameters.items() if name in report.fields.parameters}
-            result = masked(project, answer(warehouse, report, given))
-            provenance = origins.of(report, count_facts=not counts_its_sales(result))
-            editions.append(Edition(result, provenance, project.settings))
+def _chosen(run: Run, reports: Sequence[Report], given: Mapping[str, str]) -> dict[str, str]:
+    """The given parameters as they may be shown. A wrong one is refused before anything runs."""
+    declared = [(name, one) for report in reports for name, one in report.fields.parameters.items()]
+    for name in given.keys() - dict(declared):
+        raise MeshmartError(f"No report of this flow has a parameter {name}. {suggestion(name, dict(declared))}")
+    secret = {name for report in reports if given for name in personal_parameters(run.project, report)}
+    values = {name: parsed(name, parameter, given[name]) for name, parameter in declared if name in given}
+    return {name: MASK if name in secret else str(value) for name, value in values.items()}
+
+
+def _editions(run: Run, reports: Sequence[Report], given: Mapping[str, str], failures: _Failures) -> list[Edition]:
+    """In one turn at the warehouse, so that they agree. It is free again before the slower work of writing files.
+
+    An engine words its errors as a turn ends, so the reports after a failed one get a new turn.
+    """
+    project, editions, waiting = run.project, [], list(reports)
+    while waiting:
+        with ExitStack() as blame, run.reading() as warehouse:
+            origins = Origins(project, warehouse)
+            while waiting:
+                report = waiting.pop(0)
+                blame.enter_context(failures.of(report))
+                own = {name: value for name, value in given.items() if name in report.fields.parameters}
+                result = masked(project, answer(warehouse, report, own))
+                editions.append(Edition(result, origins.of(report), project.settings))
+                blame.close()
     return editions
+
+
+def _is_written(folder: Path, edition: Edition, failures: _Failures) -> bool:
+    report = edition.answer.report
+    with failures.of(report):
+        _write_formats(folder, edition)
+        return True
+    for suffix in _SUFFIXES:
+        (folder / f"{report.name}.{suffix}").unlink(missing_ok=True)
+    return False
 
 
 def _write_formats(folder: Path, edition: Edition) -> None:
@@ -50,24 +124,36 @@ def _write_formats(folder: Path, edition: Edition) -> None:
     from meshmart.reports.workbook import write_workbook
 
     name = edition.answer.report.name
-    with (folder / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, edition.answer.columns, edition.answer.rows, for_spreadsheets=True)
+    columns = [*edition.answer.columns, *([] if edition.row_types is None else [ROW_TYPE])]
+    # The byte order mark tells Excel that the file is UTF-8.
+    with (folder / f"{name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        write_csv(file, columns, edition.marked_rows, for_spreadsheets=True)
     (folder / f"{name}.html").write_text(report_page(edition), encoding="utf-8")
     write_workbook(folder / f"{name}.xlsx", edition)
 
 
-def _write_contents(folder: Path, editions: Sequence[Edition], run: Run, flow: str, moment: datetime) -> None:
-    from meshmart.reports.pages import index_page
+def _manifest(run: Run, flow: str, moment: datetime, editions: Sequence[Edition]) -> Manifest:
+    def entry(edition: Edition) -> Entry:
+        report, values = edition.answer.report, edition.answer.parameters
+        parameters = {name: str(value) for name, value in values.items() if value is not None}
+        return Entry(name=report.name, title=report.title, description=report.fields.description, parameters=parameters)
 
-    settings, reports = run.project.settings, [edition.answer.report for edition in editions]
     fresh_as_of = min(filter(None, (edition.provenance.fresh_as_of for edition in editions)), default=None)
-    facts = [("Currency", settings.currency)] if settings.currency else []
-    facts += [("Data as of", shop_time(fresh_as_of, settings)), ("Written", shop_time(moment, settings))]
-    (folder / "index.html").write_text(index_page(editions, facts), encoding="utf-8")
-    Manifest(
+    return Manifest(
         flow=flow,
         run_id=run.run_id,
         written_at=moment.replace(tzinfo=UTC),
         fresh_as_of=fresh_as_of and fresh_as_of.replace(tzinfo=UTC),
-        reports=[Entry(name=one.name, title=one.title, description=one.fields.description) for one in reports],
-    ).write(folder)
+        reports=list(map(entry, editions)),
+    )
+
+
+def _write_index(folder: Path, editions: Sequence[Edition], manifest: Manifest, run: Run) -> None:
+    from meshmart.reports.pages import index_page
+
+    settings = run.project.settings
+    facts = [(label_of(name), value) for name, value in manifest.parameters.items()]
+    facts += [("Currency", settings.currency)] if settings.currency else []
+    facts += [("Data as of", shop_time(manifest.fresh_as_of, settings))]
+    facts += [("Written", shop_time(manifest.written_at, settings))]
+    (folder / "index.html").write_text(index_page(editions, manifest.failed, facts), encoding="utf-8")

@@ -9,6 +9,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from meshmart.reports.edition import Edition
+from meshmart.reports.manifest import Failure
 from meshmart.reports.views import first_view, table_of
 
 PAGE_ROWS = 50
@@ -50,12 +51,13 @@ def report_page(edition: Edition) -> str:
         (extra.title, table_of(edition.columns_of_extra(extra), extra.rows, edition.currency))
         for extra in edition.answer.extras
     ]
-    drawing = ["vendor/chart.umd.min.js", "chart.js"] if view.get("chart") else []
+    drawing = ["vendor/chart.umd.min.js", "chart.js"] if view.get("chart") or view.get("noChart") else []
     report = edition.answer.report
     return _render(
         "report.html",
-        [*drawing, "table.js", "report.js"],
+        ["theme.js", *drawing, "table.js", "report.js"],
         title=report.title,
+        in_tab=", ".join(edition.parameters.values()),
         description=report.fields.description,
         facts=edition.facts,
         edition=edition,
@@ -65,5 +67,7 @@ def report_page(edition: Edition) -> str:
     )
 
 
-def index_page(editions: Sequence[Edition], facts: Sequence[tuple[str, str]]) -> str:
-    return _render("index.html", [], title="Reports", description="", facts=facts, editions=editions)
+def index_page(editions: Sequence[Edition], failed: Sequence[Failure], facts: Sequence[tuple[str, str]]) -> str:
+    return _render(
+        "index.html", [], title="Reports", in_tab="", description="", facts=facts, editions=editions, failed=failed
+    )

@@ -8,7 +8,7 @@ from meshmart.engines import Warehouse
 from meshmart.project.graph import Project
 from meshmart.project.reports import Report
 from meshmart.project.steps import table_behind
-from meshmart.state.status import oldest, table_statuses
+from meshmart.state.status import TableStatus, oldest, table_statuses
 
 COUNT_COLUMNS = ("sales", "assumed_sales", "placeholder_sales")
 
@@ -26,7 +26,7 @@ class Provenance:
     is_behind: bool
     """Newer data is blocked, or not yet built, somewhere above the report."""
     fact_counts: Counts | None
-    """Of the whole of the facts above a report that does not count its own sales."""
+    """Of the whole of the facts above a report."""
 
 
 class Origins:
@@ -35,21 +35,20 @@ class Origins:
     def __init__(self, project: Project, warehouse: Warehouse) -> None:
         self._project, self._warehouse = project, warehouse
         self._statuses = {status.table: status for status in table_statuses(project, warehouse)}
-        self._counts: dict[str, list[int]] = {}
+        self._counts: dict[str, tuple[int, int, int]] = {}
 
-    def of(self, report: Report, *, count_facts: bool) -> Provenance:
+    def of(self, report: Report) -> Provenance:
         inputs = {table_behind(name) for name in report.select.inputs} & self._statuses.keys()
         above = [s for table, s in self._statuses.items() if inputs & {table, *self._project.below(table)}]
-        counts = [self._counted(status.table) for status in above if count_facts and status.kind == "fact"]
+        counts = [self._counted(status) for status in above if status.kind == "fact"]
         return Provenance(
             oldest({self._statuses[table].fresh_as_of for table in inputs}),
             any(status.pending or status.failure for status in above),
             Counts(*map(sum, zip(*counts, strict=True))) if counts else None,
         )
 
-    def _counted(self, fact: str) -> list[int]:
-        if fact not in self._counts:
-            query = """SELECT COUNT(*), COUNT(CASE WHEN is_assumed THEN 1 END),
-                           COUNT(CASE WHEN is_placeholder THEN 1 END) FROM {fact}"""
-            self._counts[fact] = list(self._warehouse.rows(sql(query, fact=fact))[0])
-        return self._counts[fact]
+    def _counted(self, fact: TableStatus) -> tuple[int, int, int]:
+        if fact.table not in self._counts:
+            rows = self._warehouse.value(sql("SELECT COUNT(*) FROM {fact}", fact=fact.table))
+            self._counts[fact.table] = rows, fact.flagged.assumed, fact.flagged.placeholder
+        return self._counts[fact.table]

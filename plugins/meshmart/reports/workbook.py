@@ -14,9 +14,9 @@ from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
 from meshmart.engines.base import Row
-from meshmart.reports.columns import Column, is_number, name_beside
-from meshmart.reports.edition import Edition
-from meshmart.reports.groups import Level, depth_of, is_between_levels
+from meshmart.reports.columns import ALL, Column, is_number, name_beside
+from meshmart.reports.edition import ROW_TYPE, Edition
+from meshmart.reports.subtotals import Hierarchy
 
 SHEET_ROWS = 1_048_575
 """Excel's limit, less the header."""
@@ -54,19 +54,24 @@ def _cell(sheet: Any, column: Column, value: Any) -> Any:
     return cell
 
 
-def _cells(sheet: Any, columns: Sequence[Column], row: Row, levels: Sequence[Level]) -> list[Any]:
+def _cells(sheet: Any, columns: Sequence[Column], row: Row, totalled_over: set[int]) -> list[Any]:
     cells = [_cell(sheet, column, row[column.place]) for column in columns]
-    if depth_of(row, levels) < len(levels) or is_between_levels(row, levels):
-        for key in (column for level in levels for column in level if row[column.place] is None):
-            for column in filter(None, (key, name_beside(key, columns))):
-                cells[column.place] = _text(sheet, "All")
-        for cell in cells:
-            cell.font = _BOLD
+    for key in (columns[place] for place in totalled_over):
+        for column in (key, name_beside(key, columns) or key):
+            if row[column.place] is None:
+                cells[column.place] = _text(sheet, ALL)
+    for cell in cells if totalled_over else ():
+        cell.font = _BOLD
     return cells
 
 
 def _add_table(
-    book: Workbook, title: str, columns: Sequence[Column], rows: list[Row], currency: str, levels: Sequence[Level] = ()
+    book: Workbook,
+    title: str,
+    columns: Sequence[Column],
+    rows: list[Row],
+    currency: str,
+    hierarchy: Hierarchy | None = None,
 ) -> None:
     # A sheet's name has at most 31 characters, a number included, and few punctuation marks.
     title = re.sub(r"[^\w ,.()-]", " ", title)[:27].strip() or "Table"
@@ -80,14 +85,16 @@ def _add_table(
             width = max([len(cell.value) + 2, *(len(column.text(row[column.place])) for row in part)])
             sheet.column_dimensions[get_column_letter(column.place + 1)].width = min(width + 3, 90)
         sheet.append(header)
-        for row in part:
-            sheet.append(_cells(sheet, columns, row, levels))
+        for at, row in enumerate(part, start):
+            sheet.append(_cells(sheet, columns, row, hierarchy.totalled_over(at) if hierarchy else set()))
 
 
 def _add_about(book: Workbook, edition: Edition) -> None:
     sheet, report = book.create_sheet("About"), edition.answer.report
     sheet.column_dimensions["A"].width, sheet.column_dimensions["B"].width = 16, 100
-    notes = filter(None, [edition.warning, *edition.answer.notes, *edition.certainty])
+    notes = [*filter(None, [edition.warning]), *edition.notes, *edition.certainty]
+    if edition.row_types and edition.hierarchy:
+        notes.append("To add up a column, take only the rows whose row type is detail. The others are their subtotals.")
     lines = [("Report", report.title), ("Description", report.fields.description), *edition.facts]
     for label, text in [*lines, *(("Note", note) for note in notes)]:
         left, right = _text(sheet, label), _text(sheet, text)
@@ -98,7 +105,10 @@ def _add_about(book: Workbook, edition: Edition) -> None:
 
 def write_workbook(file: Path, edition: Edition) -> None:
     book = Workbook(write_only=True)
-    _add_table(book, "Report", edition.columns, edition.answer.rows, edition.currency, edition.levels)
+    columns = edition.columns
+    if edition.row_types is not None:
+        columns = [*columns, Column(ROW_TYPE, len(columns), "Row type", "text")]
+    _add_table(book, "Report", columns, edition.marked_rows, edition.currency, edition.hierarchy)
     for extra in edition.answer.extras:
         _add_table(book, extra.title, edition.columns_of_extra(extra), extra.rows, edition.currency)
     _add_about(book, edition)

@@ -95,8 +95,8 @@ def lineage(site: SiteDep) -> Response:
 
 
 @app.get("/reports")
-def reports(site: SiteDep) -> Response:
-    return _page(site.reports())
+def reports(site: SiteDep, before: str | None = None) -> Response:
+    return _page(site.reports(before))
 
 
 @app.get("/reports/{edition}/{name}")
@@ -107,7 +107,8 @@ def report(site: SiteDep, edition: str, name: str) -> Response:
 @app.get("/files/{edition}/{name}.{suffix}")
 def report_file(site: SiteDep, edition: str, name: str, suffix: str) -> Response:
     file = site.report_file(edition, name, suffix)
-    download = {} if suffix == "html" else {"Content-Disposition": f'attachment; filename="{quote(file.name)}"'}
+    disposition, download_as = "inline" if suffix == "html" else "attachment", site.download_name(edition, name, suffix)
+    download = {"Content-Disposition": f'{disposition}; filename="{quote(download_as)}"'}
     return Response(file.read_bytes(), headers=_headers(REPORT_POLICY) | download, media_type=FORMATS[suffix])
 
 

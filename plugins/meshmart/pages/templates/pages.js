@@ -8,8 +8,11 @@ function followTheme() {
     ? parent.document.documentElement.classList.contains("dark")
     : stored === "dark" || (stored !== "light" && matchMedia("(prefers-color-scheme: dark)").matches);
   document.documentElement.classList.toggle("dark", isDark);
+  /* A report is in a sandbox, and cannot look for itself. */
+  document.querySelector("iframe")?.contentWindow.postMessage({ isDark }, "*");
 }
 followTheme();
+addEventListener("message", ({ data }) => data === "theme?" && followTheme());
 if (isFramed) new MutationObserver(followTheme).observe(parent.document.documentElement, { attributes: true });
 
 /* A plugin's frame may not load a new top page, so a link to a task goes through Airflow's own router. */

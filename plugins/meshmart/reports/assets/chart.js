@@ -1,10 +1,15 @@
 "use strict";
 
 const COLOURS = ["#2a7ab0", "#e9a23b", "#3f9c7a", "#b5567c", "#7a6bbd", "#7d8b99"];
-const INK = "#1b2733";
 
-Object.assign(Chart.defaults, { animation: false, color: "#44525f", locale: "en", maintainAspectRatio: false });
+Object.assign(Chart.defaults, { animation: false, locale: "en", maintainAspectRatio: false });
 Object.assign(Chart.defaults.font, { family: getComputedStyle(document.body).fontFamily, size: 13 });
+
+/* A canvas knows no style sheet, so its colours are read from what the sheet has coloured. */
+function pageColours() {
+  const style = (selector) => getComputedStyle(document.querySelector(selector));
+  return { ink: style("body").color, muted: style(".remark").color, line: style("#chart").borderTopColor };
+}
 
 /* Chart.js has no error bars of its own. */
 function intervalLines(spec) {
@@ -16,7 +21,7 @@ function intervalLines(spec) {
       const scale = spec.isRanked ? chart.scales.x : chart.scales.y;
       const point = (along, across) => (spec.isRanked ? [along, across] : [across, along]);
       ctx.save();
-      Object.assign(ctx, { strokeStyle: INK, lineWidth: 1.5 });
+      Object.assign(ctx, { strokeStyle: pageColours().ink, lineWidth: 1.5 });
       ctx.beginPath();
       chart.getDatasetMeta(0).data.forEach((bar, index) => {
         const ends = [low.numbers[index], high.numbers[index]];
@@ -44,7 +49,7 @@ function axes(spec) {
     suggestedMin: Math.min(0, ...ends),
     suggestedMax: Math.max(0, ...ends),
     border: { display: false },
-    grid: { color: "#e9eef3" },
+    grid: { color: pageColours().line },
     ticks: { maxTicksLimit: 7, maxRotation: 0, format: spec.isPercent ? { style: "percent" } : {} },
   };
   const names = { stacked: spec.isStacked, grid: { display: false }, ticks: { maxRotation: 0, autoSkipPadding: 12 } };
@@ -65,7 +70,7 @@ function axes(spec) {
 function drawChart(section, spec, linkTo) {
   const canvas = section.querySelector("canvas");
   Chart.getChart(canvas)?.destroy();
-  section.hidden = false;
+  Chart.defaults.color = pageColours().muted;
   section.querySelector("h2").textContent = spec.title;
   section.querySelector(".remark").textContent = spec.remark;
   canvas.setAttribute("aria-label", spec.title);

@@ -14,10 +14,21 @@ function trail() {
   return steps;
 }
 
+function linksOf({ view, href }) {
+  return (place) => view.rows[place]?.below && `${href}${place}/`;
+}
+
+function showChart() {
+  const here = trail().pop();
+  const section = document.getElementById("chart");
+  section.hidden = !here.view.chart;
+  if (here.view.chart) drawChart(section, here.view.chart, linksOf(here));
+}
+
 function show() {
   const steps = trail();
-  const { view, href, name } = steps.pop();
-  const linkTo = (place) => view.rows[place]?.below && `${href}${place}/`;
+  const here = steps.pop();
+  const { view, name } = here;
   const hint = view.next ? `Choose a ${view.headings[0].text.toLowerCase()} to see it by ${view.next}.` : "";
   const nav = document.querySelector("nav");
   nav.hidden = !table.firstView.next || !table.firstView.rows.length;
@@ -26,8 +37,8 @@ function show() {
     element("span", { ariaCurrent: "location" }, name),
     element("span", { className: "remark" }, hint),
   );
-  table.show(view, linkTo);
-  if (view.chart) drawChart(document.getElementById("chart"), view.chart, linkTo);
+  table.show(view, linksOf(here));
+  showChart();
 }
 
 for (const section of document.querySelectorAll(".extra")) {
@@ -35,4 +46,5 @@ for (const section of document.querySelectorAll(".extra")) {
   extra.show(extra.firstView);
 }
 addEventListener("hashchange", show);
+addEventListener("themechange", showChart);
 show();

@@ -9,6 +9,11 @@ function element(tag, properties, ...children) {
 
 const collator = new Intl.Collator("en", { numeric: true });
 
+/* So that "creme" finds Crème, and 4321 finds 4,321. */
+function plain(text) {
+  return text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/(\d),(?=\d)/g, "$1").toLowerCase();
+}
+
 /* Empty cells go last in either direction. */
 function compareCells(a, b, direction) {
   if (a.isEmpty || b.isEmpty) return Boolean(a.isEmpty) - Boolean(b.isEmpty);
@@ -30,6 +35,8 @@ class Table {
     Object.assign(this, { view, linkTo, sorted: null });
     this.find("input").value = "";
     this.find(".tools").hidden = view.rows.length <= 15;
+    this.find(".limits").textContent = [view.noChart, view.noTotal, view.cut].filter(Boolean).join(" ");
+    this.texts = view.rows.map((row) => plain(row.cells.map((cell) => `${cell.text} ${cell.id ?? ""}`).join(" ")));
     const headings = view.headings.map((heading, column) => {
       const button = element("button", { type: "button" }, heading.text);
       button.addEventListener("click", () => this.sortBy(column));
@@ -48,33 +55,36 @@ class Table {
     this.drawRows(this.limit);
   }
 
-  line(cells, href) {
+  line({ cells, isSubtotal }, href) {
     const drawn = cells.map((cell, column) => {
       const text = href && column === 0 ? element("a", { href }, cell.text) : cell.text;
       const id = cell.id ? [" ", element("small", {}, cell.id)] : [];
-      return element("td", { className: this.view.headings[column].style }, text, ...id);
+      const heading = this.view.headings[column];
+      const made = element("td", { className: heading.style }, text, ...id);
+      made.dataset.heading = heading.text;
+      return made;
     });
-    return element("tr", {}, ...drawn);
+    return element("tr", { className: isSubtotal ? "subtotal" : "" }, ...drawn);
   }
 
   drawRows(limit) {
     this.limit = limit;
     const { rows, total } = this.view;
-    const words = this.find("input").value.toLowerCase().split(/\s+/).filter(Boolean);
-    const places = [...rows.keys()].filter((place) => {
-      const text = rows[place].cells.map((cell) => `${cell.text} ${cell.id ?? ""}`).join(" ").toLowerCase();
-      return words.every((word) => text.includes(word));
-    });
+    const words = plain(this.find("input").value).split(/\s+/).filter(Boolean);
+    const places = [...rows.keys()].filter((place) => words.every((word) => this.texts[place].includes(word)));
     if (this.sorted) {
       const { column, direction } = this.sorted;
-      places.sort((a, b) => compareCells(rows[a].cells[column], rows[b].cells[column], direction));
+      // Subtotals would otherwise head every list of the largest.
+      const byKind = (a, b) => Boolean(rows[a].isSubtotal) - Boolean(rows[b].isSubtotal);
+      places.sort((a, b) => byKind(a, b) || compareCells(rows[a].cells[column], rows[b].cells[column], direction));
     }
-    const lines = places.slice(0, limit).map((at) => this.line(rows[at].cells, rows[at].below && this.linkTo(at)));
+    const lines = places.slice(0, limit).map((at) => this.line(rows[at], rows[at].below && this.linkTo(at)));
     this.find("tbody").replaceChildren(...lines);
     // Under a search, the total of all rows would be taken for that of the rows found.
-    this.find("tfoot").replaceChildren(...(total && !words.length ? [this.line(total)] : []));
+    this.find("tfoot").replaceChildren(...(total && !words.length ? [this.line({ cells: total })] : []));
     const shown = lines.length < places.length ? `${lines.length.toLocaleString("en")} of ` : "";
     this.find(".count").textContent = `${shown}${places.length.toLocaleString("en")} row${places.length === 1 ? "" : "s"}`;
     this.find(".more").hidden = !shown;
+    this.find(".none").hidden = places.length > 0 || !words.length;
   }
 }

@@ -1,0 +1,19 @@
+"""The option that gives a report its parameters."""
+
+from typing import Annotated
+
+import typer
+
+from meshmart.core.errors import MeshmartError
+
+Param = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter of a report.")]
+
+
+def parameters_in(pairs: list[str] | None) -> dict[str, str]:
+    given = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise MeshmartError(f"--param takes NAME=VALUE, not '{pair}'.")
+        given[name.strip().lower()] = value
+    return given
