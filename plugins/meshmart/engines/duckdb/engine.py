@@ -1,9 +1,13 @@
 """Opens and locks a DuckDB file."""
 
+import logging
+import re
 import shutil
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import duckdb
@@ -14,7 +18,13 @@ from meshmart.core.statements import sql
 from meshmart.core.waiting import Wait, this_process
 from meshmart.engines.answers import answer_of
 from meshmart.engines.base import PATIENCE_SECONDS, Engine, Warehouse
+from meshmart.engines.duckdb.files import leave_to_readers, new_draft
 from meshmart.engines.duckdb.warehouse import DuckDbWarehouse
+
+log = logging.getLogger(__name__)
+
+_TRIES_BEFORE_COPY = 20
+_MOST_COPIES = 3
 
 
 def _acquired(lock: BaseFileLock, keep_waiting: Callable[[], None]) -> AbstractContextManager[object]:
@@ -74,29 +84,47 @@ class DuckDbEngine(Engine):
     @contextmanager
     def _opened(self, read_only: bool) -> Iterator[Warehouse]:
         try:
-            with self.lock("warehouse"), self._stage() as stage:
+            with self.lock("warehouse"), self._stage() as stage, ExitStack() as session:
                 if not self.path.exists():
-                    self._create()
-                with stage.attached(self.path, read_only):
-                    yield DuckDbWarehouse(stage)
+                    # A process killed while DuckDB writes a new file's header would leave one that cannot be opened.
+                    new_draft(self.path).rename(self.path)
+                self._past_other_programs(lambda: session.enter_context(stage.attached(self.path, read_only)))
+                yield DuckDbWarehouse(stage)
         except duckdb.Error as error:
-            kind = UnreachableError if "Could not set lock" in str(error) else MeshmartError
-            raise kind(f"The warehouse {self.url} answered: ", answer_of(error)) from None
+            raise MeshmartError(f"The warehouse {self.url} answered: ", answer_of(error)) from None
 
-    def _create(self) -> None:
-        """A process killed while DuckDB writes a new file's header would leave a file that cannot be opened."""
-        duckdb.connect(str(draft := self._draft())).close()
-        draft.rename(self.path)
+    def _past_other_programs(self, attach: Callable[[], None]) -> None:
+        """Waits for a tool's short query. A notebook's connection may stay for days, so it is left the old file."""
+        for attempt in count(1):
+            try:
+                return attach()
+            except duckdb.IOException as error:
+                if "Could not set lock" not in str(error):
+                    raise
+                holder = match[0] if (match := re.search(r"\S+ \(PID \d+\)", str(error))) else "another program"
+            if attempt % _TRIES_BEFORE_COPY:
+                time.sleep(PATIENCE_SECONDS / _TRIES_BEFORE_COPY)
+            elif attempt > _TRIES_BEFORE_COPY * _MOST_COPIES or not self._left_to(holder):
+                raise UnreachableError(
+                    f"The warehouse {self.url} is held by {holder}. Close its connection. A tool should connect with "
+                    "read_only=True, or read the Parquet files that `parquet: true` in meshmart.yaml publishes."
+                )
 
-    def _draft(self) -> Path:
-        for suffix in (".new.wal", ".new"):
-            (draft := self.path.with_name(self.path.name + suffix)).unlink(missing_ok=True)
-        return draft
+    def _left_to(self, holder: str) -> bool:
+        try:
+            if is_left := leave_to_readers(self.path):
+                log.warning("%s is reading the warehouse. It sees no later load until it connects again.", holder)
+        except OSError as error:
+            raise UnreachableError(
+                f"The warehouse {self.url} is being read by {holder}, and no copy could take its place: "
+                f"{error.strerror}. Close that connection."
+            ) from None
+        return is_left
 
     def scrub(self, tables: Sequence[str]) -> None:
         """Freed blocks keep their bytes, so the whole file is written anew."""
         with self.writing() as warehouse:
             copy = "CHECKPOINT; ATTACH {draft:value} AS draft; COPY FROM DATABASE meshmart TO draft; DETACH draft"
-            warehouse.execute(sql(copy, draft=str(draft := self._draft())))
+            warehouse.execute(sql(copy, draft=str(draft := new_draft(self.path))))
             shutil.copymode(self.path, draft)
             draft.replace(self.path)
