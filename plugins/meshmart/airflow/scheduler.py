@@ -32,9 +32,9 @@ def main() -> None:
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     for library in _LIBRARIES:
         importlib.import_module(library)
-    # A mistake is the DAG processor's to report.
+    # A mistake is the DAG processor's to report, and with a DAG bundle there is no project here.
     with suppress(DeclarationError):
-        project_at(Path(os.environ["MESHMART_PROJECT"]))
+        project_at(Path(os.environ.get("MESHMART_PROJECT") or "."))
 
     from airflow.__main__ import main as airflow
 
