@@ -158,8 +158,10 @@ def set_time(monkeypatch):
     """Sets the time, in UTC, at which reads of a live source are taken: on the loader's clock and on the source's."""
 
     def set_to(text):
-        monkeypatch.setattr("meshmart.loads.reads.now", lambda: datetime.fromisoformat(text))
+        monkeypatch.setattr("meshmart.loads.files.now", lambda: datetime.fromisoformat(text))
         monkeypatch.setattr("meshmart.loads.stamps.now", lambda: datetime.fromisoformat(text))
-        monkeypatch.setattr("meshmart.loads.stamps.server_time", lambda _: datetime.fromisoformat(text))
+        monkeypatch.setattr(
+            "meshmart.sources.database.DatabaseTable.server_time", lambda _: datetime.fromisoformat(text)
+        )
 
     return set_to

@@ -60,9 +60,9 @@ def gate(project: Project, checks: list[Check]) -> tuple[list[int], float]:
     columns = step.declaration.types
     with run.session(step) as session:
         query = sql("SELECT id AS _row, {names} FROM sales", names=columns)
-        session.warehouse.pull("stage_new", query, {"_row": INTEGER} | columns)
+        staged = session.warehouse.pull(query, {"_row": INTEGER} | columns)
         started = time.perf_counter()
-        judge = Gate(session, "stage_new", columns)
+        judge = Gate(session, staged, columns)
         judge.expect_of_all_rows(checks, judge.passing())
         judge.expect_of_each_row(checks, judge.passing())
         return [result.rows_bad for result in judge.results], time.perf_counter() - started

@@ -350,8 +350,8 @@ def test_ten_days_backfilled_at_once_beside_a_scheduled_run_give_the_rows_of_a_s
             Run(
                 project,
                 Connections(str(exports), serial),
-                Window(day, day),
-                "warehouse_daily",
+                window=Window(day, day),
+                flow="warehouse_daily",
                 meshjoin_budget=64 << 20,
             )
         )

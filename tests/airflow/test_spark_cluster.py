@@ -132,7 +132,7 @@ def test_a_warehouse_with_price_history_has_the_same_rows_and_keys_after_each_mo
         back_up(project.context(), backup := tmp_path / f"backup-{number}")
         project.warehouse = warehouse
         restore(project.context(), backup)
-        project.run(tables=derived, mode="whole")
+        project.run(tables=derived, full_refresh=True)
         assert project.rows(layers=("ods_", "dw_", "dm_", "meta_quarantine"), audit=("_batch", "batch_id")) == original
 
     back_up(project.context(), tmp_path / "home")

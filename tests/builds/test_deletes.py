@@ -95,9 +95,9 @@ def test_a_source_that_loses_its_last_days_stops_the_fact_until_the_rows_are_bac
     sell(project, *days, fact={})
     project.run()
     sell(project, *days[:-12])
-    for mode in ("changes", "whole"):
+    for full_refresh in (False, True):
         with pytest.raises(BlockedError, match=r"3 dates from 2024-03-18 to 2024-03-20 would lose 12 of 12 facts"):
-            project.run(mode=mode)
+            project.run(full_refresh=full_refresh)
     assert project.count("dw_sales") == 80
     sell(project, *days)
     project.run()
@@ -242,7 +242,7 @@ def test_new_sales_under_the_ids_of_purged_ones_are_a_question_with_two_answers(
     else:
         project.discard("live", "ods_sales")
         sell(project, *["2024-06-01"] * 6, first=11)
-    project.run(mode="whole")
+    project.run(full_refresh=True)
     assert project.lines(ARCHIVED) == ["10,4" if sees_the_gap else "16,10"]
 
 
@@ -265,7 +265,7 @@ def test_a_quarantined_sale_stays_there_when_it_is_purged_and_leaves_when_it_is_
     project.run()
     execute(project.source, "DELETE FROM sales WHERE quantity = 99")
     project.run()
-    project.run(mode="whole")
+    project.run(full_refresh=True)
     assert project.lines("SELECT table_name, row_key FROM meta_quarantine") == [f"{held_by},3"]
     assert project.lines(FACTS) == ["1,2.00"]
 

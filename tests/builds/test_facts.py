@@ -130,10 +130,11 @@ def test_a_dimension_that_publishes_while_a_fact_step_runs_is_caught_up_with(pro
     joining, enrich = threading.Event(), fact.enrich
 
     def slow_enrich(*arguments):
-        enrich(*arguments)
+        facts = enrich(*arguments)
         if not joining.is_set():
             joining.set()
             threading.Event().wait(0.5)
+        return facts
 
     monkeypatch.setattr(fact, "enrich", slow_enrich)
     with ThreadPoolExecutor() as pool:
@@ -226,7 +227,7 @@ def test_verify_finds_damage_in_any_layer_and_repair_mends_it(project):
     }.items():
         project.tamper(damage)
         assert table in project.differences()
-        project.run(mode="whole")
+        project.run(full_refresh=True)
         assert project.rows(layers=("dw_", "dm_")) == undamaged
 
 
@@ -246,7 +247,7 @@ def test_bad_rows_block_past_their_share_but_one_bad_row_in_a_tiny_batch_does_no
     assert (project.count("dw_sales"), project.count("meta_quarantine")) == (0, 20)
 
     project.run(accept=["dw_sales"])
-    project.run(mode="whole")
+    project.run(full_refresh=True)
     assert (project.count("dw_sales"), project.count("meta_quarantine WHERE NOT is_blocked")) == (20, 20)
 
     project.edit("include/tables/dw_sales.yaml", "max_value: 100", "max_value: 1000")

@@ -13,7 +13,7 @@ from meshmart.core.column_types import INTEGER
 from meshmart.core.errors import BlockedError, MeshmartError
 from meshmart.core.statements import sql
 from meshmart.operations.housekeeping.readiness import unready_inputs
-from meshmart.pages.served.copies import Shelf
+from meshmart.pages.served.copies import ServedTable
 from meshmart.project.privacy import MASK
 from meshmart.project.selects import Select, parse_mysql
 from meshmart.state.status import table_statuses
@@ -95,7 +95,7 @@ def test_a_mart_that_is_new_or_changes_its_columns_is_neither_published_nor_serv
     declare_revenue(project, serve=True, **audit("SELECT * FROM dm_revenue WHERE revenue > 99"))
     with pytest.raises(BlockedError, match="it holds"):
         project.run()
-    shelf = Shelf(project.context().project, "dm_revenue")
+    shelf = ServedTable(project.context().project, "dm_revenue")
     assert (project.rows(layers="dm_"), shelf.copies(), kept_rows(project)) == ({}, [], [["2024-03-01", "100.00"]])
 
     project.export("sales", SALES_HEADER, "1,g,2024-03-01,5")
@@ -246,22 +246,21 @@ def test_the_live_loop_holds_a_batch_back_and_goes_on_once_it_is_corrected(embed
 
 @pytest.mark.system
 @pytest.mark.parametrize(
-    ("module", "step", "staged", "change", "table", "finding"),
+    ("module", "step", "change", "table", "finding"),
     [
-        (fact, "enrich", "stage_new", "price + 1 AS price", "dw_sales", "of its time"),
-        (fact, "pull_stream", "stage_stream", "quantity + 1 AS quantity", "dw_sales", "with its amounts"),
-        (selected, "pull_selected", "stage_selected", "revenue + 1 AS revenue", "dm_revenue", "adds up"),
+        (fact, "enrich", "price + 1 AS price", "dw_sales", "of its time"),
+        (fact, "pull_stream", "quantity + 1 AS quantity", "dw_sales", "with its amounts"),
+        (selected, "pull_selected", "revenue + 1 AS revenue", "dm_revenue", "adds up"),
     ],
 )
 def test_a_built_in_audit_keeps_a_miscomputed_batch_from_being_published(
-    embedded, monkeypatch, module, step, staged, change, table, finding
+    embedded, monkeypatch, module, step, change, table, finding
 ):
     compute = getattr(module, step)
 
     def miscompute(place, *arguments):
-        result = compute(place, *arguments)
-        place.stage.create(staged, sql(f"SELECT * REPLACE ({change}) FROM {staged}"))
-        return result
+        staged = compute(place, *arguments)
+        return place.stage.replace(staged, sql(f"SELECT * REPLACE ({change}) {staged.rows}"))
 
     for sales in (["1,g,2024-03-01,1"], ["1,g,2024-03-01,1", "2,g,2024-03-02,1"]):
         open_shop(embedded, *sales)

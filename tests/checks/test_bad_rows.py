@@ -73,6 +73,7 @@ def test_a_warehouse_that_holds_a_pending_date_past_the_calendar_recovers(embedd
     embedded.export("sales", SALES_HEADER, "1,g,2024-03-01 12:00:00,1", "2,g,9999-12-31 23:59:59,1")
     embedded.run()
     embedded.tamper("DELETE FROM meta_quarantine", "INSERT INTO meta_day VALUES ('dw_sales', '10000-01-01', NULL)")
+    embedded.tamper("UPDATE meta_format SET version = 2")
     embedded.run()
     assert (embedded.lines(REVENUE), embedded.count("meta_quarantine")) == (["2024-03-01,2.00"], 1)
     assert embedded.differences() == {}

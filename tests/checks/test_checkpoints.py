@@ -216,7 +216,7 @@ def test_each_layers_checkpoint_finds_damage_in_what_was_published(project):
     ):
         project.tamper(f"UPDATE {table} SET {change}")
         with pytest.raises(BlockedError, match=finding):
-            project.run(tables=[f"checkpoint_{layer}"], mode="whole")
+            project.run(tables=[f"checkpoint_{layer}"], full_refresh=True)
         project.tamper(f"UPDATE {table} SET {undo}")
         project.run(tables=[f"checkpoint_{layer}"])
 

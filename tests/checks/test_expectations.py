@@ -8,7 +8,7 @@ import pytest
 from meshmart.checks import expectations, frames, row_wise
 from meshmart.checks.gate import Gate
 from meshmart.core.errors import BlockedError, DeclarationError
-from meshmart.core.statements import Sql, sql
+from meshmart.core.statements import sql
 from meshmart.engines import local_stage
 from meshmart.project.tables import Check
 from tests.checks import expectation_cases as cases
@@ -42,11 +42,11 @@ def judged(project, declared):
         values = [sql("({values:value})", values=[stored(value) for value in row]) for row in ROWS]
         casts = [sql("CAST({c} AS {type}) AS {c}", c=name, type=type) for name, type in columns.items()]
         rows = "SELECT CAST(id AS BIGINT) AS _row, {casts} FROM (VALUES {values}) AS t({names})"
-        session.stage.create("stage_new", sql(rows, casts=casts, values=values, names=columns))
-        gate = Gate(session, "stage_new", columns)
+        staged = session.stage.create(sql(rows, casts=casts, values=values, names=columns))
+        gate = Gate(session, staged, columns)
         gate.expect_of_each_row(checks, gate.passing())
         gate.expect_of_all_rows(checks, gate.passing())
-        failures = session.stage.rows(Sql("SELECT position, _row FROM stage_failures ORDER BY _row"))
+        failures = session.stage.rows(sql("SELECT position, _row FROM {listed} ORDER BY _row", listed=gate.listed))
     return [
         (result.status, result.rows_checked, [row for at, row in failures if at == position])
         for position, result in enumerate(gate.results)

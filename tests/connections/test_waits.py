@@ -16,8 +16,8 @@ import sqlalchemy as sa
 
 from meshmart.core.errors import UnreachableError
 from meshmart.engines import engine_for
-from meshmart.sources.database import DatabaseSource
 from meshmart.sources.mysql.binlog import Binlog, reader, stream
+from meshmart.sources.mysql.source import MySqlSource
 from tests.support.mariadb_server import execute
 
 
@@ -80,7 +80,7 @@ def relayed(url):
 def test_a_source_that_accepts_the_connection_and_never_answers_is_unreachable(monkeypatch):
     monkeypatch.setattr("meshmart.connections.mysql_client.CONNECT_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        source = DatabaseSource(f"mysql+pymysql://me@127.0.0.1:{silent.getsockname()[1]}/shop")
+        source = MySqlSource(f"mysql+pymysql://me@127.0.0.1:{silent.getsockname()[1]}/shop")
         with pytest.raises(UnreachableError, match="timed out"), source.open("things"):
             pass
 
@@ -88,7 +88,7 @@ def test_a_source_that_accepts_the_connection_and_never_answers_is_unreachable(m
 def test_a_server_that_hangs_ends_a_query(shop, binlog_server):
     with (
         pytest.raises(UnreachableError, match="stopped answering"),
-        DatabaseSource(f"{shop}?connect_timeout=1").open("things") as table,
+        MySqlSource(f"{shop}?connect_timeout=1").open("things") as table,
         frozen(binlog_server),
     ):
         ids(table)
@@ -112,7 +112,7 @@ def test_a_connection_that_the_network_has_dropped_ends_although_the_server_is_u
     with (
         relayed(shop) as (url, is_cut),
         pytest.raises(UnreachableError, match="stopped answering"),
-        DatabaseSource(url).open("things") as table,
+        MySqlSource(url).open("things") as table,
     ):
         is_cut.set()
         ids(table)
@@ -120,10 +120,10 @@ def test_a_connection_that_the_network_has_dropped_ends_although_the_server_is_u
 
 def test_a_long_query_is_waited_for_unless_the_url_has_a_limit(shop, caplog):
     execute(shop, "CREATE VIEW slow AS SELECT id + SLEEP(1.5) AS id FROM things")
-    with DatabaseSource(shop).open("slow") as table:
+    with MySqlSource(shop).open("slow") as table:
         assert [float(value) for value in ids(table)] == [1]
     assert "User sleep" in caplog.text
-    with pytest.raises(UnreachableError), DatabaseSource(f"{shop}?read_timeout=1").open("slow") as table:
+    with pytest.raises(UnreachableError), MySqlSource(f"{shop}?read_timeout=1").open("slow") as table:
         ids(table)
 
 
@@ -131,7 +131,7 @@ def test_a_locked_source_table_is_named_as_the_reason_and_given_up(shop, monkeyp
     monkeypatch.setattr("meshmart.sources.mysql.table.TABLE_LOCK_SECONDS", 1)
     with sa.create_engine(shop, poolclass=sa.NullPool).connect() as locker:
         locker.exec_driver_sql("LOCK TABLES things WRITE")
-        with pytest.raises(UnreachableError, match="Lock wait timeout"), DatabaseSource(shop).open("things") as table:
+        with pytest.raises(UnreachableError, match="Lock wait timeout"), MySqlSource(shop).open("things") as table:
             ids(table)
     assert "metadata lock" in caplog.text
 

@@ -1,6 +1,7 @@
 """What is particular to a Spark warehouse."""
 
 from datetime import date, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,18 +15,18 @@ from meshmart.core.business_time import Clock
 from meshmart.core.column_types import DATE, INTEGER, TEXT, ColumnType
 from meshmart.core.errors import MeshmartError, UnreachableError
 from meshmart.core.statements import sql
-from meshmart.engines import Shape, engine_for
+from meshmart.engines import EngineOptions, Shape, engine_for
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.spark import rewrite
 from meshmart.engines.spark.emptiness import is_empty
 from meshmart.engines.spark.files import Files
 from meshmart.engines.spark.metastore import Metastore
 from meshmart.loads.drift import plan_columns
-from meshmart.loads.reads import declared_layout
+from meshmart.loads.landing import declared_layout
 from meshmart.loads.values import parsed
 from meshmart.local.scaffold import example_files
 from meshmart.project.selects import Select
-from meshmart.state.ledger import TableState
+from meshmart.state.tables import LoadState
 from tests.support.mariadb_server import execute
 from tests.support.shops import create_shop
 from tests.support.spark_servers import free_port, new_warehouse_on
@@ -49,9 +50,10 @@ def test_the_steps_own_sql_gives_the_same_values_on_spark_as_in_duckdb(new_wareh
     types = map(ColumnType.parse, ("integer", "decimal(6,2)", "double", "boolean", "date", "timestamp"))
     typed = {f"v{at}": type for at, type in enumerate(types)}
     values = [sql("{value} AS {c}", value=parsed(text, type, clock), c=c) for c, type in typed.items()]
-    query = sql(
+    query = partial(
+        sql,
         "SELECT *, {local}, {key}, {row}, {surrogate} FROM ("
-        "SELECT n, given, {values}, TIMESTAMP '2017-01-01 00:00:00.5' AS valid_from FROM stage_given) ORDER BY n",
+        "SELECT n, given, {values}, TIMESTAMP '2017-01-01 00:00:00.5' AS valid_from FROM {given}) ORDER BY n",
         local=clock.local(sql("CASE WHEN year(v5) = 2017 THEN v5 END")),
         key=key_text(["n", "given"]),
         row=row_text(["given", "v0", "v1", "v3", "v4", "v5"]),
@@ -61,10 +63,9 @@ def test_the_steps_own_sql_gives_the_same_values_on_spark_as_in_duckdb(new_wareh
     given = pa.table({"n": range(len(SPELLINGS)), "given": SPELLINGS})
     with engine_for(new_warehouse()).writing() as warehouse:
         stages = warehouse.stage, warehouse.stage.local
-        with stages[1].spooled(given.schema, given.to_batches()) as rows:
-            for stage in stages:
-                stage.take("stage_given", rows)
-        on_spark, in_duckdb = (stage.rows(query) for stage in stages)
+        on_spark, in_duckdb = (
+            stage.rows(query(given=stage.take_batches(given.schema, given.to_batches()))) for stage in stages
+        )
     assert on_spark == in_duckdb
 
 
@@ -78,7 +79,7 @@ def test_spark_takes_every_shipped_select(project, example):
         for table, step in declared.steps.items():
             if step.layer == "ods":
                 layout = declared_layout(step.declaration)
-                catalog.known[table] = plan_columns(step, TableState(), layout, datetime.min).columns
+                catalog.known[table] = plan_columns(step, LoadState(), layout, datetime.min).columns
             else:
                 catalog.known[table] = catalog.columns_of(step)
         queries = [(step.select, {}) for step in declared.steps.values() if step.select]
@@ -120,8 +121,8 @@ def test_only_touched_partitions_are_written_and_the_metastore_catches_up_after_
 
     def change():
         with engine.writing() as warehouse, warehouse.transaction():
-            warehouse.stage.create("stage_gone", sql("SELECT 2 AS n UNION ALL SELECT 3"))
-            warehouse.remove("dw_t", "stage_gone", {"n": INTEGER})
+            gone = warehouse.stage.create(sql("SELECT 2 AS n UNION ALL SELECT 3"))
+            warehouse.remove("dw_t", gone, {"n": INTEGER})
             warehouse.append("dw_t", rows_of((5, 3), (6, 4)), SHAPE.columns)
 
     for place in ("meshmart.engines.spark.layout.Layouts.save", "meshmart.engines.spark.metastore.Metastore.register"):
@@ -143,11 +144,11 @@ def test_only_touched_partitions_are_written_and_the_metastore_catches_up_after_
 
 def test_a_join_to_shared_keys_reads_only_their_span_of_a_table(new_warehouse, monkeypatch, capsys):
     monkeypatch.setattr("meshmart.engines.spark.rows.TASK_ROWS", 2)
-    query = sql("SELECT t.n FROM stage_keys AS k JOIN dw_t AS t ON t.n = k.n ORDER BY t.n")
     with engine_for(new_warehouse()).writing() as warehouse:
         warehouse.replace_table("dw_t", SHAPE, rows_of(*((n, 1) for n in range(9))))
-        warehouse.stage.create("stage_keys", sql("SELECT CAST(n AS BIGINT) AS n FROM (VALUES (4), (6)) AS given (n)"))
-        warehouse.share("stage_keys", {"n": INTEGER})
+        keys = warehouse.stage.create(sql("SELECT CAST(n AS BIGINT) AS n FROM (VALUES (4), (6)) AS given (n)"))
+        warehouse.share(keys, {"n": INTEGER})
+        query = sql("SELECT t.n FROM {keys} AS k JOIN dw_t AS t ON t.n = k.n ORDER BY t.n", keys=keys)
         assert warehouse.rows(query) == [(4,), (6,)]
         warehouse.stage.planned(query).frame.explain("formatted")
     assert capsys.readouterr().out.count("GreaterThanOrEqual(n,4), LessThanOrEqual(n,6)") == 2
@@ -192,7 +193,7 @@ def test_an_executor_that_lacks_a_package_says_so(new_warehouse):
     schema = pa.schema({"n": pa.int64()})
     engine = engine_for(new_warehouse())
     with pytest.raises(MeshmartError, match=r"executor, .*No module named 'absent'"), engine.writing() as warehouse:
-        warehouse.stage.transform("stage_t", sql("SELECT 1 AS n"), lambda _: __import__("absent"), schema)
+        warehouse.stage.transform(sql("SELECT 1 AS n"), lambda _: __import__("absent"), schema)
 
 
 def test_a_server_that_is_down_is_named_and_worth_a_retry(pyspark, tmp_path):
@@ -228,14 +229,17 @@ def test_a_folder_is_used_only_with_the_state_that_it_was_loaded_with(embedded, 
         own_warehouse = embedded.warehouse
     url, state = f"spark://local/shop?folder={tmp_path / 'tables'}", mariadb.new_database()
     assert "is empty" in embedded.command("status", MESHMART_WAREHOUSE=url, MESHMART_STATE=state).stderr
-    with engine_for(url, state=state).writing() as warehouse:
+    with engine_for(url, EngineOptions(state=state)).writing() as warehouse:
         warehouse.create_table("meta_format", Shape({"version": INTEGER}))
     for other_url, other_state, message in (
         (url, None, "do not belong to the state"),
         (f"{url}-moved", state, "tables which are not in"),
         (f"{url}-new", own_warehouse, "a warehouse of its own"),
     ):
-        with pytest.raises(MeshmartError, match=message), engine_for(other_url, state=other_state).writing():
+        with (
+            pytest.raises(MeshmartError, match=message),
+            engine_for(other_url, EngineOptions(state=other_state)).writing(),
+        ):
             pass
     assert "do not belong to the state" in embedded.command("check", MESHMART_WAREHOUSE=url).stdout
 

@@ -57,7 +57,7 @@ def test_days_out_of_order_repeated_or_at_once_give_the_rows_of_days_in_order(pr
     project.warehouse = new_warehouse()
     for at in (0, 2, 1):
         project.run(DAYS[at])
-    project.run(DAYS[0], mode="whole")
+    project.run(DAYS[0], full_refresh=True)
     assert project.rows() == in_order
 
     project.warehouse = new_warehouse()

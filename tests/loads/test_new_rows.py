@@ -9,11 +9,12 @@ import sqlalchemy as sa
 
 from meshmart.core.column_types import TIMESTAMP
 from meshmart.loads.database.cursors import next_cursor
-from meshmart.runtime.warmth import Search
-from meshmart.sources.database import DatabaseSource
+from meshmart.loads.polling import Search
+from meshmart.sources.mysql.source import MySqlSource
 from meshmart.state.ledger import Ledger
 from meshmart.state.status import table_statuses
-from meshmart.state.watch import Watch
+from meshmart.state.tables import ChangesState
+from meshmart.state.watermark import Watermark
 from tests.support.mariadb_server import execute
 
 SMALL = {
@@ -51,11 +52,11 @@ def shop(embedded, mariadb):
 
 
 @pytest.fixture
-def dear_searches(monkeypatch):
+def costly_searches(monkeypatch):
     """As on a large table, where all keys are gone through only when `due` says so."""
     due = [True]
     monkeypatch.setattr("meshmart.loads.database.coverage._CHEAP_KEYS", 0)
-    monkeypatch.setattr("meshmart.loads.database.queries._CHEAP_ROWS", 0)
+    monkeypatch.setattr("meshmart.loads.database.polls._CHEAP_ROWS", 0)
     monkeypatch.setattr(Search, "is_due", property(lambda _: due[0]))
     return due
 
@@ -192,7 +193,7 @@ def test_a_round_on_growing_ids_reads_only_the_newest_rows_of_the_source(shop):
 
 @pytest.mark.system
 @pytest.mark.parametrize("kind", ["incremental", "zipper"])
-def test_freshness_waits_for_the_search_that_finds_a_late_commit(shop, dear_searches, kind):
+def test_freshness_waits_for_the_search_that_finds_a_late_commit(shop, costly_searches, kind):
     create(shop, "id BIGINT, at DATETIME", f"seq * 2, {AT}", kind=kind)
     execute(shop.source, "CREATE TABLE tills (id INT PRIMARY KEY) SELECT 1 AS id")
     shop.declare("ods_tills", kind="incremental", key=["id"], columns={"id": "integer"})
@@ -201,13 +202,13 @@ def test_freshness_waits_for_the_search_that_finds_a_late_commit(shop, dear_sear
 
     def script():
         yield
-        searched, dear_searches[0] = freshness(shop)["ods_sales"], False
+        searched, costly_searches[0] = freshness(shop)["ods_sales"], False
         sell(shop, "91, '2023-01-01'")
         sell(shop, "500, '2024-02-01'")
         yield
         assert shop.lines("SELECT amount FROM dm_total") == ["1200"]
         assert freshness(shop)["dm_total"] == freshness(shop)["ods_sales"] == searched < freshness(shop)["ods_tills"]
-        dear_searches[0] = True
+        costly_searches[0] = True
         yield
         assert shop.lines("SELECT amount FROM dm_total") == ["2200"]
         assert freshness(shop)["dm_total"] > searched
@@ -215,12 +216,12 @@ def test_freshness_waits_for_the_search_that_finds_a_late_commit(shop, dear_sear
     shop.live(script())
 
 
-def test_a_row_that_the_cursor_brought_is_seen_to_be_voided_before_any_search(shop, dear_searches):
+def test_a_row_that_the_cursor_brought_is_seen_to_be_voided_before_any_search(shop, costly_searches):
     create(shop, "id BIGINT, at DATETIME", f"seq * 2, {AT}")
 
     def script():
         yield
-        dear_searches[0] = False
+        costly_searches[0] = False
         sell(shop, "211, '2024-02-01'")
         yield
         assert is_level(shop)
@@ -249,7 +250,7 @@ def test_a_table_is_not_fresh_until_its_backlog_is_in(shop):
 def test_ranges_without_sums_of_keys_are_caught_up_in_batches_before_the_table_is_fresh(shop):
     create(shop, "id BIGINT", "seq * 2")
     shop.run()
-    shop.tamper("UPDATE meta_range SET checksum = split_part(checksum, ':', 1)")
+    shop.tamper("UPDATE meta_range SET key_sum = NULL")
     before = freshness(shop)
     sell(shop, "3")
 
@@ -263,7 +264,7 @@ def test_ranges_without_sums_of_keys_are_caught_up_in_batches_before_the_table_i
 
 
 def test_old_lapses_are_joined_but_never_forgotten():
-    watch, times = Watch(), [datetime(2024, 1, 1) + timedelta(seconds=n) for n in range(2000)]
+    watch, times = Watermark(), [datetime(2024, 1, 1) + timedelta(seconds=n) for n in range(2000)]
     for complete, _ in zip(times[::2], times[1::2], strict=True):
         watch = watch.after_complete_read(complete).after_partial_read(None)
     assert len(watch.lapses) < 20
@@ -282,13 +283,13 @@ CURSORS = {
 
 @pytest.mark.parametrize("cursor", CURSORS)
 @pytest.mark.parametrize(("kind", "flow"), [("incremental", "live"), ("incremental", "daily"), ("zipper", "live")])
-def test_an_odd_cursor_value_keeps_no_change_from_arriving(shop, dear_searches, cursor, kind, flow):
+def test_an_odd_cursor_value_keeps_no_change_from_arriving(shop, costly_searches, cursor, kind, flow):
     type, values, later = CURSORS[cursor]
     create(shop, f"id BIGINT, at {type}", f"seq, {values}", kind=kind)
 
     def script():
         yield
-        dear_searches[0] = False
+        costly_searches[0] = False
         execute(shop.source, f"UPDATE sales SET amount = 9, at = {later} WHERE id = 100")
         yield
 
@@ -300,8 +301,8 @@ def test_a_stored_cursor_in_2099_is_dropped_and_the_changes_that_it_let_pass_arr
     create(shop, "id BIGINT, at DATETIME", f"seq, {CURSORS['2099'][1]}")
     shop.run()
     with shop.context().writing() as warehouse, warehouse.transaction():
-        state = Ledger(warehouse).state("ods_sales")
-        state.cursor, state.watch = "2099-01-01 00:00:00", Watch()
+        state = Ledger(warehouse).state("ods_sales", ChangesState)
+        state.cursor, state.watermark = "2099-01-01 00:00:00", Watermark()
         Ledger(warehouse).save_state("ods_sales", state)
     execute(shop.source, "UPDATE sales SET amount = 9, at = '2024-02-01' + INTERVAL id DAY WHERE id IN (100, 130)")
     shop.run()
@@ -311,5 +312,5 @@ def test_a_stored_cursor_in_2099_is_dropped_and_the_changes_that_it_let_pass_arr
 def test_the_cursor_stays_below_the_hour_that_a_clock_change_repeats(shop):
     create(shop, "id BIGINT, at DATETIME", "seq, '2024-10-27 01:00' + INTERVAL seq MINUTE", rows=119)
     last_minute_of_summer = datetime(2024, 10, 27, 0, 59, 30)
-    with DatabaseSource(shop.source).open("sales") as table:
+    with MySqlSource(shop.source).open("sales") as table:
         assert next_cursor(table, "at", TIMESTAMP, "Europe/Berlin", last_minute_of_summer) == "2024-10-27 01:59:00"

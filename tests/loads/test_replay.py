@@ -112,7 +112,7 @@ def test_any_order_of_loads_reruns_and_discards_gives_the_rows_of_the_model(new_
                     project.discard(str(day), action)
                     del reads[action][day]
                 else:
-                    project.run(day, mode="whole" if action == "whole" else "changes", accept=["dw_sales"])
+                    project.run(day, full_refresh=action == "whole", accept=["dw_sales"])
                     loaded.add(day)
             project.run(accept=["dw_sales"])
 

@@ -132,8 +132,7 @@ def awkward_warehouse(url):
         values = Sql(_values("duckdb"))
         casts = [sql("CAST({c} AS {type}) AS {c}", c=c, type=type) for c, type in COLUMNS.items()]
         rows = sql("SELECT {casts} FROM (VALUES {values}) AS v ({names})", casts=casts, values=values, names=COLUMNS)
-        warehouse.stage.take("stage_awkward", rows)
-        warehouse.replace_table("awkward", Shape(COLUMNS), sql("FROM stage_awkward"))
+        warehouse.replace_table("awkward", Shape(COLUMNS), warehouse.stage.take(rows).rows)
         yield warehouse
 
 

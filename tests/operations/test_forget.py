@@ -80,7 +80,7 @@ def test_a_forgotten_person_is_gone_from_every_layer_and_stays_gone(project):
 
     forget(project.context(), "dw_people", ["9"], [])
     project.export("people/2024-03-06", ",".join(PEOPLE), "007,Zelda Fox,1971-02-03,Otaki", "8,Bob,,", "9,Cy,,Napier")
-    project.run(mode="whole")
+    project.run(full_refresh=True)
     assert traces(project, "Zelda", "1971") == []
     assert project.lines(SPENT) == ["Bob,5.00", "(forgotten),31.00"]
 
@@ -110,7 +110,7 @@ def test_a_personal_id_becomes_a_pseudonym_that_keeps_the_rows_apart(project, ki
     assert rows[0][0] != rows[1][0]
     assert project.lines("SELECT row_key FROM meta_quarantine") == [f'"[""{rows[0][0]}"",""2""]"']
     assert project.differences() == {}
-    project.run(mode="whole")
+    project.run(full_refresh=True)
     assert "zelda" not in str(project.rows(layers=("ods_", "meta_")))
 
 
@@ -217,7 +217,7 @@ def test_archived_facts_and_a_column_that_left_its_declaration_forget_too(embedd
     done = embedded.command("forget", "sales", "7", "--by", "id")
     assert done.returncode == 0, done.stderr
     assert embedded.lines("SELECT buyer FROM dw_sales WHERE is_archived") == ["(forgotten)"]
-    embedded.run(mode="whole")
+    embedded.run(full_refresh=True)
     assert traces(embedded, "Zelda") == []
 
 

@@ -194,7 +194,7 @@ def test_the_audit_finds_each_kind_of_damage_without_the_source_and_changes_noth
         with pytest.raises(DamageError, match=f"\n{table}: "):
             chore(project, "audit_warehouse")
         assert project.rows(layers=("ods_", "dw_", "dm_", "meta_")) == rows
-        project.run(tables=["dw_goods", "dw_sales", "dm_revenue"], mode="whole")
+        project.run(tables=["dw_goods", "dw_sales", "dm_revenue"], full_refresh=True)
 
 
 @pytest.mark.system
@@ -223,15 +223,15 @@ def test_work_that_waits_is_not_damage(project):
 @pytest.mark.system
 def test_a_load_that_lands_during_the_audit_is_not_damage(embedded, monkeypatch):
     shop(embedded).run()
-    run_step = audit.run_step
+    compare_step = audit.compare_step
 
     def after_a_landing(run, name):
         if name == "dw_sales":
             sell(embedded, 3)
             embedded.run(tables=ODS)
-        return run_step(run, name)
+        return compare_step(run, name)
 
-    monkeypatch.setattr(audit, "run_step", after_a_landing)
+    monkeypatch.setattr(audit, "compare_step", after_a_landing)
 
     assert "dw_sales: not audited: behind ods_sales" in chore(embedded, "audit_warehouse")
 

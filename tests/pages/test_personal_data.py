@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from meshmart.airflow.alerts import alert_for
 from meshmart.airflow.failures import failure_for
 from meshmart.builds.catalog import CALENDAR
-from meshmart.builds.mart.build import SelectedBuild
+from meshmart.builds.mart.build import MartBuild
 from meshmart.cli import app
 from meshmart.core.errors import MeshmartError, UnexpectedError
 from meshmart.pages.rendering import Paths
@@ -167,7 +167,7 @@ def test_an_unexpected_error_keeps_its_traceback_and_loses_its_text(embedded, wa
 
     declare_people(embedded, *GOOD)
     embedded.declare("dm_people", "SELECT id FROM ods_people", kind="mart")
-    monkeypatch.setattr(SelectedBuild, "compute", compute)
+    monkeypatch.setattr(MartBuild, "compute", compute)
     with pytest.raises(UnexpectedError, match="ValueError") as failure:
         embedded.run()
     assert failure.traceback[-1].name == "compute"

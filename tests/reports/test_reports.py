@@ -59,7 +59,7 @@ def test_a_workbook_has_typed_cells_and_says_what_they_are(project):
 def test_a_folder_holds_the_reports_of_one_flow_and_the_newest_sorts_last(embedded):
     declare_report(open_shop(embedded), "days", "SELECT * FROM dm_revenue", "flow: sales_mining")
     mined = write_reports(embedded.context(), flow="sales_mining").local
-    folder = write_reports(embedded.context(run_id="r")).local
+    folder = write_reports(embedded.context(), run_id="r").local
     assert sorted(folder.parent.iterdir()) == [mined, folder]
     assert mined.name.endswith("-sales_mining")
     files = ["index.html", "manifest.json", "takings.csv", "takings.html", "takings.xlsx"]

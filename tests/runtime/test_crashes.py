@@ -9,7 +9,7 @@ import pytest
 
 from meshmart.core.errors import MeshmartError, UnreachableError
 from meshmart.engines.mysql import MySqlWarehouse
-from meshmart.loads.batch import Admission
+from meshmart.loads.batch import LoadBatch
 from meshmart.operations.backup import back_up, restore
 from tests.support import crashes
 from tests.support.mariadb_server import execute, own_server
@@ -34,7 +34,7 @@ def test_first_rows_that_were_swapped_in_without_their_state_are_not_built_on(pr
     declare_shop(project)
     project.export("goods", GOODS_HEADER, "g,tea,1", "h,jam,2")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Admission, "commit", lambda *_: 1 / 0)
+        patch.setattr(LoadBatch, "commit", lambda *_: 1 / 0)
         project.run(tables=["ods_goods"])
     with pytest.raises(MeshmartError, match="ods_goods, which has not been built"):
         project.run(tables=["dw_goods"])

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy as sa
 
-from meshmart.builds.mart.build import SelectedBuild
+from meshmart.builds.mart.build import MartBuild
 from meshmart.core.errors import BlockedError
 from meshmart.engines import local_join
 from meshmart.generator import Shop
@@ -102,21 +102,21 @@ def test_idle_rounds_keep_the_warehouse_fresh_and_add_no_records(shop):
 
 
 @pytest.mark.system
-def test_a_thorough_round_of_over_a_minute_is_followed_by_brief_ones_for_a_minute(embedded, mariadb, monkeypatch):
+def test_a_full_round_of_over_a_minute_is_followed_by_brief_ones_for_a_minute(embedded, mariadb, monkeypatch):
     embedded.source = create_shop(mariadb.new_database())
     embedded.settings(live={"poll_seconds": 0})
     declare_shop(embedded)
-    clock, run_step, were_brief = SimpleNamespace(seconds=0.0), live.run_step, []
+    clock, perform, were_brief = SimpleNamespace(seconds=0.0), live.perform, []
 
-    def slow_step(run, name):
+    def slow_step(target, request, name, *caches):
         if name == "ods_sales":
-            were_brief.append(run.is_brief)
-            clock.seconds += 40 if run.is_brief else 90
+            were_brief.append(not request.keeps_details)
+            clock.seconds += 90 if request.keeps_details else 40
             execute(embedded.source, SELL)
-        return run_step(run, name)
+        return perform(target, request, name, *caches)
 
     monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
-    monkeypatch.setattr(live, "run_step", slow_step)
+    monkeypatch.setattr(live, "perform", slow_step)
     embedded.live(iter(range(5)))
 
     assert were_brief == [False, True, True, False, True]
@@ -180,8 +180,8 @@ def test_marts_kept_by_differences_equal_marts_computed_whole(shop, monkeypatch)
     shop.edit("include/tables/dw_sales.yaml", "kind:", "void_days: 99999\nkind:")
     for mart, select in MARTS.items():
         shop.declare(mart, select, kind="mart", key=["sale_date", "goods_id"] if mart == "dm_goods" else ["goods_id"])
-    chance, by_select = random.Random(3), counting(monkeypatch, SelectedBuild, "_by_select")
-    computed = counting(monkeypatch, SelectedBuild, "compute")
+    chance, by_select = random.Random(3), counting(monkeypatch, MartBuild, "_by_dates")
+    computed = counting(monkeypatch, MartBuild, "compute")
 
     def script():
         yield

@@ -15,10 +15,10 @@ import pytest
 import sqlalchemy as sa
 
 from meshmart.core.errors import SourceError, UnreachableError
-from meshmart.sources.database import DatabaseSource
 from meshmart.sources.mysql import table as mysql
 from meshmart.sources.mysql.binlog import CHANGED_AT, OP, Binlog, BinlogGap, Position, charsets, reader, stream
 from meshmart.sources.mysql.binlog.binary_json import json_text
+from meshmart.sources.mysql.source import MySqlSource
 from tests.support.mariadb_server import BINLOG, execute, own_server
 from tests.support.things import VALUES
 
@@ -36,7 +36,7 @@ class Shop:
         self.position = self.log.end()
 
     def table(self, name):
-        with DatabaseSource(self.url).open(name) as table:
+        with MySqlSource(self.url).open(name) as table:
             return table
 
     def read(self, *names, max_rows=10**9, until=None):
@@ -47,7 +47,7 @@ class Shop:
         return capture
 
     def by_query(self, name):
-        with DatabaseSource(self.url).open(name) as table:
+        with MySqlSource(self.url).open(name) as table:
             return [row for batch in table.read(list(table.columns), sa.true()) for row in batch.to_pylist()]
 
     def by_binlog(self, name):
@@ -367,7 +367,7 @@ def test_a_table_opens_for_a_user_who_may_not_see_its_parent(shop):
     shop.run("ALTER TABLE other ADD FOREIGN KEY (id) REFERENCES Sales (id) ON DELETE CASCADE")
     url = shop.user_with(f"SELECT ON {shop.database}.other")
     shop.run(f"REVOKE SELECT ON {shop.database}.* FROM {sa.make_url(url).username}@'127.0.0.1'")
-    with DatabaseSource(url).open("other") as table:
+    with MySqlSource(url).open("other") as table:
         assert [cascade.parent for cascade in table.cascades] == ["Sales"]
 
 
@@ -558,7 +558,7 @@ def test_a_snapshot_and_the_log_after_it_hold_each_row_once(shop, request, under
         tills = [pool.submit(sell, first) for first in (0, 1)]
         try:
             for _ in range(8):
-                with DatabaseSource(shop.url).open("sales", with_position=True) as table:
+                with MySqlSource(shop.url).open("sales", with_position=True) as table:
                     snapshots.append((table.position, table.count(sa.true())))
         finally:
             done.set()
@@ -570,17 +570,17 @@ def test_a_snapshot_and_the_log_after_it_hold_each_row_once(shop, request, under
 
 
 def test_a_snapshot_under_lock_needs_its_privilege_and_gives_way_to_a_long_write(shop, as_on_mysql, monkeypatch):
-    with pytest.raises(SourceError, match="needs LOCK TABLES"), DatabaseSource(shop.user_with()).open("sales", True):
+    with pytest.raises(SourceError, match="needs LOCK TABLES"), MySqlSource(shop.user_with()).open("sales", True):
         pass
     monkeypatch.setattr(mysql, "_LOCK_WAIT_SECONDS", 1)
     with sa.create_engine(shop.url, poolclass=sa.NullPool).connect() as till:
         till.exec_driver_sql("INSERT INTO Sales VALUES (1, 'a')")
-        with pytest.raises(UnreachableError, match="Lock wait"), DatabaseSource(shop.url).open("sales", True):
+        with pytest.raises(UnreachableError, match="Lock wait"), MySqlSource(shop.url).open("sales", True):
             pass
 
 
 def test_a_view_has_no_position(shop):
     shop.run("CREATE VIEW recent AS SELECT id FROM Sales")
     assert shop.table("recent").cascades == []
-    with pytest.raises(SourceError, match="is a view"), DatabaseSource(shop.url).open("recent", with_position=True):
+    with pytest.raises(SourceError, match="is a view"), MySqlSource(shop.url).open("recent", with_position=True):
         pass

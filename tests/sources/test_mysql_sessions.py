@@ -8,7 +8,7 @@ from meshmart.core.column_types import TEXT
 from meshmart.core.errors import MeshmartError, SourceError
 from meshmart.core.statements import sql
 from meshmart.engines import engine_for
-from meshmart.sources.database import DatabaseSource
+from meshmart.sources.mysql.source import MySqlSource
 from tests.support.mariadb_server import BINLOG, QUICK, execute, own_server
 from tests.support.mysql_users import LOAD, as_user, on_database, reader
 from tests.support.projects import Project
@@ -64,7 +64,7 @@ def test_pieces_for_other_processes_hold_every_committed_row(odd_server, monkeyp
         "CREATE TABLE things (id INT PRIMARY KEY, code CHAR(5), weight FLOAT, photo BLOB)",
         "INSERT INTO things SELECT seq, 'é', 12345.67, x'00ff' FROM seq_1_to_9",
     )
-    with DatabaseSource(reader(shop)).open("things") as table:
+    with MySqlSource(reader(shop)).open("things") as table:
         pieces = table.pieces(list(table.columns), sa.true(), ["id"])
     with sa.create_engine(shop, poolclass=sa.NullPool).connect() as uncommitted:
         uncommitted.exec_driver_sql("DELETE FROM things")
@@ -115,7 +115,7 @@ def test_a_warning_stops_a_read_or_a_checksum_without_quoting_the_value(odd_serv
     for ask in (lambda table: list(table.read(["n"], sa.true())), lambda table: table.checksum(["n"], sa.true())):
         with (
             pytest.raises(SourceError, match="warning 1292 while things was read") as refusal,
-            DatabaseSource(shop).open("things") as table,
+            MySqlSource(shop).open("things") as table,
         ):
             ask(table)
         assert "Ayesha" not in str(refusal.value)
@@ -126,4 +126,4 @@ def test_a_result_that_the_warehouse_cuts_is_refused(odd_server):
         pytest.raises(MeshmartError, match="max_allowed_packet"),
         engine_for(odd_server.new_database()).writing() as warehouse,
     ):
-        warehouse.pull("stage_long", sql("SELECT REPEAT('x', 17000000)"), {"long": TEXT})
+        warehouse.pull(sql("SELECT REPEAT('x', 17000000)"), {"long": TEXT})

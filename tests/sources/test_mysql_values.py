@@ -51,8 +51,8 @@ def test_any_text_survives_a_bulk_write_and_a_bulk_read(mariadb):
             values = [sql("({row:value})", row=row) for row in rows]
             warehouse.execute(sql("DELETE FROM texts"))
             warehouse.append("texts", sql("FROM (VALUES {values}) AS t (n, a, b)", values=values), columns)
-            warehouse.pull("stage_texts", sql("SELECT n, a, b FROM texts"), columns)
-            assert warehouse.stage.rows("FROM stage_texts ORDER BY n") == rows
+            staged = warehouse.pull(sql("SELECT n, a, b FROM texts"), columns)
+            assert warehouse.stage.rows(f"{staged.rows} ORDER BY n") == rows
 
         check()
 
@@ -61,8 +61,8 @@ def test_any_text_survives_a_bulk_write_and_a_bulk_read(mariadb):
 def test_a_row_longer_than_a_network_packet_is_read_whole(mariadb, size):
     with engine_for(mariadb.new_database()).writing() as warehouse:
         query = sql("SELECT REPEAT('x', {size}), 'a' UNION ALL SELECT 'y', 'b'", size=size)
-        warehouse.pull("stage_long", query, {"long": TEXT, "short": TEXT})
-        assert warehouse.stage.rows("SELECT length(long), short FROM stage_long") == [(size, "a"), (1, "b")]
+        staged = warehouse.pull(query, {"long": TEXT, "short": TEXT})
+        assert warehouse.stage.rows(f"SELECT length(long), short {staged.rows}") == [(size, "a"), (1, "b")]
 
 
 def test_an_error_in_the_middle_of_a_result_is_not_taken_for_its_end(mariadb):
@@ -70,4 +70,4 @@ def test_an_error_in_the_middle_of_a_result_is_not_taken_for_its_end(mariadb):
     execute(url, "CREATE TABLE t (n INT PRIMARY KEY)", "INSERT INTO t VALUES (1), (2), (3)")
     with pytest.raises(MeshmartError, match="more than 1 row"), engine_for(url).writing() as warehouse:
         query = sql("SELECT (SELECT b.n FROM t AS b WHERE b.n < a.n) FROM t AS a ORDER BY a.n")
-        warehouse.pull("stage_rows", query, {"n": INTEGER})
+        warehouse.pull(query, {"n": INTEGER})

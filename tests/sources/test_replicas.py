@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from meshmart.core.errors import SourceError
 from meshmart.operations.check import check
-from meshmart.sources.database import DatabaseSource
 from meshmart.sources.mysql.binlog import Binlog
+from meshmart.sources.mysql.source import MySqlSource
 from tests.support.mariadb_server import BINLOG, QUICK, execute, own_server
 from tests.support.mysql_users import reader
 from tests.support.things import declare_things
@@ -88,7 +88,7 @@ def test_a_replica_that_logs_is_followed_unless_a_filter_hides_the_table(embedde
             is_applied = bool(execute(url, f"SELECT 1 FROM things WHERE id = {n}"))
             for user in (url, embedded.source):
                 try:
-                    with DatabaseSource(user).open("things", with_position=True):
+                    with MySqlSource(user).open("things", with_position=True):
                         assert is_applied, (name, value)
                 except SourceError as refusal:
                     assert (is_applied, f"replicate_{name} is" in str(refusal)) == (False, True), (name, value)

@@ -163,7 +163,7 @@ def own_sql(project):
 @pytest.mark.system
 def test_the_users_own_tables_and_views_are_untouched_by_run_and_restore(own_sql, new_warehouse, tmp_path):
     project = exported_shop(own_sql)
-    bystanders = ("meta_swap_rates", "meta_swap_old", "stage_keys", "stage_new", "dm_mine")
+    bystanders = ("meta_swap_rates", "meta_swap_old", "stage_1", "stage_3", "dm_mine")
     project.tamper(*(f"CREATE TABLE {name} AS SELECT 7 AS mine" for name in bystanders))
     in_the_way = {"ods_sales_current": "VIEW", "ods_goods": "TABLE", "dw_goods": "VIEW", "dm_revenue": "TABLE"}
 

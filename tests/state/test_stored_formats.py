@@ -56,16 +56,16 @@ def test_a_backup_in_format_1_is_restored_and_its_warehouse_brought_up_to_date(p
 
 def assert_asks_once(project, keeps_them, facts_meanwhile):
     """Sale 3 was archived under the former default of 7 days, and sale 4 voided."""
-    for mode in ("changes", "whole"):
+    for full_refresh in (False, True):
         with pytest.raises(BlockedError, match=r"1 facts are kept as archived .* `void_days: 7` .* --accept dw_sales"):
-            project.run(mode=mode)
+            project.run(full_refresh=full_refresh)
     assert project.rows(layers="dw_sales").keys() == ({"dw_sales"} if facts_meanwhile else set())
     assert not facts_meanwhile or project.lines(FACTS) == facts_meanwhile
     if keeps_them:
         project.edit("include/tables/dw_sales.yaml", "kind:", "void_days: 7\nkind:")
     project.run(accept=[] if keeps_them else ["dw_sales"])
     project.tamper("DROP TABLE dw_sales")
-    project.run(mode="whole")
+    project.run(full_refresh=True)
     assert project.lines(FACTS) == ["1,2.00", "2,3.00", *["3,10.00"] * keeps_them]
     assert (project.count("ods_sales"), project.count("meta_quarantine"), project.differences()) == (6, 2, {})
 

@@ -24,7 +24,7 @@ from meshmart.reports import answer
 from meshmart.reports.csv_text import write_csv
 from meshmart.runtime.live import LiveLoop
 from meshmart.runtime.run import Run
-from meshmart.runtime.runner import run_all
+from meshmart.runtime.runner import compare_step, run_all
 from meshmart.state.ledger import Ledger
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -123,7 +123,7 @@ class Project:
         window = Window(day(first), day(last or first))
         project = declarations.Project.load(self.root)
         connections = Connections(self.source, self.warehouse, self.other_sources)
-        return Run(project, connections, window, as_of=day(as_of), accept=frozenset(accept), **options)
+        return Run(project, connections, window=window, as_of=day(as_of), accept=frozenset(accept), **options)
 
     def run(self, first=None, last=None, tables=None, **options):
         return {outcome.table: outcome for outcome in run_all(self.context(first, last, **options), tables)}
@@ -148,7 +148,7 @@ class Project:
         discard(self.context(), read.batch_id)
 
     def differences(self):
-        return {table: outcome.rows_out for table, outcome in self.run(mode="compare").items() if outcome.changed}
+        return {one.table: one.rows_out for one in run_all(self.context(), do=compare_step) if one.changed}
 
     def query(self, text):
         return query(self.warehouse, text)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from airflow.sdk import Asset, BaseOperator, Context
 
 from meshmart.airflow.failures import failure_for
-from meshmart.airflow.ui.links import QualityReportLink
+from meshmart.airflow.links import QualityReportLink
 from meshmart.airflow.window import resolve_dates
 from meshmart.core.errors import DeclarationError, MeshmartError
 from meshmart.core.suggestions import suggestion
@@ -92,7 +92,7 @@ class FlowOperator(ProjectOperator):
         run = super()._run_of(context)
         if self.flow and self.flow not in run.project.flows:
             raise DeclarationError(f"No table is in the flow {self.flow}. {suggestion(self.flow, run.project.flows)}")
-        return replace(run, flow=self.flow)
+        return replace(run, flow=self.flow, run_id=run.run_id)
 
 
 class StepOperator(FlowOperator):

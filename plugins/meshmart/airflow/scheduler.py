@@ -23,8 +23,9 @@ _LIBRARIES = (
     "meshmart.runtime.runner",
     "meshmart.engines.duckdb",
     "meshmart.engines.mysql",
-    "meshmart.sources.files",
-    "meshmart.builds.calendar",
+    "meshmart.loads.files",
+    "meshmart.loads.database.reader",
+    "meshmart.loads.kinds.incremental",
 )
 
 

@@ -1,11 +1,12 @@
 """What every write into DW and DM does: stage, checkpoint, publish."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 
-from meshmart.builds.catalog import Catalog
+from meshmart.builds.cache import BuildCache, Delta
+from meshmart.builds.inputs import Inputs
 from meshmart.checks.audits import judge_audits
 from meshmart.checks.draft import Draft
 from meshmart.checks.expectations import is_row_wise, verify_checks
@@ -19,35 +20,51 @@ from meshmart.checks.verdict import (
     stop_if_blocked,
     warning_notes,
 )
-from meshmart.core.errors import MeshmartError
 from meshmart.core.fingerprints import fingerprint
-from meshmart.core.statements import TRUE, Sql, sql
+from meshmart.core.statements import TRUE, Sql, Staged, sql
 from meshmart.engines import Shape
 from meshmart.loads.replacement import BATCH_COLUMN, Replacement
 from meshmart.mysql_dialect import MEANING
 from meshmart.project.privacy import personal_columns
-from meshmart.runtime.run import Outcome, Session
-from meshmart.runtime.warmth import Delta
 from meshmart.state.identity import refuse_foreign
-from meshmart.state.ledger import Batch, TableState, stored_columns
+from meshmart.state.ledger import Batch
+from meshmart.state.session import Outcome, Session
+from meshmart.state.tables import TableState
 
 
-class Build(ABC):
+@dataclass(frozen=True)
+class Slice:
+    """The part of a table that is computed again."""
+
+    new: Staged
+    """Numbered in `_row`."""
+    published: Sql | None = None
+    """The FROM clause of the rows that it replaces, with the alias t. None for the whole table."""
+    covered: Sql = TRUE
+    """The quarantined rows that belong to it."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.published is None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A slice that has been checked, and compared with what is published."""
+
+    slice: Slice
+    gate: Gate
+    quarantine: Quarantine
+    replacement: Replacement
+
+
+class Build(Inputs, ABC):
     """Brings one derived table up to date. A subclass says which slice to compute again, and computes it."""
 
     unit: Sequence[str]
-    covered: Sql = TRUE
-    """The quarantined rows that belong to the slice."""
 
-    def __init__(self, session: Session) -> None:
-        self.session, self.step, self.stage, self.warehouse = session, session.step, session.stage, session.warehouse
-        self.states = session.ledger.states()
-        self.state = self.states.get(session.table) or TableState()
-        for table in self.step.upstream:
-            if table not in self.states or not self.states[table].columns:
-                raise MeshmartError(f"{session.table} reads {table}, which has not been built. Run that task first.")
-        self.catalog = Catalog(session.run.project, self.stage.local, stored_columns(self.states))
-        self.columns = self.catalog.columns_of(self.step)
+    def __init__(self, session: Session, cache: BuildCache | None = None) -> None:
+        super().__init__(session, cache)
         self.rows_in = 0
         self.notes: list[str] = []
 
@@ -56,8 +73,7 @@ class Build(ABC):
         """Without the audit column."""
 
     @abstractmethod
-    def compute(self, is_whole: bool) -> Sql | None:
-        """Fills stage_new, with `_row`. Returns the FROM clause of the rows that it replaces, or None for all."""
+    def compute(self, is_whole: bool) -> Slice: ...
 
     def definition(self) -> list[object]:
         """Further things that decide the table's rows."""
@@ -66,16 +82,16 @@ class Build(ABC):
     def has_own_work(self) -> bool:
         return False
 
-    def check(self, gate: Gate, replacement: Replacement) -> Sql:
-        """Runs the checks, and returns the rows to publish."""
+    def check(self, gate: Gate, old: Staged, is_whole: bool) -> Sql:
+        """Runs the checks, and returns the rows to publish in place of the `old` ones."""
         table = self.step.declaration
 
         def published(columns: Sequence[str]) -> Sql:
-            if self.is_whole:
-                return sql("FROM stage_old LIMIT 0")
+            if is_whole:
+                return sql("FROM {old} LIMIT 0", old=old)
             query = sql("SELECT {names} FROM {table}", names=columns, table=self.step.table)
-            self.warehouse.pull("stage_published", query, {name: self.columns[name] for name in columns})
-            return sql("FROM stage_published EXCEPT ALL SELECT {names} FROM stage_old", names=columns)
+            stored = self.warehouse.pull(query, {name: self.columns[name] for name in columns})
+            return sql("FROM {stored} EXCEPT ALL SELECT {names} FROM {old}", stored=stored, names=columns, old=old)
 
         gate.expect_of_each_row(table.checks, gate.passing())
         gate.expect_of_all_rows(table.checks, gate.passing(), published)
@@ -83,11 +99,19 @@ class Build(ABC):
 
     def collect(self, quarantine: Quarantine, gate: Gate) -> None:
         quarantine.collect(
-            gate.failures(), sql("FROM stage_new"), key_text(self.step.declaration.key), row_text(self.columns)
+            gate.failures(), gate.staged.rows, key_text(self.step.declaration.key), row_text(self.columns)
         )
 
     def shares(self, quarantine: Quarantine, gate: Gate) -> list[tuple[int, int]]:
         return [(self.stage.count(quarantine.unjudged), gate.rows)]
+
+    def audit_batch(self, candidate: Candidate) -> Iterable[Result]:
+        """The built-in audits that block, on the table as it would be."""
+        return ()
+
+    def audit_published(self, since: int, trusted: int) -> Iterable[Result]:
+        """Of the rows written after the batch `since`. Those up to `trusted` were audited as they were published."""
+        return ()
 
     def is_rewrite(self, batch: Batch, replacement: Replacement) -> bool:
         """Whether readers must compare everything to follow this batch. May note on the batch what it affects."""
@@ -96,12 +120,6 @@ class Build(ABC):
     def publish_more(self, batch: Batch, days: list[date]) -> None:
         """Part of the batch's transaction."""
         self.session.ledger.mark_days(self.step.table, days, batch.batch_id)
-
-    def changed_upstream(self) -> list[str]:
-        return [table for table in self.step.upstream if self.states[table].last_batch > self.used(table)]
-
-    def used(self, table: str) -> int:
-        return self.state.used.get(table, 0)
 
     def _fingerprint(self) -> str:
         step = self.step
@@ -116,94 +134,102 @@ class Build(ABC):
         )
 
     def _personal(self) -> list[str]:
-        return sorted(personal_columns(self.session.run.project)[self.step.table])
+        return sorted(personal_columns(self.session.project)[self.step.table])
 
     @property
     def is_redefined(self) -> bool:
         return self.state.fingerprint != self._fingerprint()
 
-    def _audit(self, batch: Batch, replacement: Replacement) -> list[Result]:
-        # The built-in audits know this class's subclasses.
-        from meshmart.runtime.checkpoints import audit_batch
-
-        def draft_of(name: str) -> Draft | None:
-            return replacement.draft(batch.batch_id) if name == self.step.table else None
-
-        return [*audit_batch(self, replacement), *judge_audits(self.session, draft_of)]
-
-    def run(self) -> Outcome:
-        session, step, state, mode = self.session, self.step, self.state, self.session.run.mode
-        shape = self.shape()
-        exists = step.table in self.warehouse.tables()
+    def _fits(self) -> bool:
+        """Whether the stored table has the columns and the key that it is to have."""
+        state, stored = self.state, self.step.table in self.warehouse.tables()
         if not state.kind:
-            refuse_foreign(session, state)
-        fits = (
-            exists
-            and bool(state.fingerprint)
-            and (list(state.columns.items()), state.key) == (list(self.columns.items()), list(shape.key))
-        )
-        is_redefined = not fits or self.is_redefined
-        if state.personal is None and fits and not is_redefined and mode != "compare":
-            state.personal = self._personal()
-            with self.warehouse.transaction():
-                session.ledger.save_state(step.table, state)
-        if mode == "changes" and not is_redefined and not self.changed_upstream() and not self.has_own_work():
-            # An audit may be new, and so may the rows of another table that it reads.
-            stop_if_audits_fail(session, judge_audits(session))
-            return Outcome(step.table, note="; ".join(self.notes) or "nothing new upstream")
-        if is_redefined:
+            refuse_foreign(self.session, state)
+        is_same = (list(state.columns.items()), state.key) == (list(self.columns.items()), list(self.shape().key))
+        return stored and bool(state.fingerprint) and is_same
+
+    def _prepare(self, fits: bool, is_whole: bool) -> Candidate:
+        session, step = self.session, self.step
+        if is_redefined := not fits or self.is_redefined:
             verify_checks(step, self.columns)
-        self.is_whole = (
-            mode != "changes"
+        slice = self.compute(
+            is_whole
             or is_redefined
             or any(self.states[table].last_rewrite > self.used(table) for table in step.upstream)
             # Which rows such a check holds back depends on all the others.
             or any(check.severity == "quarantine" and not is_row_wise(check) for check in step.declaration.checks)
         )
-        published = self.compute(self.is_whole)
-        self.is_whole = published is None
-        replacement = Replacement(
-            session, self.columns, self.unit, (published or sql("{t} AS t", t=step.table)) if fits else None
-        )
-        gate = Gate(session, "stage_new", self.columns)
-        rows = self.check(gate, replacement)
-        quarantine = Quarantine(session)
-        self.collect(quarantine, gate)
-        changes = replacement.compare(rows)
+        published = (slice.published or sql("{t} AS t", t=step.table)) if fits else None
+        replacement = Replacement(session, self.columns, self.unit, published)
+        gate = Gate(session, slice.new, self.columns)
+        rows = self.check(gate, replacement.old, slice.is_whole)
+        self.collect(quarantine := Quarantine(session), gate)
+        replacement.compare(rows)
         if quarantine.rows:
             self.notes.append(f"{quarantine.rows:,} in quarantine")
-        if mode == "compare":
-            notes = [*self.notes, *map(str, gate.blockers)]
-            return Outcome(
-                step.table,
-                self.rows_in,
-                changes or quarantine.differences(self.covered) or len(gate.blockers),
-                "; ".join(notes),
-            )
+        return Candidate(slice, gate, quarantine, replacement)
 
-        batch = session.new_batch()
-        batch.rows_in, batch.rows_out, batch.rows_bad = self.rows_in, changes, quarantine.rows
+    def compare(self) -> Outcome:
+        """Computes the whole table, and counts what differs from the published one."""
+        found = self._prepare(self._fits(), is_whole=True)
+        blockers = found.gate.blockers
+        differences = found.replacement.rows or found.quarantine.differences(found.slice.covered) or len(blockers)
+        return Outcome(self.step.table, self.rows_in, differences, "; ".join([*self.notes, *map(str, blockers)]))
+
+    def run(self) -> Outcome:
+        session, table, fits = self.session, self.step.table, self._fits()
+        is_current, full_refresh = fits and not self.is_redefined, session.request.full_refresh
+        if self.state.personal is None and is_current:
+            self.state.personal = self._personal()
+            with self.warehouse.transaction():
+                session.ledger.save_state(table, self.state)
+        if is_current and not (full_refresh or self.changed_upstream() or self.has_own_work()):
+            # An audit may be new, and so may the rows of another table that it reads.
+            stop_if_audits_fail(session, judge_audits(session))
+            return Outcome(table, note="; ".join(self.notes) or "nothing new upstream")
+        candidate = self._prepare(fits, full_refresh)
+        batch, before = self._judge(candidate), self.state.last_batch
+        self._publish(candidate, batch, fits)
+        replacement = candidate.replacement
+        if self.cache and fits and 0 < replacement.rows <= self.cache.most_rows:
+            added, removed = map(self.stage.arrow, (replacement.added, replacement.removed))
+            self.cache.deltas[table] = Delta(before, batch.batch_id, added, removed)
+        note = "; ".join([*self.notes, *warning_notes(candidate.gate.results)])
+        return Outcome(table, self.rows_in, replacement.rows, note or ("" if replacement.rows else "no row differs"))
+
+    def _judge(self, candidate: Candidate) -> Batch:
+        """Raises BlockedError."""
+        session, gate, quarantine, batch = self.session, candidate.gate, candidate.quarantine, self.session.new_batch()
+        batch.rows_in, batch.rows_out, batch.rows_bad = self.rows_in, candidate.replacement.rows, quarantine.rows
+
+        def draft_of(name: str) -> Draft | None:
+            return candidate.replacement.draft(batch.batch_id) if name == self.step.table else None
+
         judge_bad_rows(session, gate, self.shares(quarantine, gate))
         if not gate.blockers:
-            gate.results += self._audit(batch, replacement)
-        stop_if_blocked(session, batch, gate, quarantine, self.covered)
+            gate.results += [*self.audit_batch(candidate), *judge_audits(session, draft_of)]
+        stop_if_blocked(session, batch, gate, quarantine, candidate.slice.covered)
+        return batch
+
+    def _publish(self, candidate: Candidate, batch: Batch, fits: bool) -> None:
+        session, step, state, shape = self.session, self.step, self.state, self.shape()
+        gate, replacement = candidate.gate, candidate.replacement
         state.failed = {step.table: failed_checks(gate.results)}
-        if self.is_whole:
+        if candidate.slice.is_whole:
             state.last_audit, state.audited_rows = batch.batch_id, self.stage.count(replacement.new)
         if self.is_rewrite(batch, replacement) or not fits:
             state.last_rewrite = batch.batch_id
-        before = state.last_batch
-        if changes or not fits:
+        if replacement.rows or not fits:
             state.last_batch = batch.batch_id
         personal = self._personal()
         if not fits:
             # After a crash the table is either the old one or the new.
-            doubted = session.ledger.state(step.table)
-            doubted.personal = sorted({*personal, *(doubted.personal or ())})
+            stored = session.ledger.state(step.table, TableState)
+            stored.personal = sorted({*personal, *(stored.personal or ())})
             session.swap_in(
                 replace(shape, columns=shape.columns | BATCH_COLUMN, date_column=step.date_column),
                 replacement.numbered(batch.batch_id),
-                doubted,
+                stored,
             )
         state.kind, state.key, state.columns = step.kind, list(shape.key), self.columns
         state.fingerprint, state.personal = self._fingerprint(), personal
@@ -211,13 +237,7 @@ class Build(ABC):
         with self.warehouse.transaction():
             if fits:
                 replacement.write(batch.batch_id, shape.key)
-            quarantine.write(batch.batch_id, self.covered)
+            candidate.quarantine.write(batch.batch_id, candidate.slice.covered)
             self.publish_more(batch, replacement.days(step.date_column))
             record_gate(session, batch, gate)
             session.ledger.save_state(step.table, state)
-        warmth = session.run.warmth
-        if warmth and fits and 0 < changes <= 2 * session.run.project.settings.live.batch_rows:
-            added, removed = map(self.stage.arrow, (replacement.added, replacement.removed))
-            warmth.deltas[step.table] = Delta(before, batch.batch_id, added, removed)
-        note = "; ".join([*self.notes, *warning_notes(gate.results)])
-        return Outcome(step.table, self.rows_in, changes, note or ("" if changes else "no row differs"))

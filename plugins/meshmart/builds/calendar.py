@@ -3,9 +3,9 @@
 from datetime import date
 from typing import get_args
 
-from meshmart.builds.base import Build
+from meshmart.builds.base import Build, Slice
 from meshmart.core.errors import DeclarationError
-from meshmart.core.statements import Sql, sql
+from meshmart.core.statements import sql
 from meshmart.engines import Shape
 from meshmart.project.settings import Weekday
 
@@ -45,11 +45,11 @@ class CalendarBuild(Build):
         return Shape(self.columns, self.unit, [["calendar_date"]])
 
     def definition(self) -> list[object]:
-        settings = self.session.run.project.settings
+        settings = self.session.project.settings
         return [settings.weekend, settings.holidays]
 
     def _years(self, table: str) -> list[int]:
-        column = self.session.run.project.steps[table].date_column
+        column = self.session.project.steps[table].date_column
         any_row = "SELECT 1 FROM {table} WHERE {column} BETWEEN {first} AND {last} LIMIT 1"
         return [
             year
@@ -59,12 +59,11 @@ class CalendarBuild(Build):
             )
         ]
 
-    def compute(self, is_whole: bool) -> Sql | None:
-        settings = self.session.run.project.settings
+    def compute(self, is_whole: bool) -> Slice:
+        settings = self.session.project.settings
         years = sorted({year for table in self.step.upstream for year in self._years(table)})
         holidays = public_holidays(settings.holidays, years)
         weekend = [get_args(Weekday).index(day) + 1 for day in settings.weekend]
-        self.rows_in = self.stage.take(
-            "stage_new", sql(_DAYS, years=years, holidays=holidays, names=holidays.values(), weekend=weekend)
-        )
-        return None
+        days = self.stage.take(sql(_DAYS, years=years, holidays=holidays, names=holidays.values(), weekend=weekend))
+        self.rows_in = days.count
+        return Slice(days)

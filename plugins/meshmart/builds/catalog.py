@@ -10,7 +10,8 @@ from meshmart.core.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, TEXT, TIM
 from meshmart.core.errors import DeclarationError
 from meshmart.core.statements import Sql, no_rows, sql
 from meshmart.engines.dialects import to_duckdb
-from meshmart.engines.local_stage import LocalStage, reason_of
+from meshmart.engines.local_stage import reason_of
+from meshmart.engines.stage import Stage
 from meshmart.mysql_dialect.queries import outputs_of, typed_formula
 from meshmart.mysql_dialect.table import type_of
 from meshmart.mysql_dialect.types import UNKNOWN, Type
@@ -55,7 +56,7 @@ class FactColumns:
 
 
 class Catalog:
-    def __init__(self, project: Project, stage: LocalStage, known: Mapping[str, Columns]) -> None:
+    def __init__(self, project: Project, stage: Stage, known: Mapping[str, Columns]) -> None:
         """`known` has the columns of tables, without meshmart's audit columns."""
         self.project, self.stage, self.known = project, stage, dict(known)
 

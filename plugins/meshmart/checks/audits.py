@@ -19,8 +19,8 @@ from meshmart.project.readable import readable
 from meshmart.project.selects import Select
 from meshmart.project.steps import table_behind
 from meshmart.project.tables import SURE_SPAN
-from meshmart.runtime.run import Session
-from meshmart.state.ledger import TableState, stored_columns
+from meshmart.state.session import Session
+from meshmart.state.tables import TableState, stored_columns
 
 DraftOf = Callable[[str], Draft | None]
 """Takes the name of a table or view. None says that it is read as published."""
@@ -34,7 +34,7 @@ class AuditResult(Result):
 
 def judge_audits(session: Session, draft_of: DraftOf = lambda name: None) -> list[Result]:
     """The blocking audits that stand between this step's batch and its readers."""
-    project, results = session.run.project, list[Result]()
+    project, results = session.project, list[Result]()
     audits = judged_by(project.steps, session.table)
     states = session.ledger.states() if audits else {}
     for one in audits:
@@ -55,7 +55,7 @@ def judge_audits(session: Session, draft_of: DraftOf = lambda name: None) -> lis
 def run_audit(
     session: Session, states: Mapping[str, TableState], one: DeclaredAudit, drafts: Mapping[str, Draft]
 ) -> Result:
-    steps, warehouse = session.run.project.steps, session.warehouse
+    steps, warehouse = session.project.steps, session.warehouse
     select = KeyJoins(steps, states).of_query(_with_named_columns(one.select))
     drafts = dict(drafts)
     for name in select.inputs:
@@ -70,14 +70,14 @@ def run_audit(
     if not (wrong := warehouse.value(over(sql("SELECT COUNT(*) FROM found"), found=found))):
         return AuditResult(one.audit.name, one.audit.severity, "passed", 0)
     names, rows = warehouse.query(over(sql("SELECT * FROM found LIMIT {n}", n=KEPT_ROWS), found=found))
-    sample = _masked(session.run.project, one, names, rows)
+    sample = _masked(session.project, one, names, rows)
     behind = [table for table in sorted(one.tables - {session.table}) if _is_behind(session, states, table)]
     detail = f"it may pass once {' and '.join(behind)} can catch up" if behind else ""
     return AuditResult(one.audit.name, one.audit.severity, "failed", 0, wrong, detail, sample.model_dump_json())
 
 
 def _is_behind(session: Session, states: Mapping[str, TableState], table: str) -> bool:
-    upstream, used = session.run.project.steps[table].upstream, states[table].used
+    upstream, used = session.project.steps[table].upstream, states[table].used
     return any(name in states and states[name].last_batch > used.get(name, 0) for name in upstream)
 
 

@@ -1,6 +1,5 @@
 """Lets a user's SELECT read a table as a batch would leave it, while no other session can."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -33,7 +32,7 @@ def over_drafts(warehouse: Warehouse, select: Select, drafts: Mapping[str, Draft
     shared: dict[str, tuple[Sql, Columns, bool]] = {}
 
     def staged(rows: Sql, columns: Columns, is_key: bool = False) -> str:
-        name = f"stage_draft_{len(shared)}"
+        name = f"_draft_{len(shared)}"
         shared[name] = sql("SELECT {names} FROM ({rows}) AS r", names=columns, rows=rows), columns, is_key
         return name
 
@@ -56,13 +55,10 @@ def over_drafts(warehouse: Warehouse, select: Select, drafts: Mapping[str, Draft
     # MySQL opens a temporary table once in a query, so each mention gets its own.
     if shared:
         _use_steps_once(query)
-    mentions = Counter[str]()
     for table in [table for table in query.find_all(exp.Table) if table.name in shared]:
         rows, columns, is_key = shared[table.name]
-        mentions[table.name] += 1
-        warehouse.stage.create(name := f"{table.name}_{mentions[table.name]}", rows)
-        warehouse.share(name, columns, is_key)
-        table.set("this", exp.to_identifier(name, quoted=True))
+        mention = warehouse.share(warehouse.stage.create(rows), columns, is_key)
+        table.set("this", exp.to_identifier(mention.name, quoted=True))
     return query
 
 

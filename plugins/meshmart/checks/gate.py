@@ -19,10 +19,10 @@ from meshmart.checks.expectations import (
 from meshmart.checks.row_wise import judge_rows
 from meshmart.core.column_types import INTEGER, TEXT, Columns, ColumnType
 from meshmart.core.erasure import is_erased
-from meshmart.core.statements import FALSE, Sql, all_of, among, any_of, each, matching, no_rows, sql
+from meshmart.core.statements import FALSE, Sql, Staged, all_of, among, any_of, each, matching, no_rows, sql
 from meshmart.project.privacy import MASK, personal_columns, relations
 from meshmart.project.tables import Check, Severity
-from meshmart.runtime.run import Session
+from meshmart.state.session import Session
 
 _FAILURES = {"_row": INTEGER, "position": INTEGER, "reason": TEXT}
 
@@ -70,19 +70,20 @@ class Result:
 
 
 class Gate:
-    """The staged table numbers its rows in `_row`. Rows that fail are listed in stage_failures, by check."""
+    """The staged table numbers its rows in `_row`."""
 
-    def __init__(self, session: Session, staged: str, columns: Columns) -> None:
+    def __init__(self, session: Session, staged: Staged, columns: Columns) -> None:
         stage, key = session.stage, session.step.declaration.key
         self.stage, self.staged, self.columns, self.key = stage, staged, columns, key
         self._session = session
-        self.rows = stage.count(sql("FROM {staged}", staged=staged))
+        self.rows = staged.count
         self.results: list[Result] = []
-        stage.create("stage_failures", no_rows(_FAILURES))
+        self.listed = stage.create(no_rows(_FAILURES))
+        """The `_row` of each row that fails a check, with the check's position and the reason."""
 
     @cached_property
     def personal(self) -> set[str]:
-        return personal_columns(self._session.run.project)[self._session.table]
+        return personal_columns(self._session.project)[self._session.table]
 
     @property
     def blockers(self) -> list[Result]:
@@ -94,7 +95,8 @@ class Gate:
 
     def failures(self, results: slice = slice(None)) -> Sql:
         """The rows that are held back, with their reasons, by all checks or some."""
-        return sql("SELECT * FROM stage_failures WHERE {held}", held=among("position", self._holding(results)))
+        held = among("position", self._holding(results))
+        return sql("SELECT * FROM {listed} WHERE {held}", listed=self.listed, held=held)
 
     def passing(self, results: slice = slice(None)) -> Sql:
         kept = "SELECT s.* FROM {staged} AS s ANTI JOIN ({bad}) AS b ON b._row = s._row"
@@ -102,9 +104,9 @@ class Gate:
 
     def _list(self, name: str, failing: Sql, reason: Sql | None = None) -> int:
         listed = "SELECT _row, {position}, {reason:value} FROM ({failing})"
-        return self.stage.insert(
-            "stage_failures", sql(listed, position=len(self.results), reason=reason or name, failing=failing)
-        )
+        before, added = self.listed, sql(listed, position=len(self.results), reason=reason or name, failing=failing)
+        self.listed = self.stage.insert(before, added)
+        return self.listed.count - before.count
 
     def rule(self, name: str, severity: Severity, failing: Sql | None, reason: Sql | None = None) -> None:
         """`failing` selects the `_row` of each row that breaks the rule. None says that no row has been found to."""
@@ -136,7 +138,7 @@ class Gate:
     def unique_key(self, severity: Severity, drop_copies: bool = False) -> None:
         """With `drop_copies`, rows that are equal in every column count as one, unless they have failed a check."""
         name = f"key ({', '.join(self.key)}) is unique"
-        if self.stage.is_ascending(sql("FROM {staged}", staged=self.staged), self.key):
+        if self.stage.is_ascending(self.staged.rows, self.key):
             self.rule(name, severity, None)
             return
         shared = sql(
@@ -147,19 +149,20 @@ class Gate:
             complete=all_of(each("{c} IS NOT NULL", self.key)),
             on=matching(self.key, "s", "k"),
         )
-        if self.stage.create("stage_shared", shared) and drop_copies:
+        if (repeated := self.stage.create(shared)).count and drop_copies:
             copies = sql(
-                "SELECT _row FROM stage_shared ANTI JOIN ({bad}) USING (_row) "
+                "SELECT _row FROM {repeated} ANTI JOIN ({bad}) USING (_row) "
                 "QUALIFY row_number() OVER (PARTITION BY {columns} ORDER BY _row) > 1",
+                repeated=repeated,
                 bad=self.failures(),
                 columns=self.columns,
             )
             self.rule("no row is an exact copy; copies are dropped", "warn", copies)
             if self.results[-1].rows_bad:
                 others = "SELECT s.* FROM {staged} AS s ANTI JOIN ({copies}) AS c ON c._row = s._row"
-                self.stage.create(self.staged, sql(others, staged=self.staged, copies=copies))
-                self.stage.create("stage_shared", shared)
-        self.rule(name, severity, sql("FROM stage_shared"))
+                self.staged = self.stage.replace(self.staged, sql(others, staged=self.staged, copies=copies))
+                repeated = self.stage.replace(repeated, shared)
+        self.rule(name, severity, repeated.rows)
 
     def _erasable(self, columns: Sequence[str]) -> list[str]:
         """What stands in these for a forgotten person breaks no expectation, or their sales would be held back."""
@@ -204,12 +207,11 @@ class Gate:
             if count := self.stage.count(query):
                 judge = partial(findings_of_whole, check, self.columns, self._session.clock, needed)
                 order = self.key or (["_row"] if follows_order(check) else both)
-                self.stage.transform("stage_findings", query, judge, FINDINGS, order=order)
-                summary = """SELECT bool_and(passed), SUM(passed_over), MAX(observed), MAX(crash), COUNT(_row)
-                             FROM stage_findings"""
-                ((passed, passed_over, observed, crash, bad),) = self.stage.rows(sql(summary))
+                found = self.stage.transform(query, judge, FINDINGS, order=order)
+                summary = "SELECT bool_and(passed), SUM(passed_over), MAX(observed), MAX(crash), COUNT(_row) FROM {t}"
+                ((passed, passed_over, observed, crash, bad),) = self.stage.rows(sql(summary, t=found))
                 if bad:
-                    self._list(check.name, sql("FROM stage_findings WHERE _row >= 0"))
+                    self._list(check.name, sql("FROM {found} WHERE _row >= 0", found=found))
                 self._record(check, Finding(passed, observed=observed, crash=crash), count - passed_over, bad)
             elif check.expect.startswith("table_"):
                 nothing = self.stage.local.arrow(no_rows({name: self.columns[name] for name in needed}))
@@ -220,7 +222,7 @@ class Gate:
             "crashed" if finding.crash else "passed" if finding.passed else "failed"
         )
         detail = finding.crash or (f"observed {finding.observed}" if finding.observed else "")
-        table = relations(self._session.run.project)[self._session.table]
+        table = relations(self._session.project)[self._session.table]
         if detail and any(map(table.hides, columns_needed(check, self.columns))):
             detail = MASK
         self.results.append(Result(check.name, check.severity, status, judged, bad, detail))

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from meshmart.core.column_types import INTEGER, Columns
-from meshmart.core.statements import TRUE, Sql, any_of, each, literal, no_rows, sql
-from meshmart.runtime.run import Session
+from meshmart.core.statements import TRUE, Sql, Staged, any_of, each, literal, no_rows, sql
 from meshmart.state.ledger import LIVE
 from meshmart.state.schema import META
+from meshmart.state.session import Session
 
 BROKEN_LINE = "_line"
 """In `row_data`, the text of a line that could not be split into columns."""
@@ -40,21 +40,25 @@ def row_text(columns: Iterable[str]) -> Sql:
 
 
 class Quarantine:
-    """The bad rows of one batch, in stage_bad, and the rows held already, in stage_held."""
+    """The bad rows of one batch, once they are collected, and the rows that are held already."""
+
+    bad: Staged
 
     def __init__(self, session: Session, related: Sequence[str] = ()) -> None:
         self.session = session
-        self.rows = 0
         held = "SELECT {names} FROM meta_quarantine WHERE table_name IN ({tables:value})"
-        session.warehouse.pull("stage_held", sql(held, names=_KNOWN, tables=[session.table, *related]), _KNOWN)
+        self._held = session.warehouse.pull(sql(held, names=_KNOWN, tables=[session.table, *related]), _KNOWN)
+
+    @property
+    def rows(self) -> int:
+        return self.bad.count
 
     def collect(self, failures: Sql, rows: Sql, row_key: Sql, row_data: Sql, scope: Sql | None = None) -> None:
         """`rows` has `_row`, and whatever the three expressions need."""
         if not self.session.stage.count(failures):
-            self.rows = self.session.stage.create("stage_bad", no_rows(_BAD))
+            self.bad = self.session.stage.create(no_rows(_BAD))
             return
-        self.rows = self.session.stage.create(
-            "stage_bad",
+        self.bad = self.session.stage.create(
             sql(
                 """
                 WITH explained AS (
@@ -81,40 +85,39 @@ class Quarantine:
     def unjudged(self) -> Sql:
         """The bad rows that neither their day nor an earlier one has brought. Only these count towards a share."""
         return sql(
-            "SELECT * FROM stage_bad AS b "
-            "ANTI JOIN (FROM stage_held WHERE NOT is_blocked) AS by_key ON b.row_key = by_key.row_key "
+            "SELECT * FROM {bad} AS b "
+            "ANTI JOIN (FROM {held} WHERE NOT is_blocked) AS by_key ON b.row_key = by_key.row_key "
             "AND (by_key.scope <= b.scope OR by_key.table_name <> {table:value}) "
-            "ANTI JOIN (FROM stage_held WHERE NOT is_blocked) AS by_id ON b.row_id = by_id.row_id",
+            "ANTI JOIN (FROM {held} WHERE NOT is_blocked) AS by_id ON b.row_id = by_id.row_id",
+            bad=self.bad,
+            held=self._held,
             table=self.session.table,
         )
 
-    def _released(self, covered: Sql) -> int:
-        return self.session.stage.create(
-            "stage_released",
-            sql(
-                "SELECT row_id FROM stage_held WHERE table_name = {table:value} AND {covered} "
-                "AND (is_blocked OR row_id NOT IN (SELECT row_id FROM stage_bad))",
-                table=self.session.table,
-                covered=covered,
-            ),
-        )
+    def _released(self, covered: Sql) -> Staged:
+        released = """SELECT row_id FROM {held} WHERE table_name = {table:value} AND {covered}
+                      AND (is_blocked OR row_id NOT IN (SELECT row_id FROM {bad}))"""
+        query = sql(released, held=self._held, bad=self.bad, table=self.session.table, covered=covered)
+        return self.session.stage.create(query)
 
-    @property
-    def _arrivals(self) -> Sql:
-        return sql("FROM stage_bad ANTI JOIN (FROM stage_held ANTI JOIN stage_released USING (row_id)) USING (row_id)")
+    def _arrivals(self, released: Staged) -> Sql:
+        query = "FROM {bad} ANTI JOIN (FROM {held} ANTI JOIN {released} USING (row_id)) USING (row_id)"
+        return sql(query, bad=self.bad, held=self._held, released=released)
 
     def differences(self, covered: Sql = TRUE) -> int:
-        return self._released(covered) + self.session.stage.count(self._arrivals)
+        released = self._released(covered)
+        return released.count + self.session.stage.count(self._arrivals(released))
 
     def write(self, batch_id: int, covered: Sql = TRUE, is_blocked: bool = False) -> None:
         """Replaces the held rows that `covered` picks by `row_key` and `scope`. A blocked batch releases nothing."""
-        if self._released(sql("is_blocked AND {covered}", covered=covered) if is_blocked else covered):
-            self.session.warehouse.remove("meta_quarantine", "stage_released", {"row_id": _COLUMNS["row_id"]})
+        released = self._released(sql("is_blocked AND {covered}", covered=covered) if is_blocked else covered)
+        if released.count:
+            self.session.warehouse.remove("meta_quarantine", released, {"row_id": _COLUMNS["row_id"]})
         rows = sql(
             "SELECT *, {table:value} AS table_name, {is_blocked} AS is_blocked, {batch_id} AS batch_id {arrivals}",
             table=self.session.table,
             is_blocked=is_blocked,
             batch_id=batch_id,
-            arrivals=self._arrivals,
+            arrivals=self._arrivals(released),
         )
         self.session.warehouse.append("meta_quarantine", rows, _COLUMNS)

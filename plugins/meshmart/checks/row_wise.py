@@ -38,18 +38,17 @@ def judge_rows(
     for position in range(len(checks)):
         groups[alone[position] if alone.get(position) in few else None].append(position)
     tallies = {}
-    for number, (column, positions) in enumerate(groups.items()):
-        values, findings = f"stage_values_{number}", f"stage_findings_{number}"
+    for column, positions in groups.items():
         units, nulls = rows, 1
         if column:
             distinct = "SELECT MIN(_row) AS _row, {c}, COUNT(*) AS _count FROM ({rows}) GROUP BY {c}"
-            stage.create(values, sql(distinct, c=column, rows=rows))
-            units = sql("FROM {values}", values=values)
+            values = stage.create(sql(distinct, c=column, rows=rows))
+            units = values.rows
             nulls = stage.value(sql("SELECT MAX(_count) FROM {values} WHERE {c} IS NULL", values=values, c=column)) or 0
         needed = dict.fromkeys(name for position in positions for name in needs[position])
         judge = partial(findings_of, [checks[position] for position in positions], columns, clock)
-        stage.transform(
-            findings, sql("SELECT _row, {needed} FROM ({units})", needed=needed, units=units), judge, FINDINGS
+        findings = stage.transform(
+            sql("SELECT _row, {needed} FROM ({units})", needed=needed, units=units), judge, FINDINGS
         )
         summary = "SELECT position, SUM(passed_over), MAX(crash), COUNT(_row) FROM {findings} GROUP BY position"
         for at, passed_over, crash, bad in stage.rows(sql(summary, findings=findings)):

@@ -10,15 +10,16 @@ from meshmart.checks.profile import EARLIER_BATCHES, Profile, drift, profile
 from meshmart.checks.quarantine import Quarantine
 from meshmart.core.errors import BlockedError
 from meshmart.core.statements import Sql, among, sql
-from meshmart.runtime.run import Session
-from meshmart.state.ledger import LIVE, Batch, FailedCheck, Ledger
+from meshmart.state.ledger import LIVE, Batch, Ledger
+from meshmart.state.session import Session
+from meshmart.state.tables import FailedCheck
 
 
 def guard(
     session: Session, gate: Gate, name: str, problem: str, when: str = "If that is right", also: Iterable[str] = ()
 ) -> None:
     """A check that a user who knows better can waive, by accepting this table or one in `also`."""
-    if problem and session.run.accept.intersection([session.table, *also]):
+    if problem and session.request.accept.intersection([session.table, *also]):
         gate.verdict(name, f"{problem}; accepted", "warn")
     else:
         how = f"{when}, accept it with `meshmart run --accept {session.table}` or in the trigger form"
@@ -27,7 +28,7 @@ def guard(
 
 def judge_bad_rows(session: Session, gate: Gate, shares: Iterable[tuple[int, int]]) -> None:
     """Takes, for each read, its new bad rows and the rows that they are measured against."""
-    limit = session.step.declaration.bad_rows or session.run.project.settings.bad_rows
+    limit = session.step.declaration.bad_rows or session.project.settings.bad_rows
     problem = ""
     for bad, rows in shares:
         if bad > limit.rows and bad > limit.share * rows:
@@ -66,7 +67,7 @@ def record(ledger: Ledger, batch: Batch, results: Iterable[Result]) -> None:
 def record_gate(session: Session, batch: Batch, gate: Gate) -> None:
     """Also profiles the staged rows. A zipper's were profiled as they landed."""
     ledger = session.ledger
-    if session.run.is_brief and not gate.blockers:
+    if not (session.request.keeps_details or gate.blockers):
         # A read that changed rows is part of ODS, and facts look up what a zipper's batch affects.
         if (batch.stamp and (batch.rows_out or batch.origin != LIVE)) or batch.affects_from:
             ledger.save_batch(batch)
@@ -86,7 +87,7 @@ def record_gate(session: Session, batch: Batch, gate: Gate) -> None:
         Profile(**{field.name: row[field.name] for field in fields(Profile)})
         for row in ledger.select("meta_profile", among("batch_id", batches))
     ]
-    profiles = profile(session.stage, sql("FROM {staged}", staged=gate.staged), gate.columns, gate.personal)
+    profiles = profile(session.stage, gate.staged.rows, gate.columns, gate.personal)
     for one in profiles:
         is_id = one.column_name in gate.key or bool(
             re.search(r"(^|_)(id|key|no|year|half|quarter|month)$", one.column_name)
@@ -105,7 +106,7 @@ def stop_if_blocked(session: Session, batch: Batch, gate: Gate, quarantine: Quar
         record_gate(session, batch, gate)
     what = f"batch {batch.batch_id}" + (f" ({batch.origin})" if batch.origin else "")
     rows = " The rows are in meta_quarantine." if quarantine.rows else ""
-    tasks = " or ".join(session.run.project.landings_above(session.table)) or session.table
+    tasks = " or ".join(session.project.landings_above(session.table)) or session.table
     raise BlockedError(
         f"{session.table}: {what} is blocked, and nothing of it was published: {batch.note}.{rows} "
         f"When the source is corrected, run again or clear the task {tasks} with its downstream tasks."

@@ -13,7 +13,8 @@ from meshmart.core.business_time import Window
 from meshmart.core.errors import MeshmartError
 
 if TYPE_CHECKING:
-    from meshmart.runtime.run import Outcome, Run
+    from meshmart.runtime.run import Run
+    from meshmart.state.session import Outcome
 
 Accept = Annotated[
     list[str] | None,
@@ -32,11 +33,11 @@ def _show(outcome: "Outcome") -> None:
     say(f"{outcome.table:<28} {outcome.rows_in:>11,} in {outcome.rows_out:>11,} out  {outcome.note}".rstrip())
 
 
-def run_steps(run: "Run", tables: list[str], quiet: bool = False) -> list["Outcome"]:
+def run_steps(run: "Run", tables: list[str]) -> list["Outcome"]:
     from meshmart.runtime.runner import run_all
 
     with progress(len(tables)) as begin:
-        return run_all(run, tables, begin, (lambda outcome: None) if quiet else _show)
+        return run_all(run, tables, begin, _show)
 
 
 def run(
@@ -62,7 +63,7 @@ def run(
         raise MeshmartError("--param is for the flows olap_reports and sales_mining.")
     if flow in ("olap_reports", "sales_mining"):
         if any(report.fields.flow == flow for report in current.project.reports.values()):
-            print(write_reports(current, parameters_in(param), flow))
+            print(write_reports(current, parameters_in(param), flow, current.run_id))
         else:
             say(f"Nothing to do: the project declares no reports of the flow {flow}.")
     elif not current.project.steps:
@@ -84,14 +85,16 @@ def verify(
     from meshmart.operations.verify import account_for
     from meshmart.reports.csv_text import write_csv
     from meshmart.runtime.preflight import preflight
+    from meshmart.runtime.runner import compare_step, run_all
 
     current = run_here(accept=frozenset(accept or ()))
     tables = current.project.tasks
     preflight(current)
     if repair:
-        run_steps(replace(current, mode="whole"), tables)
+        run_steps(replace(current, full_refresh=True), tables)
     current.require_warehouse()
-    outcomes = run_steps(replace(current, mode="compare"), tables, quiet=True)
+    with progress(len(tables)) as begin:
+        outcomes = run_all(current, tables, begin, do=compare_step)
     unrepairable = []
     with current.engine.kept_open():
         for at, outcome in enumerate(outcomes):
@@ -111,7 +114,7 @@ def verify(
 
 def rebuild(accept: Accept = None) -> None:
     """Compute DW and DM again from ODS. The source is not read."""
-    current = run_here(mode="whole", accept=frozenset(accept or ()))
+    current = run_here(full_refresh=True, accept=frozenset(accept or ()))
     current.require_warehouse()
     run_steps(current, [name for name in current.project.tasks if not name.startswith(("ods_", "checkpoint_ods"))])
 

@@ -32,6 +32,7 @@ def _absolute(location: str, root: Path) -> str:
 def _same(first: str, second: str) -> bool:
     if first == second or not (first.startswith("mysql") and second.startswith("mysql")):
         return first == second
+    # It brings in SQLAlchemy.
     from meshmart.connections.databases import parse_url
 
     one, other = (url.set(port=url.port or 3306) for url in (parse_url(first), parse_url(second)))

@@ -1,10 +1,11 @@
 """Builds meshmart's own SQL, in DuckDB's dialect, with every name quoted and every value escaped by SQLGlot.
 
-In a template, `{name}` takes an identifier, a list of them, a number, a date or another `Sql`.
+In a template, `{name}` takes an identifier, a list of them, a number, a date, a `Staged` or another `Sql`.
 `{name:a}` qualifies identifiers with the alias `a`, and `{name:value}` takes text, or a list, as values.
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import date, datetime
 from functools import lru_cache
 from string import Formatter
@@ -17,6 +18,18 @@ from meshmart.core.column_types import Columns, ColumnType
 
 class Sql(str):
     """Text that is SQL already."""
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A temporary table of a stage. In a template it stands for its name."""
+
+    name: str
+    count: int
+
+    @property
+    def rows(self) -> Sql:
+        return sql("FROM {table}", table=self)
 
 
 TRUE = Sql("TRUE")
@@ -51,6 +64,8 @@ class _Template(Formatter):
     def format_field(self, value: object, spec: str) -> str:
         if isinstance(value, Sql):
             return value
+        if isinstance(value, Staged):
+            return identifier(value.name)
         if isinstance(value, ColumnType):
             return type_name(value)
         if isinstance(value, str) and spec != "value":

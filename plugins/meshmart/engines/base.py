@@ -10,10 +10,10 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
-from meshmart.core.column_types import Columns, ColumnType
+from meshmart.core.column_types import Columns
 from meshmart.core.errors import MeshmartError
 from meshmart.core.scratch import spool
-from meshmart.core.statements import Sql, sql
+from meshmart.core.statements import Sql, Staged, sql
 from meshmart.core.waiting import Wait
 from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.stage import Stage
@@ -57,11 +57,11 @@ class Warehouse(ABC):
     def execute(self, statement: Sql) -> None: ...
 
     @abstractmethod
-    def pull(self, name: str, query: Query, columns: Columns) -> int:
-        """Runs a query in the warehouse, keeps its result as a stage table, and returns the number of rows."""
+    def pull(self, query: Query, columns: Columns) -> Staged:
+        """Runs a query in the warehouse, and keeps its result in the stage."""
 
     @abstractmethod
-    def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
+    def share(self, staged: Staged, columns: Columns, is_key: bool = True) -> Staged:
         """Lets warehouse queries read a stage table, by default one of distinct keys, once in a query."""
 
     @abstractmethod
@@ -69,7 +69,7 @@ class Warehouse(ABC):
         """Writes the result of a stage query in bulk. An engine with an index takes them fastest in its `order`."""
 
     @abstractmethod
-    def remove(self, table: str, name: str, key: Columns) -> None:
+    def remove(self, table: str, keys: Staged, key: Columns) -> None:
         """Deletes the rows that match a stage table of distinct keys."""
 
     @abstractmethod
@@ -81,20 +81,16 @@ class Warehouse(ABC):
         """Does nothing if the table exists."""
 
     @abstractmethod
-    def add_column(self, table: str, name: str, type: ColumnType) -> None:
-        """For a meta_* table. Its stored rows have NULL there."""
-
-    @abstractmethod
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         """Swaps in a table of a new shape, filled from a stage query, in one step for its readers."""
 
-    @abstractmethod
     def sizes(self) -> dict[str, int]:
-        """About how many bytes each table takes, with its indexes."""
+        """About how many bytes each table takes, with its indexes, if the engine can tell."""
+        return {}
 
-    @abstractmethod
     def folder(self) -> Path | None:
         """Where the tables are stored, if that is on this machine."""
+        return None
 
     def slices_for(self, table: str) -> int:
         """Into how many pieces a grouping of all of a table's rows is best cut, where it yields many groups."""
@@ -113,10 +109,19 @@ class Warehouse(ABC):
         return rows[0][0] if rows else None
 
 
+@dataclass(frozen=True)
+class EngineOptions:
+    stage_memory: int = 384 << 20
+    state: str | None = None
+    """The database for the meta_* tables of an engine that cannot hold them."""
+    root: Path = Path()
+    """The project's folder."""
+
+
 class Engine(ABC):
-    def __init__(self, url: str, stage_memory: int) -> None:
+    def __init__(self, url: str, options: EngineOptions) -> None:
         self.url = url
-        self.stage_memory = stage_memory
+        self.stage_memory = options.stage_memory
         self.before_long_wait: Callable[[], None] = lambda: None
         """Called when a lock is still not free after PATIENCE_SECONDS."""
         self._kept: ExitStack | None = None

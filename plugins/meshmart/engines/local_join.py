@@ -4,25 +4,32 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from meshmart.core.scratch import spool
-from meshmart.core.statements import Sql, sql
+from meshmart.core.statements import Sql, Staged
 from meshmart.engines.stage import AT, Lookup
 from meshmart.meshjoin import Master, MeshJoin
 from meshmart.sources.base import BATCH_ROWS
 
-if TYPE_CHECKING:
-    from meshmart.engines.local_stage import LocalStage
-
 log = logging.getLogger(__name__)
 
 
+class Streaming(Protocol):
+    """What the join needs of its stage."""
+
+    folder: Path
+
+    def batches(self, query: Sql) -> pa.RecordBatchReader: ...
+
+    def drop(self, table: Staged) -> None: ...
+
+
 def join_into(
-    output: Path, stage: "LocalStage", rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None
+    output: Path, stage: Streaming, rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None
 ) -> None:
     with _prepared(stage, lookups, budget, kept) as join:
         stream = stage.batches(rows)
@@ -34,11 +41,11 @@ def join_into(
         )
 
 
-def _master(stage: "LocalStage", lookup: Lookup) -> Master:
-    lookup.fill("stage_master")
-    rows = stage.batches(sql("FROM stage_master"))
+def _master(stage: Streaming, lookup: Lookup) -> Master:
+    versions = lookup.versions()
+    rows = stage.batches(versions.rows)
     spool(path := stage.folder / f"master-{lookup.name}.parquet", rows.schema, rows)
-    stage.drop("stage_master")
+    stage.drop(versions)
     copy = pq.ParquetFile(path)
     reader = pa.RecordBatchReader.from_batches(copy.schema_arrow, copy.iter_batches(BATCH_ROWS))
     return Master(lookup.name, reader, lookup.key, lookup.by, lookup.take, "valid_from")
@@ -46,7 +53,7 @@ def _master(stage: "LocalStage", lookup: Lookup) -> Master:
 
 @contextmanager
 def _prepared(
-    stage: "LocalStage", lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None
+    stage: Streaming, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None
 ) -> Iterator[MeshJoin]:
     """A live loop keeps the join, with its copies of the masters, until one of them changes."""
 

@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from meshmart.core.column_types import ColumnType
 from meshmart.core.scratch import scratch_folder, spool
-from meshmart.core.statements import FALSE, Sql, each, sql
+from meshmart.core.statements import FALSE, Sql, Staged, each, sql
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.stage import CHUNK_ROWS, Lookup, Stage, Transform
 from meshmart.engines.trying import fails, tried
@@ -57,7 +57,7 @@ class LocalStage(Stage):
     def clear(self) -> None:
         """Temporary tables end with their connection, and the database outlives it."""
         self.connection.close()
-        self.connection = self._connect()
+        self.connection, self._tables_made = self._connect(), 0
         for path in self.folder.glob("*.parquet"):
             path.unlink()
 
@@ -85,28 +85,35 @@ class LocalStage(Stage):
         """The stage runs nothing else until these have been read."""
         return self.connection.sql(query).to_arrow_reader(rows)
 
-    def create(self, name: str, query: Sql) -> int:
-        return int(self.value(sql("CREATE OR REPLACE TEMP TABLE {name} AS {query}", name=name, query=query)))
+    def _fill(self, name: str, query: Sql) -> Staged:
+        return Staged(name, self.value(sql("CREATE OR REPLACE TEMP TABLE {name} AS {query}", name=name, query=query)))
 
-    def insert(self, name: str, query: Sql) -> int:
-        return int(self.value(sql("INSERT INTO {name} {query}", name=name, query=query)))
+    def insert(self, table: Staged, query: Sql) -> Staged:
+        return Staged(
+            table.name, table.count + self.value(sql("INSERT INTO {table} {query}", table=table, query=query))
+        )
 
-    def take(self, name: str, local_query: Sql) -> int:
-        return self.create(name, local_query)
+    def take(self, local_query: Sql) -> Staged:
+        return self.create(local_query)
 
-    def drop(self, name: str) -> None:
-        self.execute(sql("DROP TABLE IF EXISTS temp.{name}", name=name))
+    def take_batches(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Staged:
+        with self.spooled(schema, batches) as rows:
+            return self.create(rows)
+
+    def drop(self, table: Staged) -> None:
+        self.execute(sql("DROP TABLE temp.{table}", table=table))
 
     def file(self, path: Path) -> Sql:
         return sql("SELECT file_row_number AS _row, * FROM {file}", file=parquet(path))
 
-    def save(self, name: str, path: Path) -> None:
-        self.execute(sql("COPY {name} TO {path:value} (FORMAT parquet, COMPRESSION zstd)", name=name, path=str(path)))
+    def save(self, table: Staged, path: Path) -> None:
+        self.execute(
+            sql("COPY {table} TO {path:value} (FORMAT parquet, COMPRESSION zstd)", table=table, path=str(path))
+        )
 
-    def transform(self, name: str, query: Sql, change: Transform, schema: pa.Schema, order: Sequence[str] = ()) -> int:
+    def transform(self, query: Sql, change: Transform, schema: pa.Schema, order: Sequence[str] = ()) -> Staged:
         query = sql("FROM ({query}) ORDER BY {order}", query=query, order=order) if order else query
-        with self.spooled(schema, change(iter(self.batches(query, CHUNK_ROWS)))) as changed:
-            return self.create(name, changed)
+        return self.take_batches(schema, change(iter(self.batches(query, CHUNK_ROWS))))
 
     def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType, failed: str) -> Sql:
         if formula.find(exp.Query):
@@ -130,6 +137,7 @@ class LocalStage(Stage):
         return isinstance(error, duckdb.DataError)
 
     def look_up(self, rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None) -> Sql:
+        # It brings in NumPy.
         from meshmart.engines.local_join import join_into
 
         join_into(joined := next(self._files), self, rows, lookups, budget, kept)

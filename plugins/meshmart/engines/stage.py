@@ -1,22 +1,19 @@
 """Temporary tables in which a step types, compares and checks rows before it publishes them.
 
-Queries are meshmart's own `Sql`. A table's name starts with `stage_`, and it lasts as long as the session.
+Queries are meshmart's own `Sql`. The stage names each table, which lasts until it is dropped or the session ends.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 from sqlglot import exp
 
 from meshmart.core.column_types import ColumnType
-from meshmart.core.statements import Sql, sql
-
-if TYPE_CHECKING:
-    from meshmart.engines.local_stage import LocalStage
+from meshmart.core.statements import Sql, Staged, sql
 
 Transform = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 """It may run in other processes, so it can be pickled and changes nothing outside itself."""
@@ -32,8 +29,8 @@ class Lookup:
 
     name: str
     """It adds the flags `_<name>_matched` and `_<name>_assumed`."""
-    fill: Callable[[str], object]
-    """Makes a stage table of that name with the versions: the key, `valid_from` and what is taken."""
+    versions: Callable[[], Staged]
+    """Stages the key, `valid_from` and what is taken."""
     edition: int
     """Changes when the versions do."""
     key: Sequence[str]
@@ -42,8 +39,13 @@ class Lookup:
 
 
 class Stage(ABC):
-    local: "LocalStage"
+    local: "Stage"
     """A stage in this process, for work on types and on the state. It may be this one."""
+    _tables_made = 0
+
+    def _new_name(self) -> str:
+        self._tables_made += 1
+        return f"stage_{self._tables_made}"
 
     @abstractmethod
     def rows(self, query: Sql) -> list[tuple[Any, ...]]: ...
@@ -53,29 +55,38 @@ class Stage(ABC):
         """For a result that is known to be small."""
 
     @abstractmethod
-    def create(self, name: str, query: Sql) -> int:
-        """Keeps a query's result as a table, and returns the number of rows. The query may read the old table."""
+    def _fill(self, name: str, query: Sql) -> Staged: ...
+
+    def create(self, query: Sql) -> Staged:
+        return self._fill(self._new_name(), query)
+
+    def replace(self, table: Staged, query: Sql) -> Staged:
+        """Gives a table other rows. The query may read the old ones."""
+        return self._fill(table.name, query)
 
     @abstractmethod
-    def insert(self, name: str, query: Sql) -> int: ...
+    def insert(self, table: Staged, query: Sql) -> Staged: ...
 
     @abstractmethod
-    def take(self, name: str, local_query: Sql) -> int:
+    def take(self, local_query: Sql) -> Staged:
         """Like `create`, from a query of the local stage."""
 
     @abstractmethod
-    def drop(self, name: str) -> None: ...
+    def take_batches(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Staged: ...
+
+    @abstractmethod
+    def drop(self, table: Staged) -> None: ...
 
     @abstractmethod
     def file(self, path: Path) -> Sql:
         """A query for the rows of a Parquet file, or of what the engine gathered there, numbered in `_row`."""
 
     @abstractmethod
-    def save(self, name: str, path: Path) -> None:
+    def save(self, table: Staged, path: Path) -> None:
         """Writes a table as one compressed Parquet file."""
 
     @abstractmethod
-    def transform(self, name: str, query: Sql, change: Transform, schema: pa.Schema, order: Sequence[str] = ()) -> int:
+    def transform(self, query: Sql, change: Transform, schema: pa.Schema, order: Sequence[str] = ()) -> Staged:
         """Keeps what a function makes of chunks of rows. With an `order`, one call gets them all."""
 
     @abstractmethod

@@ -1,7 +1,9 @@
 """What the landing of any read has in common: its batch, its guards, its quarantined rows and its state."""
 
+from abc import ABC, abstractmethod
 from datetime import datetime
 from functools import partial
+from typing import Generic, TypeVar
 
 from meshmart.checks.audits import DraftOf, judge_audits
 from meshmart.checks.draft import Draft
@@ -10,59 +12,102 @@ from meshmart.checks.verdict import failed_checks, guard, judge_bad_rows, record
 from meshmart.core.statements import Sql, literal, sql
 from meshmart.loads.drafts import draft_of_same_day
 from meshmart.loads.inspection import inspect
-from meshmart.loads.purged import unless_purged
-from meshmart.loads.reads import Read, declaration_print
+from meshmart.loads.landing import load_fingerprint
+from meshmart.loads.reads import Read
 from meshmart.project.steps import table_behind
 from meshmart.project.tables import SourceTable
-from meshmart.runtime.run import Outcome, Session
-from meshmart.state.ledger import LIVE, Batch, TableState
+from meshmart.state.ledger import LIVE, Batch
+from meshmart.state.session import Outcome, Session
+from meshmart.state.tables import ChangesState, LoadState
+
+_EMPTY = "the source is empty"
+_UNCHANGED = "nothing changed in the source"
+
+State = TypeVar("State", bound=LoadState)
 
 
-def _note_progress(state: TableState, read: Read, last_change: datetime | None) -> None:
+def _last_change(state: LoadState) -> datetime | None:
+    return state.last_stamp if isinstance(state, ChangesState) else None
+
+
+def _note_progress(state: LoadState, read: Read, last_change: datetime | None, has_changes: bool = True) -> None:
     """Where the next read takes up. It is saved in the transaction that writes this read's rows."""
-    state.checksum = read.checksum
+    if isinstance(state, ChangesState):
+        # A poll by cursor that changed nothing leaves ODS as the checksum knew it.
+        if read.is_complete or has_changes:
+            state.checksum = read.checksum
+        if read.origin == LIVE:
+            state.cursor, state.position, state.needs_full_read = read.cursor, read.position, read.needs_full_read
     if read.origin == LIVE:
-        state.cursor, state.position, state.is_doubtful = read.cursor, read.position, read.is_doubtful
-        watch = state.watch.model_copy(update={"is_cursor_vetted": True, "has_backlog": read.has_backlog})
-        state.watch = (
-            watch.after_complete_read(read.stamp) if read.is_complete else watch.after_partial_read(last_change)
+        mark = state.watermark.model_copy(update={"is_cursor_vetted": True, "has_backlog": read.has_backlog})
+        state.watermark = (
+            mark.after_complete_read(read.stamp) if read.is_complete else mark.after_partial_read(last_change)
         )
 
 
-def confirm(session: Session, state: TableState, read: Read) -> Outcome:
+def confirm(session: Session, state: LoadState, read: Read) -> Outcome:
     """Records a poll that found nothing. It shows how fresh the table is, and bounds when the next change began."""
     batch = session.new_batch()
     batch.stamp, batch.origin, batch.is_whole = read.stamp, read.origin, read.is_whole
     batch.read_at = read.read_at
-    _note_progress(state, read, state.last_stamp)
+    _note_progress(state, read, _last_change(state))
     with session.warehouse.transaction():
         session.ledger.save_passing(batch)
         session.ledger.save_state(session.table, state)
-    return Outcome(session.table, note="nothing changed in the source")
+    return Outcome(session.table, note=_UNCHANGED)
 
 
-class Admission:
-    def __init__(self, session: Session, state: TableState, read: Read, scope: str) -> None:
+class LoadBatch(ABC, Generic[State]):
+    """A read in the stage. A subclass works out which ODS rows it changes, and writes them."""
+
+    keeps_failing_rows = False
+    """Whether ODS keeps rows that break a declared check, so that history can follow when the check is corrected."""
+
+    def __init__(self, session: Session, state: State, read: Read, scope: str) -> None:
         """A later read with the same `scope` releases this one's quarantined rows."""
         self.session, self.state, self.read, self.scope = session, state, read, scope
-        self._last_change = state.last_stamp
-        self.inspection = inspect(session, read, state.forgets_by)
+        self.stage, self._last_change = session.stage, _last_change(state)
+        self.inspection = inspect(session, read, state.forgets_by, self.keeps_failing_rows)
         self.gate = self.inspection.gate
-        histories = [
-            step.table
-            for step in session.run.project.steps.values()
-            if step.kind == "history" and session.table in step.upstream
-        ]
-        self.quarantine = Quarantine(session, histories)
+        declared_with = (step for step in session.project.steps.values() if step.file == session.step.file)
+        self.quarantine = Quarantine(session, [step.table for step in declared_with if step.table != session.table])
         self.covered = sql("scope = {scope:value}", scope=scope)
         self.batch = session.new_batch()
         self.batch.stamp, self.batch.origin, self.batch.is_whole = read.stamp, read.origin, read.is_whole
-        self.batch.digest, self.batch.fingerprint = read.digest, declaration_print(session.run, session.step)
+        self.batch.digest, self.batch.fingerprint = read.digest, load_fingerprint(session.project, session.step)
         self.batch.read_at = read.read_at
         self.batch.rows_in = self.batch.rows_judged = read.rows
         if read.is_everything:
             self.batch.rows_good = session.stage.count(self.inspection.good)
         self._collect(self.inspection.decisive)
+
+    @abstractmethod
+    def diff(self) -> int:
+        """Returns how many ODS rows the read adds, changes or removes."""
+
+    @abstractmethod
+    def write(self, rows: int) -> None:
+        """Calls `judge`, and then `commit` in the transaction that writes the rows."""
+
+    def note_empty_source(self) -> None:
+        """In place of a first read without rows, which is not kept."""
+
+    def shrink_advice(self) -> str:
+        return ""
+
+    def released(self, covered: Sql) -> Sql:
+        """Of the quarantined rows that the read covers, those that may leave the quarantine."""
+        return covered
+
+    def compare(self) -> Outcome:
+        return self._outcome(0, _EMPTY) if self._is_first_and_empty else self._outcome(self.diff())
+
+    def publish(self) -> Outcome:
+        if self._is_first_and_empty:
+            self.note_empty_source()
+            return self._outcome(0, _EMPTY)
+        self.write(rows := self.diff())
+        return self._outcome(rows, "" if rows or self.quarantine.rows else _UNCHANGED)
 
     def _collect(self, results: slice) -> None:
         inspection = self.inspection
@@ -84,8 +129,7 @@ class Admission:
         problem = ""
         if vanished > table.max_shrink * before and not is_judged:
             problem = f"{vanished:,} of the {before:,} rows that were there before are missing from this read"
-            if session.step.kind == "incremental" and self.read.digest:
-                problem += f". If each export holds only new rows, declare `exports: changes` in {session.step.file}"
+            problem += self.shrink_advice()
         elif self.is_empty and table.max_shrink < 1 and not is_judged:
             # With no read before it there is nothing to measure against, and an earlier day may still arrive.
             earlier = session.ledger.reads(session.table, where=sql("stamp < {stamp}", stamp=self.read.stamp))
@@ -113,6 +157,10 @@ class Admission:
     def is_empty(self) -> bool:
         return self.read.is_everything and not self.read.rows
 
+    @property
+    def _is_first_and_empty(self) -> bool:
+        return self.is_empty and not self.state.last_batch
+
     def commit(self, rows_out: int, superseded: Batch | None, covered: Sql | None = None) -> None:
         """Part of the transaction that writes the rows."""
         ledger, batch = self.session.ledger, self.batch
@@ -120,24 +168,17 @@ class Admission:
         if superseded:
             superseded.status = "replaced"
             ledger.save_batch(superseded)
-        self.quarantine.write(batch.batch_id, unless_purged(self.session, self.read, covered or self.covered))
+        self.quarantine.write(batch.batch_id, self.released(covered or self.covered))
         record_gate(self.session, batch, self.gate)
         self.state.landed, self.state.fingerprint = self.read.plan.landed, batch.fingerprint or ""
         if self.read.rows:
             self.state.failed = {self.session.table: failed_checks(self.gate.results)}
-        checksum = self.state.checksum
-        _note_progress(self.state, self.read, self._last_change)
-        if not (self.read.is_complete or rows_out):
-            # A poll by cursor that changed nothing leaves ODS as the checksum knew it.
-            self.state.checksum = checksum
+        _note_progress(self.state, self.read, self._last_change, has_changes=bool(rows_out))
         if rows_out:
             self.state.last_batch = batch.batch_id
         ledger.save_state(self.session.table, self.state)
 
-    def outcome(self, rows_out: int, note: str = "") -> Outcome:
+    def _outcome(self, rows_out: int, note: str = "") -> Outcome:
         bad = f"{self.quarantine.rows:,} in quarantine" if self.quarantine.rows else ""
-        note = (
-            note or bad or ("" if rows_out or self.session.run.mode == "compare" else "nothing changed in the source")
-        )
-        notes = filter(None, [note, *warning_notes(self.gate.results)])
+        notes = filter(None, [note or bad, *warning_notes(self.gate.results)])
         return Outcome(self.session.table, self.read.rows, rows_out, "; ".join(notes))

@@ -8,9 +8,9 @@ from meshmart.core.statements import Sql, any_of, sql
 from meshmart.loads.drift import Plan
 from meshmart.loads.values import parsed
 from meshmart.project.steps import Step
-from meshmart.runtime.run import Session
-from meshmart.state.ledger import TableState
 from meshmart.state.schema import META
+from meshmart.state.session import Session
+from meshmart.state.tables import TableState
 
 
 def marked_columns(step: Step, state: TableState) -> list[str]:
@@ -30,17 +30,19 @@ class Forgotten:
 
     def __init__(self, session: Session, plan: Plan, named_by: Sequence[Sequence[str]], clock: Clock) -> None:
         self.step, self.plan, self.named_by, self.clock = session.step, plan, named_by, clock
-        self.marked = marked_columns(session.step, session.ledger.state(session.table))
+        self.marked = marked_columns(session.step, session.ledger.state(session.table, TableState))
         self.names = {plan.landed[name].source: name for name in plan.present}
         for source in {source for sources in named_by for source in sources} - self.names.keys():
             raise self.step.mistake(f"people were forgotten by the column {source}, so it has to be read.")
         digests = sql("SELECT digest FROM meta_forgotten WHERE table_name = {table:value}", table=session.table)
-        session.warehouse.pull("stage_forgotten", digests, {"digest": META["meta_forgotten"].columns["digest"]})
+        self.digests = session.warehouse.pull(digests, {"digest": META["meta_forgotten"].columns["digest"]})
 
     def _is_known(self, sources: Sequence[str], texts: Sequence[Sql]) -> Sql:
         types = (self.plan.columns[self.names[source]] for source in sources)
         values = [parsed(text, type, self.clock) for text, type in zip(texts, types, strict=True)]
-        return sql("{digest} IN (SELECT digest FROM stage_forgotten)", digest=person_digest(sources, values))
+        return sql(
+            "{digest} IN (SELECT digest FROM {known})", digest=person_digest(sources, values), known=self.digests
+        )
 
     def erased_from(self, raw: Sql, others: Sequence[str]) -> Sql:
         """`raw` has the plan's columns as text, and the `others`."""

@@ -1,4 +1,4 @@
-"""Types the rows of a read into stage_read, and checks them."""
+"""Types the rows of a read, and checks them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,18 +7,17 @@ from meshmart.checks.gate import Gate, misfit
 from meshmart.checks.quarantine import BROKEN_LINE, key_text, row_text
 from meshmart.core.business_time import Clock
 from meshmart.core.erasure import FORGOTTEN
-from meshmart.core.statements import Sql, all_of, each, literal, sql
+from meshmart.core.statements import Sql, Staged, all_of, each, literal, sql
 from meshmart.core.undecodable import MARK
 from meshmart.engines.stage import Stage
 from meshmart.loads.forgotten import Forgotten, fields_of
 from meshmart.loads.reads import Read
 from meshmart.loads.values import is_zero_date, parsed
 from meshmart.project.tables import SourceTable
-from meshmart.runtime.run import Session
 from meshmart.sources.base import LINE, PROBLEM
+from meshmart.state.session import Session
 
 _LINE = sql("substr(_problem, strpos(_problem, ': ') + 2)")
-_BROKEN_LINES = sql("SELECT _row, {line} AS line FROM stage_odd WHERE _problem IS NOT NULL", line=_LINE)
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,13 @@ class Inspection:
     raw_text: Sql
     logged: Sql
     """Like `raw`, with a log's deletions and without `_key`."""
+    broken_lines: Sql
+    """The `_row` and the `line` of each that could not be split into columns."""
+
+    @property
+    def typed(self) -> Staged:
+        """All rows, good or bad."""
+        return self.gate.staged
 
     @property
     def good(self) -> Sql:
@@ -46,7 +52,8 @@ class Inspection:
     def unknown_rows(self) -> Sql:
         """Rows that cannot be trusted, of keys that can."""
         bad = self.gate.failures(self.decisive)
-        return sql("FROM stage_read SEMI JOIN ({bad}) USING (_row) WHERE {usable}", bad=bad, usable=self.has_usable_key)
+        query = "FROM {typed} SEMI JOIN ({bad}) USING (_row) WHERE {usable}"
+        return sql(query, typed=self.typed, bad=bad, usable=self.has_usable_key)
 
 
 def source_clock(session: Session) -> Clock:
@@ -71,43 +78,43 @@ def _raw_rows(stage: Stage, read: Read) -> Sql:
     )
 
 
-def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]]) -> Inspection:
+def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]], keeps_failing: bool) -> Inspection:
+    """With `keeps_failing`, a row that breaks only a declared check is good enough for ODS."""
     stage, table, plan = session.stage, session.step.declaration, read.plan
     assert isinstance(table, SourceTable)
     logged = _raw_rows(stage, read)
-    if forgotten := forgets_by and Forgotten(session, plan, forgets_by, source_clock(session)):
+    if forgotten := Forgotten(session, plan, forgets_by, source_clock(session)) if forgets_by else None:
         logged = forgotten.erased_from(logged, ["_row", "_problem", "_line", *("_op", "_changed_at") * read.is_log])
     raw = sql("FROM ({logged}) WHERE _op = 'upsert'", logged=logged) if read.is_log else logged
     values = {
         c: parsed(sql("{c:r}", c=c), type, source_clock(session), c in plan.held) for c, type in plan.columns.items()
     }
     typed = [c for c in plan.present if plan.columns[c].kind != "text"]
-    stage.create(
-        "stage_read",
+    staged = stage.create(
         sql(
             "SELECT _row, {values}, {given} AS _given, _problem FROM ({raw}) AS r",
             values=[sql("{value} AS {c}", value=value, c=c) for c, value in values.items()],
             given=Sql(" + ".join(each("CAST({c:r} IS NOT NULL AS INTEGER)", typed)) or "0"),
             raw=raw,
-        ),
+        )
     )
     understood = Sql(" + ".join(each("CAST({c} IS NOT NULL AS INTEGER)", typed)) or "0")
     # Few rows lose a value to typing, so that only those are looked at column by column.
-    odd = sql("SELECT _row FROM stage_read WHERE _given <> {understood} OR _problem IS NOT NULL", understood=understood)
-    chosen = sql("SEMI JOIN ({odd}) AS o ON o._row = r._row" if stage.count(odd) else "LIMIT 0", odd=odd)
-    stage.create("stage_odd", sql("SELECT r.* FROM ({raw}) AS r {chosen}", raw=raw, chosen=chosen))
-    gate = Gate(session, "stage_read", plan.columns)
+    query = "SELECT _row FROM {staged} WHERE _given <> {understood} OR _problem IS NOT NULL"
+    lossy = sql(query, staged=staged, understood=understood)
+    chosen = sql("SEMI JOIN ({lossy}) AS o ON o._row = r._row" if stage.count(lossy) else "LIMIT 0", lossy=lossy)
+    odd = stage.create(sql("SELECT r.* FROM ({raw}) AS r {chosen}", raw=raw, chosen=chosen))
+    unsplit = sql("FROM {odd} WHERE _problem IS NOT NULL", odd=odd)
+    broken_lines = sql("SELECT _row, {line} AS line {unsplit}", line=_LINE, unsplit=unsplit)
+    gate = Gate(session, staged, plan.columns)
     if read.digest:
         where = sql("concat('line ' || _line || ': ', split_part(_problem, ': ', 1))")
-        gate.rule(
-            "each line splits into the header's columns",
-            "quarantine",
-            sql("FROM stage_odd WHERE _problem IS NOT NULL"),
-            where,
-        )
+        gate.rule("each line splits into the header's columns", "quarantine", unsplit, where)
     for name in typed:
         text, column = sql("{c:r}", c=name), plan.columns[name]
-        lost = sql("FROM stage_odd AS r WHERE {text} IS NOT NULL AND {value} IS NULL", text=text, value=values[name])
+        lost = sql(
+            "FROM {odd} AS r WHERE {text} IS NOT NULL AND {value} IS NULL", odd=odd, text=text, value=values[name]
+        )
         zero = is_zero_date(text, column)
         gate.rule(f"{name} is a valid {column}", "quarantine", sql("{lost} AND NOT {zero}", lost=lost, zero=zero))
         if column.is_time:
@@ -128,11 +135,11 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]]) -
     is_last = sql("row_number() OVER (PARTITION BY {key} ORDER BY _row DESC) = 1", key=table.key)
     standing = sql("QUALIFY {is_last}" if read.is_log else "", is_last=is_last)
     gate.expect_of_all_rows(table.checks, sql("FROM ({rows}) {standing}", rows=gate.passing(), standing=standing))
-    # A zipper's ODS keeps rows that break a declared rule, so that its history can follow when the rule is corrected.
-    decisive = slice(own_rules if session.step.kind == "zipper" else None)
+    decisive = slice(own_rules if keeps_failing else None)
     keyed = sql(
         "SELECT r.*, COALESCE(t._key, {raw_key}) AS _key FROM ({raw}) AS r "
-        "JOIN (SELECT _row, {typed_key} AS _key FROM stage_read {standing}) AS t USING (_row)",
+        "JOIN (SELECT _row, {typed_key} AS _key FROM {staged} {standing}) AS t USING (_row)",
+        staged=staged,
         standing=standing,
         raw=raw,
         raw_key=key_text(table.key),
@@ -142,23 +149,23 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]]) -
     if table.omit:
         line = literal("(not kept, as it may hold an omitted column)")
     elif forgotten:
-        stage.create("stage_erased", forgotten.lines_naming_one(_BROKEN_LINES))
-        withheld = "CASE WHEN _row IN (SELECT _row FROM stage_erased) THEN {mark:value} ELSE {line} END"
-        line = sql(withheld, mark=FORGOTTEN, line=line)
+        erased = stage.create(forgotten.lines_naming_one(broken_lines))
+        withheld = "CASE WHEN _row IN (SELECT _row FROM {erased}) THEN {mark:value} ELSE {line} END"
+        line = sql(withheld, erased=erased, mark=FORGOTTEN, line=line)
     # The line may hold values of these, so the pages have to know of them.
     undeclared = each("{c:value}, CAST(NULL AS VARCHAR)", (c for c in plan.present if c not in table.columns))
     pairs = [sql("{name:value}, {line}", name=BROKEN_LINE, line=line), *undeclared]
     line = sql("CAST(json_object({pairs}) AS VARCHAR)", pairs=pairs)
     text = sql("CASE WHEN _problem IS NULL THEN {row} ELSE {line} END", row=row_text(plan.present), line=line)
-    return Inspection(gate, decisive, keyed, text, logged)
+    return Inspection(gate, decisive, keyed, text, logged, broken_lines)
 
 
-def named_in_broken_lines(keys: Sql, key: Sequence[str]) -> Sql:
+def named_in_broken_lines(lines: Sql, keys: Sql, key: Sequence[str]) -> Sql:
     """Of some keys, those that stand in a line which could not be split. They are unreadable, not deleted."""
     fields = sql(
         "SELECT trim(piece) AS field FROM (SELECT {pieces} AS piece FROM ({lines}))",
         pieces=fields_of(sql("line")),
-        lines=_BROKEN_LINES,
+        lines=lines,
     )
     is_named = all_of(each("CAST({c} AS VARCHAR) IN (SELECT field FROM named)", key))
     return sql("WITH named AS ({fields}) FROM ({keys}) WHERE {is_named}", fields=fields, keys=keys, is_named=is_named)

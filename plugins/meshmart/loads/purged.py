@@ -1,14 +1,15 @@
 """Keeps a bad row in the quarantine when the shop purges it, since that is then the only account of it."""
 
-from meshmart.builds.catalog import Catalog
 from meshmart.checks.quarantine import key_text, key_values
 from meshmart.core.column_types import TEXT, TIMESTAMP
-from meshmart.core.statements import Sql, all_of, any_of, each, sql
+from meshmart.core.statements import Sql, Staged, all_of, any_of, each, sql
 from meshmart.loads.reads import Read
+from meshmart.project.readable import readable
 from meshmart.project.steps import CURRENT, Step
 from meshmart.project.tables import FactTable
-from meshmart.runtime.run import Session
-from meshmart.state.ledger import LIVE, stored_columns
+from meshmart.state.ledger import LIVE
+from meshmart.state.session import Session
+from meshmart.state.tables import stored_columns
 
 _HELD = """
     SELECT q.row_key, q.row_data, CASE WHEN b.stamp > (
@@ -18,18 +19,19 @@ _HELD = """
     WHERE q.table_name = {table:value} AND q.scope = {live:value} AND q.row_key IS NOT NULL AND NOT q.is_blocked"""
 
 
-def unless_purged(session: Session, read: Read, covered: Sql) -> Sql:
+def unless_purged(session: Session, read: Read, seen: Staged, covered: Sql) -> Sql:
     """Takes the held rows that a read would release, and leaves out those that it finds deleted past `void_days`."""
     facts = [
         (step, step.declaration)
-        for step in session.run.project.steps.values()
+        for step in session.project.steps.values()
         if isinstance(step.declaration, FactTable) and step.declaration.void_days is not None
         if step.select and session.table + CURRENT in step.select.inputs
     ]
-    if not facts or read.origin != LIVE or session.step.kind != "incremental":
+    if not facts or read.origin != LIVE:
         return covered
     held = sql(_HELD, table=session.table, live=LIVE)
-    if not session.warehouse.pull("stage_kept", held, {"row_key": TEXT, "row_data": TEXT, "_came_at": TIMESTAMP}):
+    kept = session.warehouse.pull(held, {"row_key": TEXT, "row_data": TEXT, "_came_at": TIMESTAMP})
+    if not kept.count:
         return covered
     key = {name: read.plan.columns[name] for name in session.step.declaration.key}
     is_late = any_of(
@@ -42,15 +44,17 @@ def unless_purged(session: Session, read: Read, covered: Sql) -> Sql:
         for step, fact in facts
     )
     purged = sql(
-        """SELECT row_key AS purged FROM (SELECT row_key, {values} FROM stage_kept WHERE {is_late})
-           ANTI JOIN (SELECT {text} AS row_key FROM stage_read) USING (row_key) WHERE {is_key}""",
+        """SELECT row_key AS purged FROM (SELECT row_key, {values} FROM {kept} WHERE {is_late})
+           ANTI JOIN (SELECT {text} AS row_key FROM {seen}) USING (row_key) WHERE {is_key}""",
+        kept=kept,
+        seen=seen,
         values=key_values(key),
         is_late=is_late,
         text=key_text(list(key)),
         is_key=all_of(each("{c} IS NOT NULL", key)),
     )
-    session.stage.create("stage_kept", purged)
-    return sql("{covered} AND (row_key IS NULL OR row_key NOT IN (SELECT purged FROM stage_kept))", covered=covered)
+    query = "{covered} AND (row_key IS NULL OR row_key NOT IN (SELECT purged FROM {purged}))"
+    return sql(query, covered=covered, purged=session.stage.create(purged))
 
 
 def _day_of_row(session: Session, step: Step, fact: FactTable) -> Sql:
@@ -58,8 +62,8 @@ def _day_of_row(session: Session, step: Step, fact: FactTable) -> Sql:
     came_on, known = sql("CAST({at} AS DATE)", at=session.clock.local(sql("_came_at"))), session.ledger.states()
     if not step.select or any(table not in stored_columns(known) for table in step.upstream):
         return came_on
-    catalog = Catalog(session.run.project, session.stage.local, stored_columns(known))
-    origin = step.select.origins(catalog.visible_to(step.select)).get(fact.event_time)
+    visible = readable(step.select.inputs, session.project.steps, stored_columns(known))
+    origin = step.select.origins(visible).get(fact.event_time)
     if not origin or origin.table != session.table + CURRENT:
         return came_on
     return sql(

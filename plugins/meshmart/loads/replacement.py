@@ -6,13 +6,13 @@ from datetime import date
 from meshmart.checks.draft import Draft
 from meshmart.core.column_types import INTEGER, Columns
 from meshmart.core.statements import TRUE, Sql, matching, no_rows, sql
-from meshmart.runtime.run import Session
+from meshmart.state.session import Session
 
 BATCH_COLUMN: Columns = {"_batch": INTEGER}
 
 
 class Replacement:
-    """The published rows of the slice are in stage_old; stage_added and stage_removed hold the difference.
+    """`old` has the published rows of the slice. After `compare`, `added` and `removed` give the difference.
 
     `unit` names columns that are never NULL. The rows that share their values are replaced together;
     without a unit, any difference replaces the whole table.
@@ -21,29 +21,29 @@ class Replacement:
     def __init__(self, session: Session, columns: Columns, unit: Sequence[str], published: Sql | None) -> None:
         """`published` is the FROM clause of the slice, whose table has the alias t; None where there is none yet."""
         self.session, self.columns, self.unit = session, columns, unit
-        self.rows = self.old_rows = 0
+        self.rows = 0
         self._is_new = not published
         if published:
             query = sql("SELECT {names:t} FROM {published}", names=columns, published=published)
-            self.old_rows = session.warehouse.pull("stage_old", query, columns)
+            self.old = session.warehouse.pull(query, columns)
         else:
-            session.stage.create("stage_old", no_rows(columns))
+            self.old = session.stage.create(no_rows(columns))
 
     def compare(self, rows: Sql) -> int:
         """Takes the slice's new rows. Returns how many rows are added, changed or removed."""
         stage = self.session.stage
         self.new = sql("SELECT {names} FROM ({rows})", names=self.columns, rows=rows)
-        self.added, self.removed = self.new, sql("FROM stage_old")
-        if not self.old_rows:
+        self.added, self.removed = self.new, self.old.rows
+        if not self.old.count:
             self.rows = stage.count(self.new)
             return self.rows
-        self.added, self.removed = sql("FROM stage_added"), sql("FROM stage_removed")
-        added = stage.create("stage_added", sql("{new} EXCEPT ALL FROM stage_old", new=self.new))
-        removed = stage.create("stage_removed", sql("FROM stage_old EXCEPT ALL {new}", new=self.new))
-        self.rows = added + removed
+        added = stage.create(sql("{new} EXCEPT ALL FROM {old}", new=self.new, old=self.old))
+        removed = stage.create(sql("FROM {old} EXCEPT ALL {new}", new=self.new, old=self.old))
+        self.added, self.removed, self.rows = added.rows, removed.rows, added.count + removed.count
         if key := self.session.step.declaration.key:
-            both = sql("FROM stage_removed AS r SEMI JOIN stage_added AS a ON {on}", on=matching(key, "r", "a"))
-            self.rows -= min(added, stage.count(both))
+            both = "FROM {removed} AS r SEMI JOIN {added} AS a ON {on}"
+            changed = stage.count(sql(both, removed=removed, added=added, on=matching(key, "r", "a")))
+            self.rows -= min(added.count, changed)
         return self.rows
 
     @property
@@ -63,20 +63,20 @@ class Replacement:
 
     def _changed_units(self) -> tuple[Sql, Sql]:
         """A condition for the new rows that are written, and a query for the units whose published rows go."""
-        units = sql("SELECT DISTINCT {unit} FROM ({touched})", unit=self.unit, touched=self.touched)
-        self.session.stage.create("stage_units", units)
+        touched = sql("SELECT DISTINCT {unit} FROM ({touched})", unit=self.unit, touched=self.touched)
+        units, stale = self.session.stage.create(touched), "FROM {units} AS u SEMI JOIN {old} AS o ON {on}"
         return (
-            sql("EXISTS (FROM stage_units AS u WHERE {on})", on=matching(self.unit, "u", "n")),
-            sql("FROM stage_units AS u SEMI JOIN stage_old AS o ON {on}", on=matching(self.unit, "u", "o")),
+            sql("EXISTS (FROM {units} AS u WHERE {on})", units=units, on=matching(self.unit, "u", "n")),
+            sql(stale, units=units, old=self.old, on=matching(self.unit, "u", "o")),
         )
 
     def draft(self, batch_id: int, stays: Sql = TRUE) -> Draft:
         """The table as `write` would leave it, or a swap if there is none yet. Other rows go unless they `stay`."""
         columns = self.columns | BATCH_COLUMN
         kept = sql("SELECT * FROM {table} WHERE {stays}", table=self.session.table, stays=stays)
-        if self._is_new or (self.rows and self.old_rows and not self.unit):
+        if self._is_new or (self.rows and self.old.count and not self.unit):
             return Draft(columns, None, self.numbered(batch_id))
-        if not (self.rows and self.old_rows):
+        if not (self.rows and self.old.count):
             return Draft(columns, kept, self.numbered(batch_id) if self.rows else None)
         where, stale = self._changed_units()
         return Draft(columns, kept, self.numbered(batch_id, where), stale, {c: columns[c] for c in self.unit})
@@ -86,10 +86,10 @@ class Replacement:
         if not self.rows:
             return
         warehouse, table, where = self.session.warehouse, self.session.table, TRUE
-        if self.old_rows and self.unit:
+        if self.old.count and self.unit:
             where, stale = self._changed_units()
-            if warehouse.stage.create("stage_stale", stale):
-                warehouse.remove(table, "stage_stale", {name: self.columns[name] for name in self.unit})
-        elif self.old_rows:
+            if (units := warehouse.stage.create(stale)).count:
+                warehouse.remove(table, units, {name: self.columns[name] for name in self.unit})
+        elif self.old.count:
             warehouse.execute(sql("DELETE FROM {table}", table=table))
         warehouse.append(table, self.numbered(batch_id, where), self.columns | BATCH_COLUMN, key)

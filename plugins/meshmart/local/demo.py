@@ -104,8 +104,8 @@ def _run_dags(project: Project, connections: Connections, home: AirflowHome, pro
     reading, writing = os.pipe()
     with children(home, environment) as group, os.fdopen(reading) as finished_tasks:
         arguments = (str(writing), *project.flows, *REPORT_FLOWS)
-        rehearsal = group.start("demo-run", "meshmart.local.dag_test", *arguments, pass_fds=[writing])
+        dag_test = group.start("demo-run", "meshmart.local.dag_test", *arguments, pass_fds=[writing])
         os.close(writing)
         for _ in finished_tasks:
             progress.advance(bar)
-        rehearsal.finish()
+        dag_test.finish()

@@ -21,6 +21,7 @@ from meshmart.project.tables import KINDS, reserved_columns
 from meshmart.runtime.run import Run
 from meshmart.sources import source_at
 from meshmart.sources.base import Layout, SourceColumn
+from meshmart.sources.database import DatabaseSource
 from meshmart.sources.files import Export, FolderSource
 
 if TYPE_CHECKING:
@@ -123,6 +124,7 @@ def add_table(
             raise SourceError(f"The folder of {table} holds no export to read the columns from.")
         layout = _layout_of_files(source, exports, file, [*key, *filter(None, [cursor])])
     else:
+        assert isinstance(source, DatabaseSource)
         with source.open(table) as opened:
             layout, stamped = opened.layout, _set_on_update(opened)
     types = {column.name: column.type for column in layout.columns}

@@ -1,13 +1,15 @@
 """Retracts a read, as if it had never landed."""
 
 from meshmart.core.errors import MeshmartError
-from meshmart.core.statements import among, sql
-from meshmart.loads import landing_lock
-from meshmart.loads.kinds.merge import Splice
+from meshmart.core.statements import among
+from meshmart.loads.kind import load_kind
+from meshmart.loads.load import landing_lock
 from meshmart.loads.stamps import future_reads
-from meshmart.runtime.run import Run, Session
+from meshmart.runtime.run import Run
 from meshmart.state.ledger import Batch, Ledger
-from meshmart.state.watch import Watch
+from meshmart.state.session import Session
+from meshmart.state.tables import LoadState
+from meshmart.state.watermark import Watermark
 
 
 def _discardable(ledger: Ledger, run: Run, batch_id: int) -> Batch:
@@ -22,10 +24,6 @@ def _discardable(ledger: Ledger, run: Run, batch_id: int) -> Batch:
         )
     if batch.status in ("discarded", "replaced"):
         raise MeshmartError(f"Batch {batch_id} has been {batch.status} already.")
-    if step.kind == "full" and batch.status == "accepted" and not _ahead_from(ledger, run, batch):
-        raise MeshmartError(
-            f"{step.table} is a full table and keeps no earlier copy. Correct the source and run again."
-        )
     return batch
 
 
@@ -39,7 +37,7 @@ def discard(run: Run, batch_id: int) -> str:
     """Returns the read's table. The tables below it catch up on their next run."""
     with run.writing() as warehouse:
         table = _discardable(Ledger(warehouse), run, batch_id).table_name
-    with run.engine.lock(landing_lock(table)), run.session(run.project.steps[table]) as session:
+    with run.engine.lock(landing_lock(table)), run.session(run.project.steps[table], run) as session:
         ledger = session.ledger
         read = _discardable(ledger, run, batch_id)
         if ahead := _ahead_from(ledger, run, read):
@@ -57,50 +55,26 @@ def discard(run: Run, batch_id: int) -> str:
 def _retract_future(session: Session, reads: list[Batch]) -> None:
     """They count as replaced and not as discarded: the source was not at fault, and its files are read again."""
     ledger, table = session.ledger, session.table
-    state, batch = ledger.state(table), session.new_batch()
+    state, batch = ledger.state(table, LoadState), session.new_batch()
     batch.note = f"discards batch {reads[0].batch_id} and all after it"
-    stamps = [read.stamp for read in reads if read.stamp]
     with session.warehouse.transaction():
-        if state.kind == "snapshot":
-            days = sorted(set(map(session.clock.day_of, stamps)))
-            session.warehouse.execute(sql("DELETE FROM {table} WHERE {of}", table=table, of=among("dt", days)))
-            ledger.mark_days(table, days, batch.batch_id)
-        elif state.kind != "full":
-            theirs = among("_batch", [read.batch_id for read in reads])
-            session.warehouse.execute(sql("DELETE FROM {table} WHERE {theirs}", table=table, theirs=theirs))
+        load_kind(state.kind).remove_last_reads(session, state, reads, batch)
         for read in reads:
             read.status = "replaced"
             ledger.save_batch(read)
-        if state.kind != "full":
-            ledger.delete("meta_quarantine", table, among("batch_id", [read.batch_id for read in reads]))
         ledger.delete("meta_range", table)
-        last = ledger.last_read(table)
-        state.last_stamp, state.watch = last.stamp if last else None, Watch()
-        state.cursor = state.checksum = state.position = None
+        state.watermark = Watermark()
+        state.restart()
         state.last_rewrite = state.last_batch = batch.batch_id
         ledger.save_batch(batch)
         ledger.save_state(table, state)
 
 
 def _remove_rows(session: Session, read: Batch) -> None:
-    assert read.stamp is not None
     ledger, table = session.ledger, session.table
-    state, batch = ledger.state(table), session.new_batch()
+    state, batch = ledger.state(table, LoadState), session.new_batch()
     batch.note = f"discards batch {read.batch_id}"
-    if state.kind == "snapshot":
-        day = session.clock.day_of(read.stamp)
-        session.warehouse.execute(sql("DELETE FROM {table} WHERE dt = {day}", table=table, day=day))
-        ledger.delete("meta_quarantine", table, among("scope", [str(day)]))
-        ledger.mark_days(table, [day], batch.batch_id)
-    else:
-        splice = Splice(session, state.columns, read.stamp)
-        splice.pull_history(sql("{table} AS t", table=table))
-        batch.rows_out = splice.finish()
-        splice.write(state)
-        # Without its ranges, cursor and position, the table's next read is whole.
-        ledger.delete("meta_range", table)
-        state.cursor = state.checksum = state.position = None
-        state.last_rewrite = batch.batch_id
+    load_kind(state.kind).remove_read(session, state, read, batch)
     state.last_batch = batch.batch_id
     ledger.save_batch(batch)
     ledger.save_state(table, state)

@@ -22,8 +22,9 @@ from meshmart.pages.records import (
 )
 from meshmart.pages.store import Store
 from meshmart.project.privacy import personal_columns
-from meshmart.runtime.run import Run
+from meshmart.state.request import Request
 from meshmart.state.status import table_statuses
+from meshmart.state.target import Target
 
 log = logging.getLogger(__name__)
 
@@ -32,21 +33,21 @@ TREND_RUNS = 30
 _SURVEY_PAUSE = timedelta(seconds=10)
 
 
-def publish_step(run: Run, warehouse: Warehouse, logged: Mapping[str, object]) -> None:
+def publish_step(target: Target, request: Request, warehouse: Warehouse, logged: Mapping[str, object]) -> None:
     """Takes the step's row of meta_run_log. The caller holds the warehouse's lock, so no two publish at once."""
     try:
         attempt = Attempt.model_validate({**logged, "note": extracts.shortened(str(logged["note"]))})
-        _Publisher(run, warehouse).publish(str(logged["table_name"]), attempt)
+        _Publisher(target, request, warehouse).publish(str(logged["table_name"]), attempt)
     except Exception as error:
         # The load has committed, and no page is worth failing it. Other errors' texts could quote a row.
         reason = error if isinstance(error, OSError) else type(error).__name__
         log.warning("The quality pages were not updated after %s: %s", logged["table_name"], reason)
 
 
-def publish_freshness(run: Run, warehouse: Warehouse) -> None:
+def publish_freshness(target: Target, request: Request, warehouse: Warehouse) -> None:
     """For a live loop, which logs few of its steps."""
     try:
-        _Publisher(run, warehouse).survey()
+        _Publisher(target, request, warehouse).survey()
     except OSError as error:
         log.warning("The overview's freshness was not updated: %s", error)
 
@@ -60,14 +61,14 @@ def _worth_keeping(batches: Sequence[BatchRecord], with_failures: Collection[int
 
 
 class _Publisher:
-    def __init__(self, run: Run, warehouse: Warehouse) -> None:
-        self.run, self.warehouse = run, warehouse
-        self.store, self.masker = Store(run.project), Masker(run.project)
+    def __init__(self, target: Target, request: Request, warehouse: Warehouse) -> None:
+        self.target, self.request, self.warehouse = target, request, warehouse
+        self.store, self.masker = Store(target.project), Masker(target.project)
         # Airflow gives this to each task, and to the processes that the task starts.
         self.dag_id = os.environ.get("AIRFLOW_CTX_DAG_ID", COMMAND_LINE)
 
     def publish(self, table: str, attempt: Attempt) -> None:
-        before = self.store.step(self.dag_id, self.run.run_id, table)
+        before = self.store.step(self.dag_id, self.request.run_id, table)
         step = self._continued(before, table, attempt)
         has_written = self._add_batches(step)
         # A loop comes by every second, and a survey reads the state of the whole warehouse.
@@ -84,7 +85,7 @@ class _Publisher:
         self._add_to_trend(step)
         if not is_routine:
             self.survey()
-            self._refresh(self.run.project.steps)
+            self._refresh(self.target.project.steps)
             self._drop_unmasked_rows()
         elif has_written:
             self._refresh([table])
@@ -97,7 +98,7 @@ class _Publisher:
     def _continued(self, before: StepRecord | None, table: str, attempt: Attempt) -> StepRecord:
         if before is None:
             masked = self.masker.quotable(table)
-            run = self.run
+            run = self.request
             step = StepRecord(
                 table=table, dag_id=self.dag_id, run_id=run.run_id, flow=run.flow, latest=attempt, masked=masked
             )
@@ -135,20 +136,20 @@ class _Publisher:
         )
         others = [one for one in record.trend if (one.dag_id, one.run_id) != (step.dag_id, step.run_id)]
         record.trend = [*others, point][-TREND_RUNS:]
-        if step.table in self.run.project.checkpoints:
-            flows = [step.flow] if step.flow else self.run.project.flows
+        if step.table in self.target.project.checkpoints:
+            flows = [step.flow] if step.flow else self.target.project.flows
             record.failures = {flow: one for flow, one in record.failures.items() if flow not in flows}
             record.failures |= dict.fromkeys(flows if step.latest.has_failed else (), point)
         record.dag_ids = sorted({*record.dag_ids, step.dag_id} - {COMMAND_LINE})
         self.store.save_table(step.table, record)
 
     def survey(self) -> None:
-        statuses = table_statuses(self.run.project, self.warehouse)
+        statuses = table_statuses(self.target.project, self.warehouse)
         tables = {one.table: Freshness(fresh_as_of=one.fresh_as_of, pending=one.pending) for one in statuses}
-        self.store.save_survey(Survey(warehouse=self.run.connections.warehouse_name, tables=tables))
+        self.store.save_survey(Survey(warehouse=self.target.connections.warehouse_name, tables=tables))
 
     def _drop_unmasked_rows(self) -> None:
-        project = self.run.project
+        project = self.target.project
         personal = personal_columns(project)
         marks = marks_of(personal, personal)
         for task in project.tasks if marks else ():
@@ -162,7 +163,7 @@ class _Publisher:
         """Rewrites the files of those tables whose quarantined rows or personal columns have changed."""
         for table, (count, marks) in extracts.quarantine_marks(self.warehouse, tables).items():
             record, personal = self.store.table(table), self.masker.quotable(table)
-            declared = self.run.project.steps.get(table)
+            declared = self.target.project.steps.get(table)
             print_now = fingerprint(count, marks, personal, declared and list(declared.declaration.columns))
             if record.quarantine_print == print_now:
                 continue

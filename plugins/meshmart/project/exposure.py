@@ -205,7 +205,7 @@ def _select(select: exp.Select, outer: _Scope, is_value: bool) -> Relation:
     if not is_value or all(_only_counts(output.unalias()) for output in select.selects):
         return relation
     clauses = [part.args.get("on") if isinstance(part, exp.Join) else part for part in select.iter_expressions()]
-    conditions = (one for one in clauses if one and one.arg_key not in ("expressions", "from_", "with_"))
+    conditions = (one for one in clauses if one is not None and one.arg_key not in ("expressions", "from_", "with_"))
     found = [_touched(one, scope) for one in conditions]
     # EXISTS reads no column of its SELECT *.
     return Relation(

@@ -7,7 +7,6 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from meshmart.core.business_time import Clock
 from meshmart.core.errors import DeclarationError
@@ -20,6 +19,7 @@ from meshmart.project.reports import Report, load_report
 from meshmart.project.selects import Select, parse_repeatable
 from meshmart.project.settings import DAILY_FLOW, LOAD_FLOWS, Settings
 from meshmart.project.steps import CURRENT, LAYER_OF, LAYERS, Step, checkpoint_of, table_behind
+from meshmart.project.stored import StoredTable
 from meshmart.project.tables import (
     KINDS,
     CalendarTable,
@@ -27,10 +27,8 @@ from meshmart.project.tables import (
     SelectTable,
     SourceTable,
     ZipperTable,
+    keeps_changes,
 )
-
-if TYPE_CHECKING:
-    from meshmart.state.ledger import TableState
 
 SETTINGS_FILE = "meshmart.yaml"
 TABLES_FOLDER = "include/tables"
@@ -76,15 +74,15 @@ class Project:
     def _collated(self) -> dict[str, dict[str, Step]]:
         return {}
 
-    def steps_knowing(self, states: Mapping[str, "TableState"]) -> dict[str, Step]:
+    def steps_knowing(self, states: Mapping[str, StoredTable]) -> dict[str, Step]:
         """The steps, with what the sources have said of their columns and collations beyond the declarations."""
-        known = repr([(table, state.columns, state.landed) for table, state in sorted(states.items())])
+        known = repr([(table, state.columns, state.native_types) for table, state in sorted(states.items())])
         if (steps := self._collated.get(known)) is None:
             self._collated.clear()
             steps = self._collated[known] = KeyJoins(self.steps, states).of_steps()
         return steps
 
-    def ready_to_run(self, table: str, states: Mapping[str, "TableState"]) -> Step:
+    def ready_to_run(self, table: str, states: Mapping[str, StoredTable]) -> Step:
         """A step with its SELECT typed. One whose inputs are not built yet is left as it is."""
         step = self.steps_knowing(states)[table]
         known = {name: state.columns for name, state in states.items() if state.columns}
@@ -231,7 +229,7 @@ def _check_flow(step: Step, settings: Settings) -> None:
 
 
 def _check_inputs(select: Select | None, steps: dict[str, Step]) -> None:
-    views = [step.table + CURRENT for step in steps.values() if step.kind in ("incremental", "zipper")]
+    views = [step.table + CURRENT for step in steps.values() if keeps_changes(step.kind)]
     for name in select.inputs if select else ():
         if select and name not in steps and name not in views:
             raise DeclarationError(f"{select.file}: there is no table {name}. {suggestion(name, [*steps, *views])}")

@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from meshmart.project.collations import Folding, collation_in
+from meshmart.project.steps import Step
+from meshmart.project.stored import StoredTable
 from meshmart.project.tables import FACT_FLAGS, SURE_SPAN, VALIDITY, FactTable, SourceTable
-
-if TYPE_CHECKING:
-    from meshmart.project.steps import Step
-    from meshmart.state.ledger import TableState
 
 Source = exp.Table | Scope
 _PASSING_ON = (exp.Paren, exp.Alias, exp.Min, exp.Max, exp.AnyValue, exp.Coalesce, exp.Trim, exp.Window)
@@ -41,11 +38,11 @@ class Collated:
     passages: tuple[Passage, ...] = ()
 
 
-def collated_columns(table: SourceTable, state: "TableState | None") -> dict[str, Collated]:
+def collated_columns(table: SourceTable, state: StoredTable | None) -> dict[str, Collated]:
     """What the declaration says, or else what the source said at the last read."""
     found = {}
     for name, column in (table.types | (state.columns if state else {})).items():
-        collation, is_key = collation_in(state.landed[name].native if state and name in state.landed else "")
+        collation, is_key = collation_in(state.native_types.get(name, "") if state else "")
         if column.kind == "text":
             collation = table.collations.get(name, collation)
             is_key |= name in table.key or name in table.collations
@@ -53,7 +50,7 @@ def collated_columns(table: SourceTable, state: "TableState | None") -> dict[str
     return found
 
 
-def key_foldings(table: SourceTable, state: "TableState") -> dict[str, Folding]:
+def key_foldings(table: SourceTable, state: StoredTable) -> dict[str, Folding]:
     """For the columns of a table's key that have more than one spelling."""
     columns = collated_columns(table, state)
     return {name: folding for name in table.key if name in columns and (folding := columns[name].folding)}
@@ -69,7 +66,7 @@ def branches_of(query: exp.Expr) -> list[exp.Expr]:
 
 
 class KeyColumns:
-    def __init__(self, steps: Mapping[str, "Step"], states: Mapping[str, "TableState"]) -> None:
+    def __init__(self, steps: Mapping[str, Step], states: Mapping[str, StoredTable]) -> None:
         self.steps, self.states = steps, states
         self.trees: dict[str, exp.Query] = {}
         self.scopes: dict[int, Scope] = {}
@@ -80,7 +77,7 @@ class KeyColumns:
         self.scopes |= {id(scope.expression): scope for scope in scopes}
         return scopes
 
-    def _step(self, name: str) -> "Step":
+    def _step(self, name: str) -> Step:
         return self.steps.get(name) or self.steps[name.removesuffix("_current")]
 
     def names(self, source: Source) -> list[str]:
@@ -99,7 +96,7 @@ class KeyColumns:
         own = {"full": [], "snapshot": ["dt"]}.get(table.kind, ["_stamp", "_op", "_changed_at"])
         return [*names, *own, "_batch"]
 
-    def _declared_names(self, step: "Step") -> list[str]:
+    def _declared_names(self, step: Step) -> list[str]:
         table = step.declaration
         if step.kind == "history":
             return [step.surrogate_key, *table.columns, *VALIDITY]
@@ -194,7 +191,7 @@ class KeyColumns:
             tuple(passage for one in found for passage in one.passages),
         )
 
-    def _of_table(self, step: "Step", name: str) -> Collated | None:
+    def _of_table(self, step: Step, name: str) -> Collated | None:
         table = step.declaration
         if isinstance(table, SourceTable):
             landing = step.upstream[0] if step.upstream else step.table

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope
@@ -10,11 +9,9 @@ from sqlglot.optimizer.scope import Scope
 from meshmart.project.collations import Folding
 from meshmart.project.key_columns import Collated, KeyColumns, Passage, branches_of, collated_columns, sources_of
 from meshmart.project.selects import Select
+from meshmart.project.steps import Step
+from meshmart.project.stored import StoredTable
 from meshmart.project.tables import SourceTable
-
-if TYPE_CHECKING:
-    from meshmart.project.steps import Step
-    from meshmart.state.ledger import TableState
 
 _LONGEST_KEY = 255
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.NullSafeEQ)
@@ -35,7 +32,7 @@ class _Match:
 class KeyJoins:
     """All is worked out on the SELECTs as they were written, and only then are they changed."""
 
-    def __init__(self, steps: Mapping[str, "Step"], states: Mapping[str, "TableState"]) -> None:
+    def __init__(self, steps: Mapping[str, Step], states: Mapping[str, StoredTable]) -> None:
         self.steps, self.states = steps, states
         self.has_loose_keys = any(
             column.is_key and column.folding
@@ -44,7 +41,7 @@ class KeyJoins:
             for column in collated_columns(step.declaration, states.get(step.table)).values()
         )
 
-    def of_steps(self) -> dict[str, "Step"]:
+    def of_steps(self) -> dict[str, Step]:
         """Together, since a table that sums by a key must give one row for it where another table joins it."""
         if not self.has_loose_keys:
             return dict(self.steps)
@@ -67,7 +64,7 @@ class KeyJoins:
 
 
 class _Rewriting:
-    def __init__(self, steps: Mapping[str, "Step"], states: Mapping[str, "TableState"]) -> None:
+    def __init__(self, steps: Mapping[str, Step], states: Mapping[str, StoredTable]) -> None:
         self.columns = KeyColumns(steps, states)
         for table, step in steps.items():
             if step.select:

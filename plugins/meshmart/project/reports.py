@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from sqlglot import exp
 
@@ -13,9 +13,7 @@ from meshmart.project.documents import Document, Name, parse, read_fields, read_
 from meshmart.project.mining import Analysis
 from meshmart.project.report_display import Display
 from meshmart.project.selects import Select, parse_mysql
-
-if TYPE_CHECKING:
-    from meshmart.project.steps import Step
+from meshmart.project.steps import Step
 
 
 class Parameter(Document):
@@ -44,7 +42,7 @@ class Report:
     fields: ReportFields
     select: Select
     defaults: dict[str, Select]
-    steps: Mapping[str, "Step"] = field(default_factory=dict, compare=False, repr=False)
+    steps: Mapping[str, Step] = field(default_factory=dict, compare=False, repr=False)
     """The project's tables, which say how its joins compare their keys."""
     zone: str = "UTC"
     searches: tuple[Select, ...] = ()

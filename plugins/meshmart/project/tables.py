@@ -250,3 +250,13 @@ KINDS: dict[str, type[Table]] = {
     "mart": SelectTable,
     "calendar": CalendarTable,
 }
+
+
+def is_loaded(kind: str) -> bool:
+    """Whether a table of this kind is in ODS."""
+    return issubclass(KINDS.get(kind, Table), SourceTable)
+
+
+def keeps_changes(kind: str) -> bool:
+    """Whether its ODS table holds changes by key, and so has a `_current` view."""
+    return issubclass(KINDS.get(kind, Table), ChangingTable)

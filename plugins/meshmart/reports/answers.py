@@ -14,7 +14,8 @@ from meshmart.project.key_joins import KeyJoins
 from meshmart.project.readable import readable
 from meshmart.project.reports import Parameter, Report
 from meshmart.project.selects import Select
-from meshmart.state.ledger import Ledger, stored_columns
+from meshmart.state.ledger import Ledger
+from meshmart.state.tables import stored_columns
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from meshmart.reports.edition import ROW_TYPE, Edition, shop_time
 from meshmart.reports.manifest import MANIFEST, Entry, Failure, Manifest, in_file_name, reports_folder
 from meshmart.reports.masking import masked, personal_parameters, quoting_for
 from meshmart.reports.provenance import Origins
-from meshmart.runtime.run import Run
+from meshmart.state.target import Target
 
 _SUFFIXES = ("csv", "html", "xlsx")
 
@@ -35,7 +35,7 @@ class ReportsFailedError(MeshmartError):
 
 @dataclass
 class _Failures:
-    run: Run
+    target: Target
     listed: list[Failure] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)
     """By report. These may quote rows, which the folder's list never does."""
@@ -50,7 +50,7 @@ class _Failures:
     def of(self, report: Report) -> Iterator[None]:
         """What would fail any report, such as a lost connection or a full disk, is passed on."""
         try:
-            with quoting_for(self.run.project, [report]):
+            with quoting_for(self.target.project, [report]):
                 yield
         except (UnreachableError, OSError):
             raise
@@ -58,19 +58,21 @@ class _Failures:
             self.add(report.name, report.title, error)
 
 
-def write_reports(run: Run, parameters: Mapping[str, str] | None = None, flow: str = "olap_reports") -> Place:
+def write_reports(
+    target: Target, parameters: Mapping[str, str] | None = None, flow: str = "olap_reports", run_id: str = ""
+) -> Place:
     """Each report takes those of the parameters that it declares. The folder appears only when it is complete."""
-    reports = [report for report in run.project.reports.values() if report.fields.flow == flow]
-    given, failures = parameters or {}, _Failures(run)
-    chosen = _chosen(run, reports, given)
-    editions, moment = _editions(run, reports, given, failures), now()
-    folder = reports_folder(run.project) / f"{moment:%Y-%m-%dT%H%M%S.%f}Z-{flow}{in_file_name(chosen)}"
+    reports = [report for report in target.project.reports.values() if report.fields.flow == flow]
+    given, failures = parameters or {}, _Failures(target)
+    chosen = _chosen(target, reports, given)
+    editions, moment = _editions(target, reports, given, failures), now()
+    folder = reports_folder(target.project) / f"{moment:%Y-%m-%dT%H%M%S.%f}Z-{flow}{in_file_name(chosen)}"
     try:
         with folder.drafted_folder(last=MANIFEST) as draft:
             written = [edition for edition in editions if _is_written(draft, edition, failures)]
-            manifest = _manifest(run, flow, moment, written)
+            manifest = _manifest(target, run_id, flow, moment, written)
             manifest.parameters, manifest.failed = chosen, failures.listed
-            _write_index(draft, written, manifest, run)
+            _write_index(draft, written, manifest, target)
             manifest.write(draft)
     except OSError as error:
         raise MeshmartError(f"The reports were not written to {folder}: {error}") from None
@@ -79,24 +81,26 @@ def write_reports(run: Run, parameters: Mapping[str, str] | None = None, flow: s
     return folder
 
 
-def _chosen(run: Run, reports: Sequence[Report], given: Mapping[str, str]) -> dict[str, str]:
+def _chosen(target: Target, reports: Sequence[Report], given: Mapping[str, str]) -> dict[str, str]:
     """The given parameters as they may be shown. A wrong one is refused before anything runs."""
     declared = [(name, one) for report in reports for name, one in report.fields.parameters.items()]
     for name in given.keys() - dict(declared):
         raise MeshmartError(f"No report of this flow has a parameter {name}. {suggestion(name, dict(declared))}")
-    secret = {name for report in reports if given for name in personal_parameters(run.project, report)}
+    secret = {name for report in reports if given for name in personal_parameters(target.project, report)}
     values = {name: parsed(name, parameter, given[name]) for name, parameter in declared if name in given}
     return {name: MASK if name in secret else str(value) for name, value in values.items()}
 
 
-def _editions(run: Run, reports: Sequence[Report], given: Mapping[str, str], failures: _Failures) -> list[Edition]:
+def _editions(
+    target: Target, reports: Sequence[Report], given: Mapping[str, str], failures: _Failures
+) -> list[Edition]:
     """In one turn at the warehouse, so that they agree. It is free again before the slower work of writing files.
 
     An engine words its errors as a turn ends, so the reports after a failed one get a new turn.
     """
-    project, editions, waiting = run.project, [], list(reports)
+    project, editions, waiting = target.project, [], list(reports)
     while waiting:
-        with ExitStack() as blame, run.reading() as warehouse:
+        with ExitStack() as blame, target.reading() as warehouse:
             origins = Origins(project, warehouse)
             while waiting:
                 report = waiting.pop(0)
@@ -132,7 +136,7 @@ def _write_formats(folder: Path, edition: Edition) -> None:
     write_workbook(folder / f"{name}.xlsx", edition)
 
 
-def _manifest(run: Run, flow: str, moment: datetime, editions: Sequence[Edition]) -> Manifest:
+def _manifest(target: Target, run_id: str, flow: str, moment: datetime, editions: Sequence[Edition]) -> Manifest:
     def entry(edition: Edition) -> Entry:
         report, values = edition.answer.report, edition.answer.parameters
         parameters = {name: str(value) for name, value in values.items() if value is not None}
@@ -141,17 +145,17 @@ def _manifest(run: Run, flow: str, moment: datetime, editions: Sequence[Edition]
     fresh_as_of = min(filter(None, (edition.provenance.fresh_as_of for edition in editions)), default=None)
     return Manifest(
         flow=flow,
-        run_id=run.run_id,
+        run_id=run_id,
         written_at=moment.replace(tzinfo=UTC),
         fresh_as_of=fresh_as_of and fresh_as_of.replace(tzinfo=UTC),
         reports=list(map(entry, editions)),
     )
 
 
-def _write_index(folder: Path, editions: Sequence[Edition], manifest: Manifest, run: Run) -> None:
+def _write_index(folder: Path, editions: Sequence[Edition], manifest: Manifest, target: Target) -> None:
     from meshmart.reports.pages import index_page
 
-    settings = run.project.settings
+    settings = target.project.settings
     facts = [(label_of(name), value) for name, value in manifest.parameters.items()]
     facts += [("Currency", settings.currency)] if settings.currency else []
     facts += [("Data as of", shop_time(manifest.fresh_as_of, settings))]

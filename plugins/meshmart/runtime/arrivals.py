@@ -3,8 +3,8 @@
 from datetime import date
 
 from meshmart.core.business_time import DAY, Window, now, utc
+from meshmart.loads.reader import reader_of
 from meshmart.runtime.run import Run
-from meshmart.sources.files import FolderSource
 
 
 def awaited_exports(run: Run) -> list[str]:
@@ -12,15 +12,8 @@ def awaited_exports(run: Run) -> list[str]:
     yesterday = run.project.clock.day_of(now()) - DAY
     if not _is_for(run, yesterday):
         return []
-    awaited = []
-    for step in run.steps:
-        if step.layer == "ods" and isinstance(source := run.source_of(step), FolderSource):
-            table = step.source_table
-            # The first file may bring its folder with it.
-            has_begun = any(path.name.lower().partition(".")[0] == table.lower() for path in source.folder.glob("*"))
-            if not (has_begun and any(export.day in (None, yesterday) for export in source.exports(table))):
-                awaited.append(f"{source.folder / table / str(yesterday)}.*")
-    return awaited
+    steps = (step for step in run.steps if step.layer == "ods")
+    return [name for step in steps if (name := reader_of(run.source_of(step)).awaited(step, yesterday))]
 
 
 def _is_for(run: Run, day: date) -> bool:

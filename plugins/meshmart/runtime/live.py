@@ -5,23 +5,31 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 
+from meshmart.builds.cache import BuildCache
 from meshmart.core.errors import MeshmartError, UnreachableError
+from meshmart.loads.kind import load_kind
+from meshmart.loads.polling import Polling
 from meshmart.pages import publish_freshness
 from meshmart.project.audit_order import awaited_by
 from meshmart.project.current import declared_in
 from meshmart.project.graph import Project
 from meshmart.project.settings import DAILY_FLOW
+from meshmart.project.tables import keeps_changes
 from meshmart.runtime.preflight import preflight
 from meshmart.runtime.run import Run
-from meshmart.runtime.runner import run_step
-from meshmart.runtime.warmth import Warmth
-from meshmart.state.ledger import Ledger, TableState
+from meshmart.runtime.runner import logging_failure, perform, run_step
+from meshmart.state.ledger import Ledger
+from meshmart.state.request import Request
+from meshmart.state.session import Outcome
+from meshmart.state.tables import TableState
 
 log = logging.getLogger(__name__)
 
-THOROUGH_SECONDS = 60.0
+FULL_ROUND_SECONDS = 60.0
+"""How often a round also logs every step, profiles its batches, serves tables and runs the layers' checkpoints."""
 LONGEST_WAIT = 60.0
 # Polls that find nothing, and the layers' checkpoints, each get at most about this share of the time.
 _IDLE_SHARE = 0.1
@@ -35,6 +43,31 @@ class _Pace:
     not_before: float = 0.0
     wait: float = 0.0
     failure: MeshmartError | None = None
+
+
+@dataclass(frozen=True)
+class _Round:
+    run: Run
+    request: Request
+    polling: Polling
+    cache: BuildCache
+
+    def run_step(self, name: str) -> Outcome:
+        work = partial(perform, self.run, self.request, name, self.polling, self.cache)
+        if self.polling.is_full:
+            return run_step(self.run, name, work)
+        with logging_failure(self.run, name):
+            return work()
+
+    def has_work(self, name: str, states: dict[str, TableState]) -> bool:
+        step = self.run.project.steps.get(name)
+        if step and step.layer == "ods":
+            # Whole copies belong to the daily flow, once they exist.
+            return keeps_changes(step.kind) or name not in states
+        if not step or self.polling.is_full:
+            return self.polling.is_full
+        used = states[name].used if name in states else {}
+        return any(table in states and states[table].last_batch > used.get(table, 0) for table in step.upstream)
 
 
 @dataclass
@@ -66,51 +99,52 @@ class LiveLoop:
     def _work_while_unchanged(self, deadline: float, outage: _Pace) -> None:
         """An edited project is read again: old declarations would undo what a daily run builds from the new."""
         files = declared_in(root := self.run.project.root)
-        run = replace(self.run, project=Project.load(root), flow=DAILY_FLOW, warmth=(warmth := Warmth()))
+        run = replace(self.run, project=Project.load(root), flow=DAILY_FLOW)
+        polling, cache = Polling(), BuildCache(2 * run.project.settings.live.batch_rows)
         preflight(run)
-        thorough_at = surveyed_at = 0.0
+        full_at = surveyed_at = 0.0
         for pace in self._paces.values():
             pace.not_before = 0
         with run.engine.kept_open():
             while not self.stop.is_set() and (started := time.monotonic()) < deadline and files == declared_in(root):
-                warmth.is_thorough, warmth.log_round = started >= thorough_at, None
-                warmth.round = next(self._rounds)
-                rows = self._round(run, warmth)
-                if warmth.is_thorough:
-                    # From its end, or on a slow engine no round would be brief.
-                    thorough_at = time.monotonic() + THOROUGH_SECONDS
+                polling.begin_round(is_full=started >= full_at)
+                request = replace(run, load_id=f"{run.run_id}/{next(self._rounds)}", keeps_details=polling.is_full)
+                rows = self._round(_Round(run, request, polling, cache))
+                if polling.is_full:
+                    # From its end, or on a slow engine every round would be a full one.
+                    full_at = time.monotonic() + FULL_ROUND_SECONDS
                 outage.failure, outage.wait = None, 0
                 if started >= surveyed_at + _SURVEY_SECONDS:
                     surveyed_at = started
                     with run.writing() as warehouse:
-                        publish_freshness(run, warehouse)
+                        publish_freshness(run, run, warehouse)
                 self.on_round(rows, time.monotonic() - started)
                 self.stop.wait(started + run.project.settings.live.poll_seconds - time.monotonic())
 
-    def _round(self, run: Run, warmth: Warmth) -> int:
+    def _round(self, round: _Round) -> int:
         """Returns how many rows landed."""
-        project, held_back, landed = run.project, set[str](), 0
+        run, polling, project, held_back, landed = round.run, round.polling, round.run.project, set[str](), 0
         # Sales first, so that the masters read after them are at least as new. But an audit needs what it reads.
-        sales = (step.table for step in run.steps if step.kind == "incremental")
+        sales = (step.table for step in run.steps if step.layer == "ods" and load_kind(step.kind).is_stream)
         first = [table for table in sales if not awaited_by(project.steps, table)]
         names = sorted(run.tasks, key=lambda name: name not in first)
         states = _states(run)
         for name in names:
             pace, started = self._paces.setdefault(name, _Pace()), time.monotonic()
-            is_due = pace.failure is not None or _has_work(run, name, states)
+            is_due = pace.failure is not None or round.has_work(name, states)
             if is_due and name not in held_back and started >= pace.not_before and not self.stop.is_set():
-                searched = warmth.search(name).seconds
+                searched = polling.search(name).seconds
                 try:
-                    outcome = run_step(run, name)
+                    outcome = round.run_step(name)
                 except UnreachableError:
                     raise
                 except MeshmartError as error:
                     # What the search found has not landed, and the next read must not pass without it.
-                    del warmth.searches[name]
+                    del polling.searches[name]
                     self._failed(name, pace, error)
                 else:
                     # A search through a large table keeps its own pace.
-                    took = time.monotonic() - started - (warmth.search(name).seconds - searched)
+                    took = time.monotonic() - started - (polling.search(name).seconds - searched)
                     is_landing = name in project.steps and project.steps[name].layer == "ods"
                     is_idle = name in project.checkpoints or (is_landing and not outcome.changed and took > _SLOW_POLL)
                     self._paces[name] = pace = _Pace(started + min(took / _IDLE_SHARE, LONGEST_WAIT) if is_idle else 0)
@@ -133,14 +167,3 @@ class LiveLoop:
 def _states(run: Run) -> dict[str, TableState]:
     with run.writing() as warehouse:
         return Ledger(warehouse).states()
-
-
-def _has_work(run: Run, name: str, states: dict[str, TableState]) -> bool:
-    step = run.project.steps.get(name)
-    if step and step.layer == "ods":
-        # Whole copies belong to the daily flow, once they exist.
-        return step.kind in ("incremental", "zipper") or name not in states
-    if not step or not run.is_brief:
-        return not run.is_brief
-    used = states[name].used if name in states else {}
-    return any(table in states and states[table].last_batch > used.get(table, 0) for table in step.upstream)

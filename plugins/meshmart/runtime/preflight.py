@@ -11,35 +11,24 @@ from meshmart.core.business_time import now
 from meshmart.core.errors import MeshmartError
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.local_stage import LocalStage
-from meshmart.loads.drift import declared_sources, plan_columns
-from meshmart.loads.reads import declared_layout
-from meshmart.loads.stamps import source_time
+from meshmart.loads.drift import plan_columns
+from meshmart.loads.identity import follow_source
+from meshmart.loads.reader import reader_of
 from meshmart.project.selects import Select
 from meshmart.project.steps import Step, table_behind
 from meshmart.project.tables import SourceTable
-from meshmart.runtime.run import Run, Session
+from meshmart.runtime.run import Run
 from meshmart.sources.base import Layout
-from meshmart.sources.files import FolderSource
-from meshmart.state.identity import check_source
-from meshmart.state.ledger import TableState
+from meshmart.state.session import Session
+from meshmart.state.tables import LoadState
+from meshmart.state.target import Target
 
 LayoutOf = Callable[[Run, Step, SourceTable], Layout]
 P = ParamSpec("P")
 
 
-def source_layout(run: Run, step: Step, table: SourceTable) -> Layout:
-    source = run.source_of(step)
-    if not isinstance(source, FolderSource):
-        with source.open(step.source_table) as opened:
-            source_time(step, opened)
-            return opened.layout
-    exports = source.exports(step.source_table)
-    if exports and not exports[-1].day:
-        layout = source.layout(exports[-1], table.file, declared_sources(table).values())
-        if layout.columns:
-            return layout
-    # A dated export that lacks a column fails by itself, and leaves the other days to land.
-    return declared_layout(table)
+def source_layout(run: Target, step: Step, table: SourceTable) -> Layout:
+    return reader_of(run.source_of(step)).layout(step, table)
 
 
 def mistakes(run: Run, layout_of: LayoutOf = source_layout) -> Generator[MeshmartError, None, None]:
@@ -54,7 +43,7 @@ def mistakes(run: Run, layout_of: LayoutOf = source_layout) -> Generator[Meshmar
 
         def learn(step: Step) -> None:
             if isinstance(table := step.declaration, SourceTable) and step.layer == "ods":
-                catalog.known[step.table] = plan_columns(step, TableState(), layout_of(run, step, table), now()).columns
+                catalog.known[step.table] = plan_columns(step, LoadState(), layout_of(run, step, table), now()).columns
             elif all(name in catalog.known for name in step.upstream):
                 catalog.known[step.table] = catalog.columns_of(step)
 
@@ -93,4 +82,4 @@ def preflight(run: Run) -> None:
     with run.writing() as warehouse:
         for step in run.steps:
             if step.layer == "ods":
-                check_source(Session(run, step, warehouse))
+                follow_source(run, Session(run.project, run, step, warehouse))

@@ -1,38 +1,45 @@
 """Runs steps. Airflow calls `run_step` from each task, and `meshmart run` calls them all in order."""
 
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 
-from meshmart.builds import build_for
+from meshmart.builds.base import Build
+from meshmart.builds.cache import BuildCache
+from meshmart.builds.registry import build_for
 from meshmart.core.business_time import now
 from meshmart.core.errors import MeshmartError, UnreachableError, quoting
-from meshmart.loads import land
+from meshmart.loads.load import compare_with_source, land
+from meshmart.loads.polling import Polling
 from meshmart.pages import publish_step
 from meshmart.pages.served.publisher import publish_copy
 from meshmart.project.privacy import may_quote_task
-from meshmart.runtime.checkpoints import audit_layer
-from meshmart.runtime.run import Outcome, Run, Session
+from meshmart.project.steps import Step
+from meshmart.runtime.checkpoints import audit_layer, compare_layer
+from meshmart.runtime.run import Run
 from meshmart.state.identity import check_lineage, check_project
-from meshmart.state.ledger import Ledger, stored_columns
+from meshmart.state.ledger import Ledger
+from meshmart.state.request import Request
+from meshmart.state.session import Outcome, Session
+from meshmart.state.tables import stored_columns
+from meshmart.state.target import Target
 
 log = logging.getLogger(__name__)
 
 
 def _log_step(run: Run, started_at: datetime, status: str, outcome: Outcome) -> None:
-    if run.mode == "compare":
-        return
     row = {"started_at": started_at, "table_name": outcome.table, "run_id": run.run_id, "ended_at": now()}
     result = {"status": status, "rows_in": outcome.rows_in, "rows_out": outcome.rows_out, "note": outcome.note}
     with run.writing() as warehouse:
         Ledger(warehouse).insert("meta_run_log", [row | result])
-        publish_step(run, warehouse, row | result)
+        publish_step(run, run, warehouse, row | result)
 
 
 def _awaiting_other_flows(session: Session) -> Outcome | None:
     """A table that several flows feed is first built by the last of them to run."""
-    flow, flows_of = session.run.flow, session.run.project.flows_of
+    flow, flows_of = session.request.flow, session.project.flows_of
     if flow and (shared := [table for table in session.step.upstream if flows_of[table] != {flow}]):
         for table in sorted(set(shared) - stored_columns(session.ledger.states()).keys()):
             others = " and ".join(sorted(flows_of[table] - {flow}))
@@ -40,46 +47,75 @@ def _awaiting_other_flows(session: Session) -> Outcome | None:
     return None
 
 
-def _perform(run: Run, name: str) -> Outcome:
-    if name in run.project.checkpoints:
-        return audit_layer(run, run.project.checkpoints[name])
-    step = run.project.steps[name]
-    if step.layer == "ods":
-        return land(run, step)
-    with run.session(step) as session:
+def _build(
+    target: Target, request: Request, step: Step, work: Callable[[Build], Outcome], cache: BuildCache | None = None
+) -> Outcome:
+    with target.session(step, request) as session:
         states = session.ledger.states()
-        check_project(session, states)
+        check_project(target, session, states)
         check_lineage(session, states)
-        return _awaiting_other_flows(session) or build_for(session).run()
+        return _awaiting_other_flows(session) or work(build_for(session, cache))
 
 
-def _serve(run: Run, name: str) -> None:
-    """A live loop does so only in its thorough rounds, since each copy is of the whole table."""
-    step = run.project.steps.get(name)
-    if step and step.is_served and run.mode != "compare" and not run.is_brief:
-        publish_copy(run, name)
+def perform(
+    target: Target, request: Request, name: str, polling: Polling | None = None, cache: BuildCache | None = None
+) -> Outcome:
+    """The work of a table, or of a layer's checkpoint."""
+    if name in target.project.checkpoints:
+        return audit_layer(target, request, target.project.checkpoints[name])
+    step = target.project.steps[name]
+    if step.layer == "ods":
+        return land(target, request, step, polling)
+    return _build(target, request, step, lambda build: build.run(), cache)
 
 
-def run_step(run: Run, name: str) -> Outcome:
-    """Takes a table, or a layer's checkpoint."""
+@contextmanager
+def _named_errors(run: Run, name: str) -> Iterator[None]:
+    try:
+        with quoting(may_quote_task(run.project, name)):
+            yield
+    except MeshmartError as error:
+        if error.is_withheld:
+            error.args = (f"{name}: ", *error.args)
+        raise
+
+
+@contextmanager
+def logging_failure(run: Run, name: str) -> Iterator[None]:
     started_at = now()
     with run.engine.kept_open():
         try:
-            with quoting(may_quote_task(run.project, name)):
-                outcome = _perform(run, name)
-                _serve(run, name)
+            with _named_errors(run, name):
+                yield
         except MeshmartError as error:
-            if error.is_withheld:
-                error.args = (f"{name}: ", *error.args)
             # The warehouse may be what failed, and the step's own error is the one to show.
             with suppress(MeshmartError):
                 _log_step(run, started_at, "failed", Outcome(name, note=str(error)))
             raise
-        if run.is_brief:
-            return outcome
+
+
+def run_step(run: Run, name: str, work: Callable[[], Outcome] | None = None) -> Outcome:
+    """Performs a step, serves its table and logs it. `work` stands in for `perform`."""
+    started_at, step = now(), run.project.steps.get(name)
+    with run.engine.kept_open():
+        with logging_failure(run, name):
+            outcome = work() if work else perform(run, run, name)
+            if step and step.is_served:
+                publish_copy(run, name)
         _log_step(run, started_at, "done", outcome)
     log.info("%s: %d rows in, %d rows out. %s", name, outcome.rows_in, outcome.rows_out, outcome.note)
     return outcome
+
+
+def compare_step(run: Run, name: str) -> Outcome:
+    """Does a step's work from scratch, and only counts what differs from the warehouse."""
+    request, step = replace(run, full_refresh=True), run.project.steps.get(name)
+    with run.engine.kept_open(), _named_errors(run, name):
+        if not step:
+            return compare_layer(run, request, run.project.checkpoints[name])
+        if step.layer == "ods":
+            return compare_with_source(run, request, step)
+        return _build(run, request, step, lambda build: build.compare())
 
 
 def run_all(
@@ -87,6 +123,7 @@ def run_all(
     names: Sequence[str] | None = None,
     on_begin: Callable[[str], None] = lambda name: None,
     on_done: Callable[[Outcome], None] = lambda outcome: None,
+    do: Callable[[Run, str], Outcome] = run_step,
 ) -> list[Outcome]:
     """A step that fails holds back the tables below it, and no others. The failures are raised at the end."""
     outcomes: list[Outcome] = []
@@ -99,7 +136,7 @@ def run_all(
                 continue
             on_begin(name)
             try:
-                outcomes.append(run_step(run, name))
+                outcomes.append(do(run, name))
             except UnreachableError:
                 raise
             except MeshmartError as error:

@@ -8,6 +8,8 @@ PROBLEM.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Protocol
 
 import pyarrow as pa
 
@@ -47,6 +49,16 @@ class Layout:
     def hint(self, missing: str, may_quote: bool) -> str | Quoted:
         hint = suggestion(missing, (column.name for column in self.columns))
         return Quoted(hint, SEE_HEADER) if self.is_from_rows and not may_quote else hint
+
+
+class Source(Protocol):
+    """Made from its location, a URL or a path."""
+
+    reader: ClassVar[str]
+    """How its tables are loaded: a name in `meshmart.loads.reader.READERS`."""
+
+    def place(self, root: Path) -> str:
+        """What tells it from another source. It has no login, and nothing of the project's folder, which may move."""
 
 
 Piece = Callable[[], Iterator[pa.RecordBatch]]

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -20,6 +21,16 @@ from meshmart.sources.base import BATCH_ROWS, Layout, Piece, SourceColumn
 Condition = sa.ColumnElement[bool]
 Span = tuple[str | None, str | None]
 """From one value up to another. Without a lower end it also holds NULL."""
+
+_USUAL_PORTS = {"mysql": 3306, "mariadb": 3306, "postgresql": 5432, "mssql": 1433, "oracle": 1521}
+_THIS_MACHINE = ("", "127.0.0.1", "::1")
+_UTC_NOW = {
+    "mysql": "SELECT UTC_TIMESTAMP(6)",
+    "mariadb": "SELECT UTC_TIMESTAMP(6)",
+    "postgresql": "SELECT clock_timestamp() AT TIME ZONE 'UTC'",
+    "mssql": "SELECT SYSUTCDATETIME()",
+    "oracle": "SELECT SYS_EXTRACT_UTC(SYSTIMESTAMP) FROM dual",
+}
 
 
 def decimal_for(precision: int, scale: int) -> ColumnType:
@@ -74,6 +85,19 @@ class DatabaseTable:
             return decimal_for(native.precision, native.scale or 0) if native.precision else decimal_for(38, 9)
         plain = ((sa.Boolean, BOOLEAN), (sa.Integer, INTEGER), (sa.DateTime, TIMESTAMP), (sa.Date, DATE))
         return next((column for kind, column in plain if isinstance(native, kind)), TEXT)
+
+    def is_instant(self, column: str) -> bool:
+        """Whether the column's times are given in UTC, and not on the shop's clock."""
+        return False
+
+    def server_time(self) -> datetime | None:
+        """In UTC. None for a database that has no clock of its own, such as a SQLite file."""
+        query = _UTC_NOW.get(self.connection.dialect.name)
+        return self.connection.exec_driver_sql(query).scalar() if query else None
+
+    def crc32(self, columns: Sequence[str]) -> sa.ColumnElement[int] | None:
+        """Of a row's values in these columns. None where the database cannot compute one."""
+        return None
 
     def value(self, column: str, text: str) -> sa.BindParameter[Any]:
         """A value in its text form, fit to be compared with a column."""
@@ -130,32 +154,24 @@ def _text(value: object) -> str | None:
 
 
 class DatabaseSource:
+    reader: ClassVar[str] = "database"
+
     def __init__(self, location: str) -> None:
         self.location = location
         self.url = parse_url(location)
 
+    def place(self, root: Path) -> str:
+        url, host = self.url, (self.url.host or "").lower()
+        port = url.query.get("unix_socket") or url.port or _USUAL_PORTS.get(url.get_backend_name(), "")
+        return f"{'localhost' if host in _THIS_MACHINE else host}:{port}/{url.database or ''}"
+
     @contextmanager
     def open(self, table: str, with_position: bool = False) -> Iterator[DatabaseTable]:
         """With `with_position`, the table's `position` is where its snapshot stands in the binlog."""
-        if with_position and self.url.get_backend_name() != "mysql":
+        if with_position:
             raise SourceError(f"The source {safe_name(self.location)} has no binlog: it is not MySQL or MariaDB.")
-        with failures_of("source", self.location), self._connect() as connection:
-            if self.url.get_backend_name() == "mysql":
-                from meshmart.sources.mysql.table import MySqlTable
+        with failures_of("source", self.location), self.connect() as connection:
+            yield DatabaseTable(connection, table)
 
-                try:
-                    yield MySqlTable(connection, table, with_position)
-                finally:
-                    connection.invalidate()
-            else:
-                yield DatabaseTable(connection, table)
-
-    def _connect(self) -> sa.Connection:
-        if self.url.get_backend_name() != "sqlite":
-            return connect(self.url)
-        path = Path(self.url.database or "")
-        if not path.is_file():
-            raise SourceError(f"The source {self.location} does not exist.")
-        connection = connect(self.url.set(database=path.resolve().as_uri(), query={"mode": "ro", "uri": "true"}))
-        connection.exec_driver_sql("BEGIN")
-        return connection
+    def connect(self) -> sa.Connection:
+        return connect(self.url)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from meshmart.engines import Warehouse
 from meshmart.project.graph import Project
 from meshmart.project.steps import CURRENT
-from meshmart.state.ledger import Ledger, TableState
-
-VIEWED_KINDS = ("incremental", "zipper")
-"""Their tables have a `_current` view."""
+from meshmart.project.tables import keeps_changes
+from meshmart.state.ledger import Ledger
+from meshmart.state.tables import LoadState, TableState
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class MadeTable:
 
 
 def _own_view(table: str, state: TableState) -> str | None:
-    return table + CURRENT if state.has_view or state.kind in VIEWED_KINDS else None
+    return table + CURRENT if isinstance(state, LoadState) and (state.has_view or keeps_changes(state.kind)) else None
 
 
 def made_tables(warehouse: Warehouse) -> list[MadeTable]:
@@ -45,6 +44,6 @@ def undeclared_tables(project: Project, warehouse: Warehouse) -> list[MadeTable]
 
 def foreign_names(stored: Iterable[str], table: str, kind: str, state: TableState) -> list[str]:
     """The stored tables and views of somebody else that making this table would replace. DuckDB ignores case."""
-    needed = {table, table + CURRENT} if kind in VIEWED_KINDS else {table}
+    needed = {table, table + CURRENT} if keeps_changes(kind) else {table}
     own = {table, _own_view(table, state)} if state.kind else set()
     return sorted(name for name in stored if name.lower() in needed - own)

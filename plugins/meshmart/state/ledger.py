@@ -1,121 +1,26 @@
 """Typed access to the state of tables, their batches and their days."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
 from itertools import islice
 from typing import Any, Literal
 
-from pydantic import BaseModel
 from sqlglot import exp
 
 from meshmart.core.business_time import now
-from meshmart.core.column_types import Columns
 from meshmart.core.statements import TRUE, Sql, among, sql
 from meshmart.engines import Warehouse
-from meshmart.project.tables import Type
+from meshmart.state.request import Request
 from meshmart.state.schema import META
-from meshmart.state.watch import Watch
+from meshmart.state.tables import LoadState, State, TableState, typed_state
 
 LIVE = "live"
 PASSING = "passing"
 """The note of a live batch that is of no interest once the table has a later one."""
-
-
-class Landed(BaseModel):
-    """Where an ODS column comes from."""
-
-    source: str
-    native: str = ""
-    first_seen: datetime | None = None
-
-
-class Provenance(BaseModel):
-    """Where an ODS table's rows come from."""
-
-    connection: str
-    place: str
-    table: str
-
-
-class Reshaping(BaseModel):
-    """Saved before an ODS table is swapped for one with other columns, which cannot commit with its state."""
-
-    before: list[str]
-    """The stored columns, as the engine describes them. While they are these, the swap has not happened."""
-    after: "TableState"
-
-
-class Flagged(BaseModel, frozen=True):
-    """How many of a fact's rows have each of its flags."""
-
-    archived: int = 0
-    assumed: int = 0
-    placeholder: int = 0
-
-    def __str__(self) -> str:
-        counts = {"archived": self.archived, "assumed": self.assumed, "on a placeholder": self.placeholder}
-        return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-
-
-class FailedCheck(BaseModel, frozen=True):
-    """Without what it observed, which may be personal."""
-
-    name: str
-    rows: int
-    blocks: bool
-
-    def __str__(self) -> str:
-        return f'the check "{self.name}" failed' + (f" on {self.rows:,} rows" if self.rows else "")
-
-
-class TableState(BaseModel):
-    kind: str = ""
-    key: list[str] = []
-    columns: dict[str, Type] = {}
-    fingerprint: str = ""
-    """Of all that defines the table's rows. Empty while the table is being replaced."""
-    last_batch: int = 0
-    """The last batch that changed rows."""
-    last_rewrite: int = 0
-    """The last batch whose changes cannot be found by batch number, so that readers must compare everything."""
-    used: dict[str, int] = {}
-    """For each upstream table, the last batch that this one has taken in."""
-    landed: dict[str, Landed] = {}
-    timezone: str = ""
-    cursor: str | None = None
-    checksum: str | None = None
-    """Of the whole source table, if ODS is known to hold just that."""
-    position: str | None = None
-    """The place in the source's binlog up to which ODS has its changes."""
-    watch: Watch = Watch()
-    is_doubtful: bool = False
-    """Whether the binlog has shown a change that it does not spell out."""
-    last_stamp: datetime | None = None
-    """No ODS row is stamped later."""
-    forgets_by: list[list[str]] = []
-    """The sets of source columns by which people were forgotten."""
-    flagged: Flagged = Flagged()
-    last_audit: int = 0
-    """The last batch that the built-in audits judged with all of the table's rows, before it was published."""
-    audited_rows: int = 0
-    """How many those were."""
-    failed: dict[str, list[FailedCheck]] = {}
-    """By table: the warnings of its last batch or, for a checkpoint, what failed when it last audited the table."""
-    provenance: Provenance | None = None
-    project: str = ""
-    """For an ODS table that is declared: the folder of the project that last loaded the warehouse."""
-    personal: list[str] | None = None
-    """The columns that were personal when the table was last written. None before format 3."""
-    has_view: bool = False
-    is_view_stale: bool = False
-    reshaping: Reshaping | None = None
-
-    def in_doubt(self, kind: str) -> "TableState":
-        """While the table is replaced: it is meshmart's own, and nothing is known of its rows."""
-        of_rows = {"key", "columns", "fingerprint", "last_batch", "landed", "last_stamp"}
-        of_reads = {"cursor", "checksum", "position", "watch", "is_doubtful"}
-        return TableState.model_validate(self.model_dump(exclude=of_rows | of_reads) | {"kind": kind})
+EXPIRED = "expired"
+"""The note of a snapshot's read whose day has passed `keep_days`."""
 
 
 @dataclass
@@ -174,11 +79,11 @@ class Ledger:
         )
 
     def states(self) -> dict[str, TableState]:
-        saved = {row["table_name"]: TableState.model_validate_json(row["state"]) for row in self.select("meta_table")}
+        saved = {row["table_name"]: typed_state(json.loads(row["state"])) for row in self.select("meta_table")}
         return {table: self._settled(table, state) for table, state in saved.items()}
 
     def _settled(self, table: str, state: TableState) -> TableState:
-        if not state.reshaping:
+        if not (isinstance(state, LoadState) and state.reshaping):
             return state
         is_swapped = table in self._tables.tables() and self.described(table) != state.reshaping.before
         return state.reshaping.after if is_swapped else state.model_copy(update={"reshaping": None})
@@ -187,17 +92,18 @@ class Ledger:
         _, columns = self._tables.query(exp.Describe(this=exp.table_(table, quoted=True)))
         return [f"{name} {type}" for name, type, *_ in columns]
 
-    def state(self, table: str) -> TableState:
-        return self.states().get(table) or TableState()
+    def state(self, table: str, type: type[State]) -> State:
+        rows = self.select("meta_table", among("table_name", [table]))
+        return self._settled(table, typed_state(json.loads(rows[0]["state"]))).as_type(type) if rows else type()
 
     def save_state(self, table: str, state: TableState) -> None:
         self.delete("meta_table", table)
         self.insert("meta_table", [{"table_name": table, "state": state.model_dump_json()}])
 
-    def new_batch(self, table: str, run_id: str, load_id: str) -> Batch:
+    def new_batch(self, table: str, request: Request) -> Batch:
         """Numbers follow the order of commits, because batches are written under the warehouse's lock."""
         last = self.warehouse.value(sql("SELECT MAX(batch_id) FROM meta_batch")) or 0
-        return Batch(last + 1, table, run_id, load_id=load_id)
+        return Batch(last + 1, table, request.run_id, load_id=request.load_id or request.run_id)
 
     def save_batch(self, batch: Batch) -> None:
         self.delete("meta_batch", batch.table_name, among("batch_id", [batch.batch_id]))
@@ -241,7 +147,3 @@ class Ledger:
         if days:
             self.delete("meta_day", table, among("day", days))
             self.insert("meta_day", ({"table_name": table, "day": day, "batch_id": batch_id} for day in days))
-
-
-def stored_columns(states: Mapping[str, TableState]) -> dict[str, Columns]:
-    return {table: state.columns for table, state in states.items() if state.columns}

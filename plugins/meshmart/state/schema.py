@@ -1,15 +1,11 @@
 """The meta_* tables, and the version of the format in which a warehouse is stored."""
 
 from meshmart.core.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, NAME, TEXT, TIMESTAMP, ColumnType
-from meshmart.core.errors import MeshmartError
-from meshmart.core.statements import sql
-from meshmart.engines import Shape, Warehouse
+from meshmart.engines import Shape
 
-FORMAT_VERSION = 3
-"""Format 1 lacks meta_forgotten, and format 2 the columns `load_id` and `read_at` of meta_batch, and
-`wrong_rows` of meta_check."""
+FORMAT_VERSION = 4
+"""Raise it with each new step in `migrations.STEPS`."""
 
-_ADDED_COLUMNS = {"meta_batch": {"load_id", "read_at"}, "meta_check": {"wrong_rows"}}
 _WORD = ColumnType("text", 64)
 
 META: dict[str, Shape] = {
@@ -50,6 +46,7 @@ META: dict[str, Shape] = {
             "checksum": _WORD,
             "checked_at": TIMESTAMP,
             "grew_at": TIMESTAMP,
+            "key_sum": _WORD,
         },
         ["table_name", "position"],
     ),
@@ -118,48 +115,3 @@ META: dict[str, Shape] = {
         ["started_at", "table_name", "run_id"],
     ),
 }
-
-
-def refuse_newer(version: int, what: str) -> None:
-    if version > FORMAT_VERSION:
-        raise MeshmartError(
-            f"{what} is stored in format {version}, and this meshmart knows formats up to {FORMAT_VERSION}. "
-            "Upgrade meshmart."
-        )
-
-
-def _refuse_foreign(warehouse: Warehouse, table: str) -> None:
-    """A table of the state is known by its columns, since it is there before anything can record it."""
-    if shape := META.get(table.lower()):
-        differing = set(warehouse.state.column_names(table)) ^ set(shape.columns)
-        if not differing <= _ADDED_COLUMNS.get(table, set()):
-            raise MeshmartError(
-                f"The warehouse has a table or view {table} that meshmart did not make, and meshmart needs that name. "
-                "Rename it, or use another database."
-            )
-
-
-def stored_version(warehouse: Warehouse) -> int | None:
-    """None for a warehouse that has not been set up to the end."""
-    if "meta_format" not in warehouse.tables():
-        return None
-    names, rows = warehouse.query(sql("SELECT * FROM meta_format"))
-    versions = [row[0] for row in rows]
-    if names != ["version"]:
-        _refuse_foreign(warehouse, "meta_format")
-    version: int | None = max(versions, default=None)
-    refuse_newer(version or 0, "The warehouse")
-    return version
-
-
-def set_up(warehouse: Warehouse) -> None:
-    """Also brings an older format up to date."""
-    if stored_version(warehouse) != FORMAT_VERSION:
-        for table in sorted(warehouse.state.tables()):
-            _refuse_foreign(warehouse, table)
-        for table, shape in META.items():
-            warehouse.create_table(table, shape)
-            stored = warehouse.state.column_names(table)
-            for name in (name for name in shape.columns if name not in stored):
-                warehouse.add_column(table, name, shape.columns[name])
-        warehouse.execute(sql("INSERT INTO meta_format VALUES ({version})", version=FORMAT_VERSION))

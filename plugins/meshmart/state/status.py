@@ -10,7 +10,8 @@ from meshmart.core.statements import TRUE, sql
 from meshmart.engines import Warehouse
 from meshmart.project.graph import Project
 from meshmart.project.steps import checkpoint_of
-from meshmart.state.ledger import LIVE, FailedCheck, Flagged, Ledger, TableState
+from meshmart.state.ledger import LIVE, Ledger
+from meshmart.state.tables import FactState, FailedCheck, Flagged, LoadState, states_of
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class TableStatus:
 
 
 def _landed_up_to(
-    warehouse: Warehouse, table: str, state: TableState, batch_id: float | None
+    warehouse: Warehouse, table: str, state: LoadState, batch_id: float | None
 ) -> frozenset[datetime | None]:
     """For an ODS table after a batch, or now. Nothing, while it has had nothing to read."""
     ledger = Ledger(warehouse)
@@ -40,12 +41,12 @@ def _landed_up_to(
     changed = None if batch_id is None else warehouse.value(sql(until, table=table, n=batch_id))
     read = ledger.last_read(table, sql("batch_id < {changed}", changed=changed) if changed else TRUE)
     if read and read.stamp:
-        return frozenset([state.watch.fresh_as_of(read.stamp) if read.origin == LIVE else read.stamp])
+        return frozenset([state.watermark.fresh_as_of(read.stamp) if read.origin == LIVE else read.stamp])
     if state.last_batch:
         return frozenset([None])
     # An empty source leaves no read.
-    if state.watch.complete_at or ledger.reads(table, "blocked"):
-        return frozenset([state.watch.complete_at])
+    if state.watermark.complete_at or ledger.reads(table, "blocked"):
+        return frozenset([state.watermark.complete_at])
     return frozenset()
 
 
@@ -80,6 +81,7 @@ def _failures(warehouse: Warehouse) -> dict[str, _Failure]:
 def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
     ledger = Ledger(warehouse)
     states = ledger.states()
+    loads, facts = states_of(LoadState, states), states_of(FactState, states)
 
     def by_table(query: str, **parts: object) -> dict[str, tuple]:
         return {table: tuple(rest) for table, *rest in warehouse.rows(sql(query, **parts))}
@@ -112,8 +114,8 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
         if not state:
             return frozenset([None])
         is_latest = batch_id >= state.last_batch
-        if step.layer == "ods":
-            return _landed_up_to(warehouse, table, state, None if is_latest else batch_id)
+        if table in loads:
+            return _landed_up_to(warehouse, table, loads[table], None if is_latest else batch_id)
         used = ((name, state.used.get(name, 0)) for name in step.upstream)
         return frozenset().union(*(freshness(name, last if is_latest else min(last, batch_id)) for name, last in used))
 
@@ -128,7 +130,7 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
             if name in states and states[name].last_batch > states[table].used.get(name, 0)
         ]:
             pending.append(f"behind {', '.join(behind)}")
-        if table in states and states[table].watch.has_backlog:
+        if table in loads and loads[table].watermark.has_backlog:
             pending.append("a backlog in the source")
         if table in waiting:
             pending.append("{} dates from {} to {}".format(*waiting[table]))
@@ -140,7 +142,7 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
                 held.get(table, (0,))[0],
                 "; ".join(pending),
                 failures[table].note if table in failures else "",
-                states[table].flagged if table in states else Flagged(),
+                facts[table].flagged if table in facts else Flagged(),
                 table in failures and failures[table].is_block,
                 [name for name, below in holders.items() if table in below],
                 failed_checks[table],

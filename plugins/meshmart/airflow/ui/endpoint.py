@@ -7,8 +7,7 @@ from airflow.api_fastapi.core_api.security import GetUserDep
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import JSONResponse, Response
 
-from meshmart.airflow.ui.links import airflow_path
-from meshmart.airflow.ui.plugin import URL_PREFIX
+from meshmart.airflow.links import URL_PREFIX, airflow_path
 from meshmart.airflow.ui.served_project import served_project
 from meshmart.airflow.ui.viewer import AirflowViewer
 from meshmart.core.errors import DeclarationError

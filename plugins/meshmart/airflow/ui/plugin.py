@@ -5,13 +5,11 @@ from typing import TYPE_CHECKING
 
 from airflow.sdk.plugins_manager import AirflowPlugin
 
+from meshmart.airflow.links import RUN_TAB, URL_PREFIX, QualityReportLink, airflow_path
 from meshmart.airflow.operators import ProjectOperator
-from meshmart.airflow.ui.links import RUN_TAB, QualityReportLink, airflow_path
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
-
-URL_PREFIX = "/meshmart"
 
 
 class _Pages:

@@ -7,9 +7,8 @@ from airflow.api_fastapi.core_api.security import GetUserDep, get_user
 from fastapi import Depends, FastAPI, Request
 from fastapi.responses import HTMLResponse, Response
 
+from meshmart.airflow.links import URL_PREFIX, airflow_path
 from meshmart.airflow.ui import endpoint
-from meshmart.airflow.ui.links import airflow_path
-from meshmart.airflow.ui.plugin import URL_PREFIX
 from meshmart.airflow.ui.served_project import served_project
 from meshmart.airflow.ui.viewer import AirflowViewer
 from meshmart.core.errors import DeclarationError

@@ -8,6 +8,9 @@ from meshmart.core.column_types import Columns
 from meshmart.core.statements import Sql, each, sql
 from meshmart.engines.stage import Stage
 
+MEASURE_FAILS = "the measure"
+"""How the quarantine's reason begins for a row on which a measure fails."""
+
 
 def measured(stage: Stage, fact: FactColumns, rows: Sql) -> Sql:
     """Adds the measures to rows that have `_unfit`, and keeps all their other columns."""
@@ -20,7 +23,7 @@ def measured(stage: Stage, fact: FactColumns, rows: Sql) -> Sql:
                 "CASE WHEN {failed} OR {misfit} THEN {reason:value} END",
                 failed=failed,
                 misfit=misfit(name, type),
-                reason=f"the measure {name} cannot be computed as {type}",
+                reason=f"{MEASURE_FAILS} {name} cannot be computed as {type}",
             )
         )
     if not reasons:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from meshmart.core.statements import TRUE, Sql, matching, sql
-from meshmart.state.ledger import LIVE, Batch, Ledger, TableState
+from meshmart.state.ledger import LIVE, Batch, Ledger
+from meshmart.state.tables import TableState
 
 MINUTE = timedelta(minutes=1)
 

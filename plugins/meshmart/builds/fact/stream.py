@@ -4,53 +4,29 @@ from sqlglot import exp, parse_one
 
 from meshmart.builds.fact.measures import joined
 from meshmart.builds.fact.row_errors import UNFIT, with_unfit
+from meshmart.builds.pulling import pull_if_fitting
 from meshmart.core.business_time import FIRST_DAY, LAST_DAY, Clock
 from meshmart.core.column_types import DATE, TEXT, Columns, ColumnType
-from meshmart.core.errors import MeshmartError
-from meshmart.core.statements import Sql, over, sql
+from meshmart.core.statements import Sql, Staged, sql
 from meshmart.engines import Warehouse
 from meshmart.engines.base import Query
 from meshmart.engines.stage import Stage
 from meshmart.project.tables import FactTable
 
 
-def pull_stream(warehouse: Warehouse, name: str, stream: Query, columns: Columns) -> int:
+def pull_stream(warehouse: Warehouse, stream: Query, columns: Columns) -> Staged:
     """The stage table has the stream's columns and one more, which `dated` uses."""
     marked = with_unfit(_tree(stream), list(columns))
-    if (rows := _pull_if_fitting(warehouse, name, marked, columns | {UNFIT: TEXT})) is not None:
+    if rows := pull_if_fitting(warehouse, marked, columns | {UNFIT: TEXT}):
         return rows
-    texts = {f"_text_{at}": TEXT for at in range(len(columns))}
-    warehouse.pull(name, marked, texts | {UNFIT: TEXT})
-    return warehouse.stage.create(name, _typed(warehouse.stage, sql("FROM {name}", name=name), columns))
-
-
-def pull_selected(warehouse: Warehouse, name: str, query: exp.Query, columns: Columns, table: str) -> int:
-    """For a dimension or a mart, where a value may come from many rows, so that none can be quarantined."""
-    if (rows := _pull_if_fitting(warehouse, name, query, columns)) is not None:
-        return rows
-    for column, type in columns.items():
-        alone = over(sql("SELECT {c} FROM selected", c=column), selected=query)
-        if _pull_if_fitting(warehouse, name, alone, {column: type}) is None:
-            raise MeshmartError(
-                f"{table}: a value of {column} cannot be computed as {type}. Declare a wider type under "
-                f"columns.{column}, correct the source, or hold back the rows behind it with a check on their table."
-            )
-    return warehouse.pull(name, query, columns)
+    texts = warehouse.pull(marked, {f"_text_{at}": TEXT for at in range(len(columns))} | {UNFIT: TEXT})
+    return warehouse.stage.replace(texts, _typed(warehouse.stage, texts.rows, columns))
 
 
 def _tree(query: Query) -> exp.Query:
     tree = parse_one(query, "duckdb") if isinstance(query, str) else query
     assert isinstance(tree, exp.Query)
     return tree
-
-
-def _pull_if_fitting(warehouse: Warehouse, name: str, query: Query, columns: Columns) -> int | None:
-    try:
-        return warehouse.pull(name, query, columns)
-    except Exception as error:
-        if warehouse.stage.is_about_a_value(error):
-            return None
-        raise
 
 
 def _typed(stage: Stage, rows: Sql, columns: Columns) -> Sql:

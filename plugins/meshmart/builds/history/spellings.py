@@ -1,22 +1,20 @@
 """A master's key whose spellings, such as `P1` and `p1 `, are one to the source."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from meshmart.checks.gate import Gate
-from meshmart.core.statements import Sql, all_of, matching, sql
-from meshmart.engines.stage import Stage
+from meshmart.core.statements import Sql, Staged, all_of, matching, sql
 from meshmart.project.key_columns import key_foldings
 from meshmart.project.tables import SourceTable
-from meshmart.runtime.run import Session
-from meshmart.state.ledger import TableState
+from meshmart.state.session import Session
+from meshmart.state.tables import TableState
 
 # Within one read, the spelling that stays comes last; but a query's deletions follow the rows that it found.
 _IN_ORDER = """
     WITH placed AS (
         SELECT c.*, s.stamp AS _read, CASE WHEN _changed_at IS NULL THEN _op = 'delete' ELSE first_value(_op)
             OVER (PARTITION BY {spelled}, _batch ORDER BY _stamp DESC) <> 'delete' END AS _is_later
-        FROM ({rows}) AS c JOIN stage_stamps AS s ON s.batch_id = c._batch
+        FROM ({rows}) AS c JOIN {stamps} AS s ON s.batch_id = c._batch
     ), ordered AS (
         SELECT {kept}, make_timestamp(epoch_us(_read) + 1 - row_number()
             OVER (PARTITION BY {key}, _batch ORDER BY _is_later DESC, _stamp DESC, {spelled})) AS _stamp
@@ -29,20 +27,15 @@ _IN_ORDER = """
     SELECT {kept}, _stamp FROM known WHERE _of_key = _of_own"""
 _AT_ONCE = """
     SELECT {key} FROM (
-        SELECT {key} FROM ({rows}) WHERE _stamp <= (SELECT MAX(stamp) FROM stage_stamps WHERE is_whole)
+        SELECT {key} FROM ({rows}) WHERE _stamp <= (SELECT MAX(stamp) FROM {stamps} WHERE is_whole)
         GROUP BY {both} HAVING MAX(CASE WHEN _op = 'upsert' THEN _stamp END) = MAX(_stamp))
     GROUP BY {key} HAVING COUNT(*) > 1"""
 
 
-def knowing_collations(session: Session) -> Session:
-    """Its step's SELECT is typed, and its joins also follow the collations that only the source has told."""
-    return replace(session, step=session.run.project.ready_to_run(session.table, session.ledger.states()))
-
-
 def spellings_of(session: Session, master: str) -> "Spellings":
-    step = session.run.project.steps[master]
+    step = session.project.steps[master]
     assert isinstance(step.declaration, SourceTable)
-    return Spellings(step.declaration, session.ledger.state(step.upstream[0]))
+    return Spellings(step.declaration, session.ledger.state(step.upstream[0], TableState))
 
 
 class Spellings:
@@ -81,19 +74,20 @@ class Spellings:
             for ours, name in zip(by or self.spelled, self.spelled, strict=True)
         )
 
-    def as_one_key(self, gate: Gate, stage: Stage, file: str) -> Sql:
+    def as_one_key(self, gate: Gate, stamps: Staged, file: str) -> Sql:
         """The passing ODS rows, keyed. A key that is respelled has changed, and was not deleted."""
         if not self.foldings:
             return gate.passing()
-        rows, both = self.keyed(gate.passing()), list(dict.fromkeys([*self.key, *self.spelled]))
+        stage, rows, both = gate.stage, self.keyed(gate.passing()), list(dict.fromkeys([*self.key, *self.spelled]))
         several = "SELECT {key} FROM (SELECT DISTINCT {both} FROM ({rows})) GROUP BY {key} HAVING COUNT(*) > 1"
-        if not stage.create("stage_respelled", sql(several, key=self.key, both=both, rows=rows)):
+        if not (keys := stage.create(sql(several, key=self.key, both=both, rows=rows))).count:
             return rows
-        of_side = "SELECT c.* FROM ({rows}) AS c {side} JOIN stage_respelled AS r ON {on}"
+        of_side = "SELECT c.* FROM ({rows}) AS c {side} JOIN {keys} AS r ON {on}"
         respelled, others = (
-            sql(of_side, rows=rows, side=Sql(side), on=matching(self.key, "c", "r")) for side in ("SEMI", "ANTI")
+            sql(of_side, rows=rows, keys=keys, side=Sql(side), on=matching(self.key, "c", "r"))
+            for side in ("SEMI", "ANTI")
         )
-        if twice := stage.count(sql(_AT_ONCE, key=self.key, both=both, rows=respelled)):
+        if twice := stage.count(sql(_AT_ONCE, stamps=stamps, key=self.key, both=both, rows=respelled)):
             exact = ", ".join(f"{name}: binary" for name in self.foldings)
             gate.verdict(
                 "each key has one spelling at a time",
@@ -101,6 +95,6 @@ class Spellings:
                 f"of each in the source. If they are not, declare `collations: {{{exact}}}` in {file}",
             )
         kept = dict.fromkeys([*self.landed, *self.key, "_op", "_changed_at", "_batch"])
-        ordered = sql(_IN_ORDER, rows=respelled, kept=kept, key=self.key, spelled=self.spelled)
-        stage.create("stage_ordered", ordered)
-        return sql("SELECT {kept}, _stamp FROM ({others}) UNION ALL FROM stage_ordered", kept=kept, others=others)
+        ordered = sql(_IN_ORDER, rows=respelled, stamps=stamps, kept=kept, key=self.key, spelled=self.spelled)
+        query = "SELECT {kept}, _stamp FROM ({others}) UNION ALL FROM {ordered}"
+        return sql(query, kept=kept, others=others, ordered=stage.create(ordered))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from meshmart.builds.history.certainty import MADE_BEFORE, MADE_FROM
 from meshmart.core.business_time import END, Clock
 from meshmart.core.column_types import Columns
-from meshmart.core.statements import Sql, any_of, each, matching, sql
+from meshmart.core.statements import Sql, Staged, any_of, each, matching, sql
 from meshmart.project.tables import ZipperTable
 from meshmart.state.ledger import LIVE
 
@@ -21,7 +21,7 @@ _READS = """
            COALESCE(read_at, stamp) AS _read_at, origin <> {live:value} AS _is_dated,
            CASE WHEN origin <> {live:value} THEN stamp + INTERVAL 24 HOUR
                 ELSE COALESCE(read_at, stamp) + INTERVAL 1 HOUR END AS _latest
-    FROM stage_stamps WINDOW by_stamp AS (ORDER BY stamp)"""
+    FROM {stamps} WINDOW by_stamp AS (ORDER BY stamp)"""
 
 # An event is a run of ODS rows with the same tracked values, or a deletion. It shows its last row's other values.
 _EVENTS = """
@@ -68,7 +68,7 @@ _SINGLE = """
     SELECT {columns}, _op, COALESCE(_changed_at, make_timestamp(_declared), _earliest), CAST(NULL AS TIMESTAMP),
            {made_before}, _blind_from
     FROM (SELECT *, CASE WHEN _changed_at IS NULL AND {modified} <= _latest THEN epoch_us({modified}) END AS _declared
-          FROM ({changes}) JOIN ({reads}) USING (_batch)) LEFT JOIN stage_blind USING ({key}, _stamp)"""
+          FROM ({changes}) JOIN ({reads}) USING (_batch)) LEFT JOIN {blind} USING ({key}, _stamp)"""
 
 _VERSIONS = """
     WITH spaced AS (
@@ -76,7 +76,7 @@ _VERSIONS = """
                MAX(CASE WHEN _op = 'upsert' THEN {made_before} END) OVER by_n AS _sure_from,
                least(_blind_from, MIN(least(_blind_from, CASE WHEN _op = 'upsert' THEN {made_from} END)) OVER (
                    PARTITION BY {key} ORDER BY _n DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) AS _sure_to
-        FROM ({timed}) LEFT JOIN stage_blind USING ({key}, _stamp) WINDOW by_n AS (PARTITION BY {key} ORDER BY _n)
+        FROM ({timed}) LEFT JOIN {blind} USING ({key}, _stamp) WINDOW by_n AS (PARTITION BY {key} ORDER BY _n)
     ), closed AS (
         SELECT {columns}, _op, valid_from, lead(valid_from) OVER (PARTITION BY {key} ORDER BY _n) AS _end,
                _sure_from, _sure_to
@@ -99,16 +99,23 @@ def surrogate(key: Sequence[str], columns: Columns) -> Sql:
     return sql("CAST('0x' || left(md5(concat({parts}, epoch_us(valid_from))), 15) AS BIGINT)", parts=parts)
 
 
-def reads(clock: Clock) -> Sql:
-    """What each read in stage_stamps says about the time of the changes that it found."""
+def reads(stamps: Staged, clock: Clock) -> Sql:
+    """What each of the reads says about the time of the changes that it found."""
     day_start = clock.instant(sql("date_trunc('day', {local})", local=clock.local(sql("stamp"))))
-    return sql(_READS, day_start=day_start, live=LIVE)
+    return sql(_READS, stamps=stamps, day_start=day_start, live=LIVE)
 
 
 def versions(
-    table: ZipperTable, landed: Columns, surrogate_key: str, changes: Sql, key: Sequence[str], clock: Clock
+    table: ZipperTable,
+    landed: Columns,
+    surrogate_key: str,
+    changes: Sql,
+    key: Sequence[str],
+    clock: Clock,
+    stamps: Staged,
+    blind: Staged,
 ) -> Sql:
-    """`changes` has all usable ODS rows of some keys, which the columns `key` tell apart. It needs stage_blind."""
+    """`changes` has all usable ODS rows of some keys, which the columns `key` tell apart."""
     tracked = [name for name in table.tracked(landed) if name not in table.omit]
     spelled = [name for name in table.key if name not in key]
     several, single = (
@@ -116,7 +123,8 @@ def versions(
     )
     common = {
         "modified": table.modified_at or sql("CAST(NULL AS TIMESTAMP)"),
-        "reads": reads(clock),
+        "reads": reads(stamps, clock),
+        "blind": blind,
         "columns": dict.fromkeys([*landed, *key]),
         "key": key,
         "made_from": MADE_FROM,

@@ -7,10 +7,10 @@ from decimal import Decimal, localcontext
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meshmart.builds.mart.build import SelectedBuild
+from meshmart.builds.mart.inputs import MartInputs
 from meshmart.checks.gate import Result
 from meshmart.core.column_types import BOOLEAN, INTEGER, Columns
-from meshmart.core.statements import TRUE, Sql, among, each, sql
+from meshmart.core.statements import TRUE, Sql, Staged, among, each, sql
 from meshmart.project.privacy import MASK, personal_columns
 from meshmart.project.tables import Severity
 from meshmart.project.totals import Total
@@ -25,15 +25,15 @@ def _sum_of(column: str | None, columns: Columns) -> Sql:
     return sql("SUM(CAST({c} AS BIGINT))" if columns[column] == BOOLEAN else "SUM({c})", c=column)
 
 
-def _totals(build: SelectedBuild, severity: Severity) -> dict[str, dict[str, Total]]:
+def _totals(mart: MartInputs, severity: Severity) -> dict[str, dict[str, Total]]:
     """By the table that they sum up. Past a join a difference only warns."""
-    if any(check.severity == "quarantine" for check in build.table.checks):
+    if any(check.severity == "quarantine" for check in mart.table.checks):
         return {}
-    if severity == "warn" and build.table.joins_change_rows:
+    if severity == "warn" and mart.table.joins_change_rows:
         return {}
-    known, totals = build.catalog.visible_to(build.select), dict[str, dict[str, Total]]()
-    for name, total in build.select.totals(known).items():
-        ours, theirs = build.columns[name], known[total.table][total.column] if total.column else INTEGER
+    known, totals = mart.catalog.visible_to(mart.select), dict[str, dict[str, Total]]()
+    for name, total in mart.select.totals(known).items():
+        ours, theirs = mart.columns[name], known[total.table][total.column] if total.column else INTEGER
         # A sum that is rounded, or of floats, need not agree.
         if (
             total.is_certain == (severity == "block")
@@ -45,20 +45,20 @@ def _totals(build: SelectedBuild, severity: Severity) -> dict[str, dict[str, Tot
     return totals
 
 
-def _spans(build: SelectedBuild, table: str, since: int) -> tuple[Sql, Sql]:
+def _spans(mart: MartInputs, table: str, since: int) -> tuple[Sql, Sql]:
     """Conditions for the mart's rows and its input's, on the dates that the input's later batches changed."""
-    if since and (dates := build.changed_dates(since)) and dates.table == table:
-        return among(str(build.date_column), dates.ours), among(dates.column, dates.theirs)
+    if since and (dates := mart.changed_dates(since)) and dates.table == table:
+        return among(str(mart.date_column), dates.ours), among(dates.column, dates.theirs)
     return TRUE, TRUE
 
 
-def _stored_sums(build: SelectedBuild, table: str, sums: Sequence[Sql], rows: Sql) -> list[Number]:
-    (found,) = build.warehouse.rows(sql("SELECT {sums} FROM {table} WHERE {rows}", sums=sums, table=table, rows=rows))
+def _stored_sums(mart: MartInputs, table: str, sums: Sequence[Sql], rows: Sql) -> list[Number]:
+    (found,) = mart.warehouse.rows(sql("SELECT {sums} FROM {table} WHERE {rows}", sums=sums, table=table, rows=rows))
     return [one or 0 for one in found]
 
 
-def _staged_sums(build: SelectedBuild, sums: Sequence[Sql], rows: Sql) -> list[Number]:
-    (found,) = build.stage.rows(sql("SELECT {sums} FROM ({rows})", sums=sums, rows=rows))
+def _staged_sums(mart: MartInputs, sums: Sequence[Sql], rows: Sql) -> list[Number]:
+    (found,) = mart.stage.rows(sql("SELECT {sums} FROM ({rows})", sums=sums, rows=rows))
     return [one or 0 for one in found]
 
 
@@ -76,47 +76,45 @@ def _name(column: str, total: Total) -> str:
 
 
 def _against_input(
-    build: SelectedBuild, table: str, totals: Mapping[str, Total], summed: Sequence[Number], rows: Sql
+    mart: MartInputs, table: str, totals: Mapping[str, Total], summed: Sequence[Number], rows: Sql
 ) -> Iterator[Result]:
-    columns = build.catalog.visible(table)
-    expected = _stored_sums(build, table, [_sum_of(total.column, columns) for total in totals.values()], rows)
+    columns = mart.catalog.visible(table)
+    expected = _stored_sums(mart, table, [_sum_of(total.column, columns) for total in totals.values()], rows)
     for (name, total), found, wanted in zip(totals.items(), summed, expected, strict=True):
         result = Result.equal(_name(name, total), found, wanted, "block" if total.is_certain else "warn")
-        if name in personal_columns(build.session.run.project)[build.step.table]:
+        if name in personal_columns(mart.session.project)[mart.step.table]:
             result = replace(result, detail=MASK)
         if found != wanted and not total.is_certain:
-            meant = f"If a join is meant to multiply or drop rows, add `joins_change_rows: true` to {build.step.file}"
+            meant = f"If a join is meant to multiply or drop rows, add `joins_change_rows: true` to {mart.step.file}"
             result = replace(result, detail=f"{result.detail}. {meant}")
         yield result
 
 
-def audit_totals(build: SelectedBuild, since: int, severity: Severity) -> Iterator[Result]:
+def audit_totals(mart: MartInputs, since: int, severity: Severity) -> Iterator[Result]:
     """Of the published mart."""
-    for table, totals in _totals(build, severity).items():
-        ours, theirs = _spans(build, table, since)
-        summed = _stored_sums(build, build.step.table, each("SUM({c})", totals), ours)
-        yield from _against_input(build, table, totals, summed, theirs)
+    for table, totals in _totals(mart, severity).items():
+        ours, theirs = _spans(mart, table, since)
+        summed = _stored_sums(mart, mart.step.table, each("SUM({c})", totals), ours)
+        yield from _against_input(mart, table, totals, summed, theirs)
 
 
-def audit_totals_of_batch(build: SelectedBuild, new: Sql) -> Iterator[Result]:
-    """Of the mart as it would be with `new` in place of stage_old."""
-    for table, totals in _totals(build, "block").items():
+def audit_totals_of_batch(mart: MartInputs, new: Sql, old: Staged | None) -> Iterator[Result]:
+    """Of the mart as it would be with `new` in place of some `old` rows, or of all."""
+    for table, totals in _totals(mart, "block").items():
         sums = each("SUM({c})", totals)
-        summed, theirs = _staged_sums(build, sums, new), TRUE
-        if not build.is_whole:
-            lost = _minus(_staged_sums(build, sums, sql("FROM stage_old")), summed)
-            if lost == _lost_by_input(build, table, totals):
+        summed, theirs = _staged_sums(mart, sums, new), TRUE
+        if old:
+            lost = _minus(_staged_sums(mart, sums, old.rows), summed)
+            if lost == _lost_by_input(mart, table, totals):
                 yield from (Result.of(_name(name, total), 0) for name, total in totals.items())
                 continue
-            ours, theirs = _spans(build, table, build.used(table))
-            summed = _minus(_stored_sums(build, build.step.table, sums, ours), lost)
-        yield from _against_input(build, table, totals, summed, theirs)
+            ours, theirs = _spans(mart, table, mart.used(table))
+            summed = _minus(_stored_sums(mart, mart.step.table, sums, ours), lost)
+        yield from _against_input(mart, table, totals, summed, theirs)
 
 
-def _lost_by_input(build: SelectedBuild, table: str, totals: Mapping[str, Total]) -> list[Number] | None:
-    """A live loop has its input's last change at hand, which spares it a sum over whole days."""
-    warmth = build.session.run.warmth
-    delta = warmth.deltas.get(table) if warmth else None
-    if not delta or (delta.before, delta.after) != (build.used(table), build.states[table].last_batch):
+def _lost_by_input(mart: MartInputs, table: str, totals: Mapping[str, Total]) -> list[Number] | None:
+    """A change that is at hand spares a sum over whole days."""
+    if not (delta := mart.delta_of(table)):
         return None
     return _minus(_sums_of_delta(delta.removed, totals), _sums_of_delta(delta.added, totals))

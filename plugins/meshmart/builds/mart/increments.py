@@ -4,15 +4,14 @@ The SELECT runs over the rows that the input gained, and again over those that i
 then move by the difference. Where that leaves any doubt, such as a removed maximum, the caller computes the dates.
 """
 
-from typing import TYPE_CHECKING
+import pyarrow as pa
 
-from meshmart.core.statements import FALSE, TRUE, Sql, all_of, any_of, each, matching, no_rows, sql
+from meshmart.builds.base import Slice
+from meshmart.builds.cache import Delta
+from meshmart.builds.mart.inputs import MartInputs
+from meshmart.core.statements import FALSE, TRUE, Staged, all_of, any_of, each, matching, no_rows, sql
 from meshmart.engines.dialects import to_duckdb
 from meshmart.project.increments import Merge
-from meshmart.runtime.warmth import Delta
-
-if TYPE_CHECKING:
-    from meshmart.builds.mart.build import SelectedBuild
 
 _MERGED: dict[Merge, str] = {
     "group": "COALESCE({c:o}, {c:a}, {c:r})",
@@ -30,61 +29,61 @@ _DOUBTS: dict[Merge, str] = {
 }
 
 
-def apply_delta(build: "SelectedBuild", table: str, delta: Delta) -> Sql | None:
-    """Fills stage_selected and returns the FROM clause of the rows that it replaces, or None if it cannot."""
-    merges = build.select.merges(build.catalog.visible_to(build.select), table)
-    holds_rows_back = any(check.severity == "quarantine" for check in build.table.checks)
-    if not merges or holds_rows_back or not build.unit or not _is_exact(build, merges):
+def apply_delta(mart: MartInputs, table: str, delta: Delta) -> Slice | None:
+    """The changed groups, not yet numbered, or None if they cannot be had this way."""
+    merges = mart.select.merges(mart.catalog.visible_to(mart.select), table)
+    holds_rows_back = any(check.severity == "quarantine" for check in mart.table.checks)
+    if not merges or holds_rows_back or not mart.unit or not _is_exact(mart, merges):
         return None
-    if any(merges[name] != "group" for name in build.unit):
+    if any(merges[name] != "group" for name in mart.unit):
         return None
-    stage, warehouse, columns = build.stage, build.warehouse, build.catalog.visible(table)
-    for name, rows in (("stage_gained", delta.added), ("stage_lost", delta.removed)):
-        if not rows.num_rows:
-            stage.create(name, no_rows(build.columns))
-            continue
-        with stage.local.spooled(rows.schema, rows.to_batches()) as spooled:
-            stage.take("stage_delta", spooled)
-        warehouse.share("stage_delta", columns, is_key=False)
-        warehouse.pull(name, build.select.reading({table: sql("SELECT * FROM stage_delta")}), build.columns)
-    unit = {name: build.columns[name] for name in build.unit}
-    stage.create("stage_touched", sql("SELECT {unit} FROM stage_gained UNION SELECT {unit} FROM stage_lost", unit=unit))
+    stage, warehouse, unit = mart.stage, mart.warehouse, {name: mart.columns[name] for name in mart.unit}
+    gained, lost = (_selected_from(mart, table, rows) for rows in (delta.added, delta.removed))
+    both = "SELECT {unit} FROM {gained} UNION SELECT {unit} FROM {lost}"
+    touched = stage.create(sql(both, unit=unit, gained=gained, lost=lost))
     unusable = [
         sql("{c} IS NULL OR length(CAST({c} AS VARCHAR)) > {n}", c=c, n=type.size if type.kind == "text" else None)
         for c, type in unit.items()
     ]
-    if stage.count(sql("FROM stage_touched WHERE {unusable}", unusable=any_of(unusable))):
+    if stage.count(sql("FROM {touched} WHERE {unusable}", touched=touched, unusable=any_of(unusable))):
         return None
-    warehouse.share("stage_touched", unit)
-    published = sql("stage_touched AS k JOIN {table} AS t ON {on}", table=build.step.table, on=matching(unit, "t", "k"))
-    warehouse.pull(
-        "stage_kept", sql("SELECT {names:t} FROM {rows}", names=build.columns, rows=published), build.columns
-    )
+    keys, on = warehouse.share(touched, unit), matching(unit, "t", "k")
+    published = sql("{keys} AS k JOIN {table} AS t ON {on}", keys=keys, table=mart.step.table, on=on)
+    kept = warehouse.pull(sql("SELECT {names:t} FROM {rows}", names=mart.columns, rows=published), mart.columns)
     if set(merges.values()) == {"group"}:
-        stage.create("stage_selected", sql("(FROM stage_kept UNION ALL FROM stage_gained) EXCEPT ALL FROM stage_lost"))
-        return published
-    return published if _merge_groups(build, merges) else None
+        rows = sql("(FROM {kept} UNION ALL FROM {gained}) EXCEPT ALL FROM {lost}", kept=kept, gained=gained, lost=lost)
+        return Slice(stage.create(rows), published)
+    merged = _merged_groups(mart, merges, kept, gained, lost)
+    return Slice(merged, published) if merged else None
 
 
-def _is_exact(build: "SelectedBuild", merges: dict[str, Merge]) -> bool:
+def _selected_from(mart: MartInputs, table: str, rows: pa.Table) -> Staged:
+    if not rows.num_rows:
+        return mart.stage.create(no_rows(mart.columns))
+    staged = mart.stage.take_batches(rows.schema, rows.to_batches())
+    shared = mart.warehouse.share(staged, mart.catalog.visible(table), is_key=False)
+    return mart.warehouse.pull(mart.select.reading({table: sql("SELECT * FROM {rows}", rows=shared)}), mart.columns)
+
+
+def _is_exact(mart: MartInputs, merges: dict[str, Merge]) -> bool:
     """Rounded sums, and sums of floats, do not add up."""
     inferred = dict(
-        build.catalog.describe(
-            build.select.file, to_duckdb(build.catalog.over_no_rows(build.select, build.table.types))
-        )
+        mart.catalog.describe(mart.select.file, to_duckdb(mart.catalog.over_no_rows(mart.select, mart.table.types)))
     )
     for name in (name for name, merge in merges.items() if merge == "sum"):
         scale = int(inferred[name].rpartition(",")[2].rstrip(")")) if inferred[name].startswith("DECIMAL") else 0
-        if "DOUBLE" in (inferred[name], build.columns[name].kind.upper()) or scale > build.columns[name].scale:
+        if "DOUBLE" in (inferred[name], mart.columns[name].kind.upper()) or scale > mart.columns[name].scale:
             return False
     return True
 
 
-def _merge_groups(build: "SelectedBuild", merges: dict[str, Merge]) -> bool:
+def _merged_groups(
+    mart: MartInputs, merges: dict[str, Merge], kept: Staged, gained: Staged, lost: Staged
+) -> Staged | None:
     def of(*kinds: Merge) -> list[str]:
         return [name for name, merge in merges.items() if merge in kinds]
 
-    totals, steps = build.select.totals(build.catalog.visible_to(build.select)), build.session.run.project.steps
+    totals, steps = mart.select.totals(mart.catalog.visible_to(mart.select)), mart.session.project.steps
     never_null = {
         name for name, total in totals.items() if total.table in steps and total.column in steps[total.table].never_null
     }
@@ -92,25 +91,25 @@ def _merge_groups(build: "SelectedBuild", merges: dict[str, Merge]) -> bool:
     is_gone = sql("NOT COALESCE({is_left}, false)", is_left=is_left) if of("rows") else FALSE
     doubts = [sql(_DOUBTS[merges[name]], c=name) for name in of(*_DOUBTS) if name not in never_null]
     merged = sql(
-        """SELECT {values}, {is_gone} AS _is_gone, NOT COALESCE({is_left}, false) OR {doubts} AS _is_doubtful
-           FROM stage_kept AS o
-           FULL JOIN (SELECT *, {true} AS _is FROM stage_gained) AS a ON {gained}
-           LEFT JOIN (SELECT *, {true} AS _is FROM stage_lost) AS r ON {lost}""",
+        """SELECT {values}, {is_gone} AS _is_gone, NOT COALESCE({is_left}, false) OR {doubts} AS _is_unsure
+           FROM {kept} AS o
+           FULL JOIN (SELECT *, {true} AS _is FROM {gained}) AS a ON {is_gained}
+           LEFT JOIN (SELECT *, {true} AS _is FROM {lost}) AS r ON {is_lost}""",
         values=[
-            sql(f"CAST({_MERGED[merge]} AS {{type}}) AS {{c}}", c=c, type=build.columns[c])
+            sql(f"CAST({_MERGED[merge]} AS {{type}}) AS {{c}}", c=c, type=mart.columns[c])
             for c, merge in merges.items()
         ],
         is_gone=is_gone,
         is_left=is_left,
         doubts=any_of(doubts),
         true=TRUE,
-        gained=all_of(each("{c:o} IS NOT DISTINCT FROM {c:a}", of("group"))),
-        lost=all_of(each("{c:o} IS NOT DISTINCT FROM {c:r}", of("group"))),
+        kept=kept,
+        gained=gained,
+        lost=lost,
+        is_gained=all_of(each("{c:o} IS NOT DISTINCT FROM {c:a}", of("group"))),
+        is_lost=all_of(each("{c:o} IS NOT DISTINCT FROM {c:r}", of("group"))),
     )
-    build.stage.create("stage_merged", merged)
-    if build.stage.count(sql("FROM stage_merged WHERE _is_doubtful AND NOT _is_gone")):
-        return False
-    build.stage.create(
-        "stage_selected", sql("SELECT {names} FROM stage_merged WHERE NOT _is_gone", names=build.columns)
-    )
-    return True
+    groups = mart.stage.create(merged)
+    if mart.stage.count(sql("FROM {groups} WHERE _is_unsure AND NOT _is_gone", groups=groups)):
+        return None
+    return mart.stage.create(sql("SELECT {names} FROM {groups} WHERE NOT _is_gone", names=mart.columns, groups=groups))

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import duckdb
 
-from meshmart.core.column_types import Columns, ColumnType
-from meshmart.core.statements import Sql, definitions, matching, sql
+from meshmart.core.column_types import Columns
+from meshmart.core.statements import Sql, Staged, definitions, matching, sql
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.local_stage import LocalStage, cast_to
@@ -47,30 +47,24 @@ class DuckDbWarehouse(Warehouse):
     def execute(self, statement: Sql) -> None:
         self.stage.execute(statement)
 
-    def pull(self, name: str, query: Query, columns: Columns) -> int:
+    def pull(self, query: Query, columns: Columns) -> Staged:
         typed = [sql("{value} AS {c}", value=cast_to(sql("{c:q}", c=c), type), c=c) for c, type in columns.items()]
         return self.stage.create(
-            name,
-            sql("SELECT {typed} FROM ({query}) AS q ({names})", typed=typed, query=to_duckdb(query), names=columns),
+            sql("SELECT {typed} FROM ({query}) AS q ({names})", typed=typed, query=to_duckdb(query), names=columns)
         )
 
-    def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
+    def share(self, staged: Staged, columns: Columns, is_key: bool = True) -> Staged:
         """Stage tables are in this database already."""
+        return staged
 
     def append(self, table: str, rows: Sql, columns: Columns, order: Sequence[str] = ()) -> None:
         self.execute(
             sql("INSERT INTO {table} ({names}) SELECT {names} FROM ({rows})", table=table, names=columns, rows=rows)
         )
 
-    def remove(self, table: str, name: str, key: Columns) -> None:
-        self.execute(
-            sql(
-                "DELETE FROM {table} AS t USING {name} AS k WHERE {on}",
-                table=table,
-                name=name,
-                on=matching(key, "t", "k"),
-            )
-        )
+    def remove(self, table: str, keys: Staged, key: Columns) -> None:
+        statement = "DELETE FROM {table} AS t USING {keys} AS k WHERE {on}"
+        self.execute(sql(statement, table=table, keys=keys, on=matching(key, "t", "k")))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -87,9 +81,6 @@ class DuckDbWarehouse(Warehouse):
         self.execute(
             sql("CREATE TABLE IF NOT EXISTS {table} ({columns})", table=table, columns=definitions(shape.columns))
         )
-
-    def add_column(self, table: str, name: str, type: ColumnType) -> None:
-        self.execute(sql("ALTER TABLE {table} ADD COLUMN {name} {type}", table=table, name=name, type=type))
 
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         with self.transaction():

@@ -13,7 +13,7 @@ from meshmart.connections.databases import connect, driver_of, failures_of, pars
 from meshmart.core.errors import MeshmartError
 from meshmart.core.waiting import Wait
 from meshmart.engines.answers import answer_of
-from meshmart.engines.base import PATIENCE_SECONDS, Engine, Warehouse
+from meshmart.engines.base import PATIENCE_SECONDS, Engine, EngineOptions, Warehouse
 from meshmart.engines.mysql.loading import quoted
 from meshmart.engines.mysql.warehouse import STRICT, MySqlWarehouse
 
@@ -39,8 +39,8 @@ def _holder(driver: pymysql.Connection, lock: str) -> str:
 
 
 class MySqlEngine(Engine):
-    def __init__(self, url: str, stage_memory: int) -> None:
-        super().__init__(url, stage_memory)
+    def __init__(self, url: str, options: EngineOptions) -> None:
+        super().__init__(url, options)
         self._idle: list[sa.Connection] = []
 
     def _close_idle(self) -> None:

@@ -16,7 +16,7 @@ from sqlglot import exp
 from meshmart.connections.mysql_rows import read_text
 from meshmart.core.column_types import Columns, ColumnType
 from meshmart.core.scratch import text_schema
-from meshmart.core.statements import Sql, sql
+from meshmart.core.statements import Sql, Staged, sql
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.dialects import to_mysql
 from meshmart.engines.local_stage import LocalStage
@@ -91,16 +91,18 @@ class MySqlWarehouse(Warehouse):
     def execute(self, statement: Sql) -> None:
         self.run(to_mysql(statement))
 
-    def pull(self, name: str, query: Query, columns: Columns) -> int:
+    def pull(self, query: Query, columns: Columns) -> Staged:
         schema = text_schema(columns)
         typed = [sql("CAST({c} AS {type}) AS {c}", c=c, type=type) for c, type in columns.items()]
         with self.stage.spooled(schema, read_text(self.driver, to_mysql(query, self.server), schema)) as rows:
-            return self.stage.create(name, sql("SELECT {typed} FROM ({rows})", typed=typed, rows=rows))
+            return self.stage.create(sql("SELECT {typed} FROM ({rows})", typed=typed, rows=rows))
 
-    def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
-        self.run(f"DROP TEMPORARY TABLE IF EXISTS {quoted([name])}")
-        self.run(f"CREATE TEMPORARY TABLE {self._definition(name, Shape(columns, list(columns) if is_key else []))}")
-        self.append(name, sql("FROM {name}", name=name), columns, list(columns) if is_key else ())
+    def share(self, staged: Staged, columns: Columns, is_key: bool = True) -> Staged:
+        shape = Shape(columns, list(columns) if is_key else [])
+        self.run(f"DROP TEMPORARY TABLE IF EXISTS {quoted([staged.name])}")
+        self.run(f"CREATE TEMPORARY TABLE {self._definition(staged.name, shape)}")
+        self._write(Loading(self.stage, staged.name, staged.rows, columns, shape.key))
+        return staged
 
     @cached_property
     def _takes_files(self) -> bool:
@@ -113,12 +115,12 @@ class MySqlWarehouse(Warehouse):
 
     def append(self, table: str, rows: Sql, columns: Columns, order: Sequence[str] = ()) -> None:
         written = self._write(Loading(self.stage, table, rows, columns, order))
-        if written >= _ROWS_THAT_CHANGE_PLANS and not table.startswith("stage_"):
+        if written >= _ROWS_THAT_CHANGE_PLANS:
             self._grown.add(table)
 
-    def remove(self, table: str, name: str, key: Columns) -> None:
-        self.share(name, key)
-        self.run(f"DELETE t FROM {quoted([name])} AS k JOIN {quoted([table])} AS t USING ({quoted(key)})")
+    def remove(self, table: str, keys: Staged, key: Columns) -> None:
+        self.share(keys, key)
+        self.run(f"DELETE t FROM {quoted([keys.name])} AS k JOIN {quoted([table])} AS t USING ({quoted(key)})")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -142,9 +144,6 @@ class MySqlWarehouse(Warehouse):
 
     def create_table(self, table: str, shape: Shape) -> None:
         self.run(f"CREATE TABLE IF NOT EXISTS {self._definition(table, shape)}")
-
-    def add_column(self, table: str, name: str, type: ColumnType) -> None:
-        self.run(f"ALTER TABLE {quoted([table])} ADD COLUMN {quoted([name])} {_type(type)}")
 
     def _is_left_over(self, table: str) -> bool:
         """Of a swap that was cut short. In format 2 the replaced table had a name that a user's may have too."""

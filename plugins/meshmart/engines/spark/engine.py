@@ -1,7 +1,7 @@
 """Opens a Spark warehouse. Its lock and its transactions are those of the database that holds its state."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from functools import partial
@@ -9,10 +9,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from meshmart.connections.locations import STATE_FOLDER
 from meshmart.connections.urls import safe_name
 from meshmart.core.errors import MeshmartError, UnreachableError
 from meshmart.core.statements import sql
-from meshmart.engines.base import Engine, Warehouse
+from meshmart.engines.base import Engine, EngineOptions, Warehouse
+from meshmart.engines.local_stage import LocalStage
+from meshmart.engines.registry import engine_for
 from meshmart.engines.spark import layout
 from meshmart.engines.spark.address import Address
 from meshmart.engines.spark.cluster import Cluster, failures_of_spark
@@ -26,8 +29,13 @@ _MARKER = "_meshmart"
 
 
 class SparkEngine(Engine):
-    def __init__(self, url: str, stage_memory: int, address: Address, open_state: Callable[[], Engine]) -> None:
-        super().__init__(url, stage_memory)
+    def __init__(self, url: str, options: EngineOptions) -> None:
+        super().__init__(url, options)
+        address = Address.parse(url, options.root / STATE_FOLDER)
+        state = options.state or address.embedded_state
+        if state.startswith(("spark://", "sc://")):
+            raise MeshmartError("MESHMART_STATE names a DuckDB file or a MySQL database, since Spark has no lock.")
+        open_state = partial(engine_for, state, EngineOptions(options.stage_memory))
         self.address, self.state, self.files = address, open_state(), Files(address.folder)
         self.cluster = Cluster(address, partial(open_state().lock, "driver"))
         # Whoever has the lock may be waiting for the cluster.
@@ -59,7 +67,8 @@ class SparkEngine(Engine):
         with self.kept_open(), opened as state:
             if not self._is_paired:
                 self._pair(state, may_set_up)
-            stage = SparkStage(self.cluster, self.files, state.stage.local, self._gathered)
+            assert isinstance(state.stage, LocalStage)
+            stage = SparkStage(self.cluster, self.files, state.stage, self._gathered)
             try:
                 yield SparkWarehouse(state, stage)
             finally:

@@ -1,7 +1,7 @@
 """The stage as Parquet files beside the warehouse's, which executors write and read, and which outlive any of them."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ import sqlglot
 from sqlglot import exp
 
 from meshmart.core.column_types import Columns, ColumnType
-from meshmart.core.statements import Sql, all_of, sql, tables_in
+from meshmart.core.statements import Sql, Staged, all_of, sql, tables_in
 from meshmart.engines.base import Query
 from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.spark.cluster import Cluster
@@ -42,6 +42,8 @@ def tree_of(query: Query) -> exp.Expr:
 
 
 class SparkStage(Stage):
+    local: LocalStage
+
     def __init__(self, cluster: Cluster, files: Files, local: LocalStage, gathered: Mapping[Path, Rows]) -> None:
         self.cluster, self.files, self.local, self._gathered = cluster, files, local, gathered
         self.tables: dict[str, Rows] = {}
@@ -84,9 +86,13 @@ class SparkStage(Stage):
             self.cluster.set({"spark.sql.shuffle.partitions": tasks})
         return rows.frame
 
-    def keep(self, name: str, rows: Rows) -> int:
-        self.tables[name] = kept = self.written(rows, self._new_path()) if rows.size else rows
-        return kept.size
+    def keep(self, rows: Rows, name: str | None = None) -> Staged:
+        return self._listed(self.written(rows, self._new_path()) if rows.size else rows, name)
+
+    def _listed(self, rows: Rows, name: str | None = None) -> Staged:
+        name = name or self._new_name()
+        self.tables[name] = rows
+        return Staged(name, rows.size)
 
     def written(self, rows: Rows, path: str) -> Rows:
         (frame := self.sized_for(rows)).write.parquet(self.files.uri(path))
@@ -118,7 +124,7 @@ class SparkStage(Stage):
 
     def count(self, query: Sql) -> int:
         for name, rows in self.tables.items():
-            if rows.is_counted and query in (f"FROM {name}", sql("FROM {name}", name=name)):
+            if rows.is_counted and query == sql("FROM {name}", name=name):
                 return rows.size
         return self.sized_for(rows).count() if (rows := self.planned(query)).size else 0
 
@@ -126,21 +132,23 @@ class SparkStage(Stage):
         frame = self.sized_for(self.planned(query))
         return naive(frame).toArrow().rename_columns(frame.columns)
 
-    def create(self, name: str, query: Sql) -> int:
-        return self.keep(name, self.planned(query))
+    def _fill(self, name: str, query: Sql) -> Staged:
+        return self.keep(self.planned(query), name)
 
-    def insert(self, name: str, query: Sql) -> int:
-        old = self.tables[name]
-        added = self.create(name, query)
-        new = self.tables[name]
-        self.tables[name] = Rows(old.size + added, lambda: old.frame.union(new.frame)) if added else old
-        return added
+    def insert(self, table: Staged, query: Sql) -> Staged:
+        old, new = self.tables[table.name], self.tables.pop(self.create(query).name)
+        both = Rows(old.size + new.size, lambda: old.frame.union(new.frame))
+        return self._listed(both if new.size else old, table.name)
 
-    def take(self, name: str, local_query: Sql) -> int:
-        self.local.create("stage_taken", local_query)
-        self.local.save("stage_taken", path := self.local.folder / f"{uuid.uuid4().hex}.parquet")
-        self.tables[name] = rows = self._uploaded(path)
-        return rows.size
+    def take(self, local_query: Sql) -> Staged:
+        taken = self.local.create(local_query)
+        self.local.save(taken, path := self.local.folder / f"{uuid.uuid4().hex}.parquet")
+        self.local.drop(taken)
+        return self._listed(self._uploaded(path))
+
+    def take_batches(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Staged:
+        with self.local.spooled(schema, batches) as rows:
+            return self.take(rows)
 
     def _uploaded(self, file: Path) -> Rows:
         with pq.ParquetFile(file) as opened:
@@ -149,9 +157,9 @@ class SparkStage(Stage):
             self.files.upload(file, path)
         return Rows(size, lambda: self._read(path, spark_schema(schema), size), path)
 
-    def drop(self, name: str) -> None:
-        if (rows := self.tables.pop(name, None)) and rows.path:
-            self.files.delete(rows.path)
+    def drop(self, table: Staged) -> None:
+        """Its files stay until the session ends, since a table without rows is defined by them and never written."""
+        del self.tables[table.name]
 
     def file(self, path: Path) -> Sql:
         if gathered := self._gathered.get(path):
@@ -160,17 +168,17 @@ class SparkStage(Stage):
         number = "_metadata.row_index" if rows.size else "0L"
         return self.named(Rows(rows.size, lambda: rows.define().selectExpr(f"{number} AS _row", "*")))
 
-    def save(self, name: str, path: Path) -> None:
+    def save(self, table: Staged, path: Path) -> None:
         """Batch by batch, from the files that the executors wrote."""
-        rows = self.tables[name]
-        schema = self.arrow(sql("FROM {name} LIMIT 0", name=name)).schema
+        rows = self.tables[table.name]
+        schema = self.arrow(sql("FROM {table} LIMIT 0", table=table)).schema
         with pq.ParquetWriter(path, schema, compression="zstd") as writer:
             for file in self.files.parquet_files(rows.path) if rows.path else ():
                 with self.files.open(file) as opened:
                     for batch in opened.iter_batches(BATCH_ROWS):
                         writer.write_batch(batch.cast(schema))
 
-    def transform(self, name: str, query: Sql, change: Transform, schema: pa.Schema, order: Sequence[str] = ()) -> int:
+    def transform(self, query: Sql, change: Transform, schema: pa.Schema, order: Sequence[str] = ()) -> Staged:
         rows = self.planned(query)
 
         def define() -> "DataFrame":
@@ -179,7 +187,7 @@ class SparkStage(Stage):
             frame = rows.frame.repartition(1).sortWithinPartitions(*columns) if order else rows.frame
             return frame.mapInArrow(partial(with_naive_times, change), spark_schema(schema))
 
-        return self.keep(name, Rows(rows.size, define, is_counted=False))
+        return self.keep(Rows(rows.size, define, is_counted=False))
 
     def with_column(self, rows: Sql, name: str, formula: exp.Expr, type: ColumnType, failed: str) -> Sql:
         added = {"_fails": fails(formula), "_untyped": tried(formula), name: tried(formula)}
@@ -200,7 +208,6 @@ class SparkStage(Stage):
 
     def look_up(self, rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None) -> Sql:
         for lookup in lookups:
-            lookup.fill(versions := f"stage_versions_{lookup.name}")
             rows = sql(
                 _LOOK_UP,
                 taken=[sql("{theirs:v} AS {ours}", ours=ours, theirs=theirs) for ours, theirs in lookup.take.items()],
@@ -208,7 +215,7 @@ class SparkStage(Stage):
                 assumed=f"_{lookup.name}_assumed",
                 at=AT,
                 rows=rows,
-                versions=versions,
+                versions=lookup.versions(),
                 key=lookup.key,
                 on=all_of(sql("{a:s} = {b:v}", a=a, b=b) for a, b in zip(lookup.by, lookup.key, strict=True)),
             )

@@ -9,9 +9,9 @@ from pathlib import Path
 from sqlglot import exp
 
 from meshmart.core.business_time import now, utc
-from meshmart.core.column_types import INTEGER, Columns, ColumnType
+from meshmart.core.column_types import INTEGER, Columns
 from meshmart.core.errors import MeshmartError
-from meshmart.core.statements import TRUE, Sql, no_rows, sql, tables_in
+from meshmart.core.statements import TRUE, Sql, Staged, no_rows, sql, tables_in
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.spark.dialect import quoted
 from meshmart.engines.spark.layout import GRACE, SEGMENT, Layout, Layouts
@@ -45,8 +45,8 @@ class SparkWarehouse(Warehouse):
         if table in self._read or not (layout := self._layouts.get(table)):
             return self._read.get(table)
         if layout.is_state:
-            self._pull_state(copy := f"stage_{table}", sql("SELECT * FROM {table}", table=table), layout.columns)
-            return self.stage.tables[copy]
+            copy = self._pull_state(sql("SELECT * FROM {table}", table=table), layout.columns)
+            return self.stage.tables[copy.name]
         if layout.view:
             self._read[table] = self.stage.planned(Sql(layout.view))
         else:
@@ -94,35 +94,35 @@ class SparkWarehouse(Warehouse):
         layout = self._layouts.get(table)
         return list(layout.columns) if layout and layout.columns else super().column_names(table)
 
-    def pull(self, name: str, query: Query, columns: Columns) -> int:
+    def pull(self, query: Query, columns: Columns) -> Staged:
         if self._asks_state(query):
-            return self._pull_state(name, query, columns)
+            return self._pull_state(query, columns)
         rows = self.stage.planned(query)
-        return self.stage.keep(name, typed(rows, columns) if rows.size else self.stage.nothing(columns))
+        return self.stage.keep(typed(rows, columns) if rows.size else self.stage.nothing(columns))
 
-    def _pull_state(self, name: str, query: Query, columns: Columns) -> int:
-        self._state.pull("stage_state", query, columns)
-        return self.stage.take(name, sql("FROM stage_state"))
+    def _pull_state(self, query: Query, columns: Columns) -> Staged:
+        return self.stage.take(self._state.pull(query, columns).rows)
 
-    def _to_state(self, rows: Sql, columns: Columns) -> int:
-        """Makes stage_state in the local stage."""
-        local = self.stage.local
-        if not self.stage.create("stage_state", sql("SELECT {names} FROM ({rows})", names=columns, rows=rows)):
-            return 0
-        self.stage.save("stage_state", path := local.folder / "state.parquet")
-        return local.create("stage_state", sql("SELECT {names} FROM ({rows})", names=columns, rows=local.file(path)))
+    def _to_state(self, rows: Sql, columns: Columns) -> Staged | None:
+        """As a table of the local stage, or None if there are no rows."""
+        local, chosen = self.stage.local, "SELECT {names} FROM ({rows})"
+        if not (staged := self.stage.create(sql(chosen, names=columns, rows=rows))).count:
+            return None
+        self.stage.save(staged, path := local.folder / "state.parquet")
+        return local.create(sql(chosen, names=columns, rows=local.file(path)))
 
-    def share(self, name: str, columns: Columns, is_key: bool = True) -> None:
+    def share(self, staged: Staged, columns: Columns, is_key: bool = True) -> Staged:
         """Spark reads stage tables as they are, but has no index to find keys by."""
         if is_key:
-            self.stage.tables[name] = self._with_their_span(name, columns)
+            self.stage.tables[staged.name] = self._with_their_span(staged, columns)
+        return staged
 
-    def _with_their_span(self, name: str, key: Columns) -> Rows:
+    def _with_their_span(self, staged: Staged, key: Columns) -> Rows:
         """Spark carries a filter on the keys over to the table that they join, and then skips the files outside it."""
-        keys, (first, type) = self.stage.tables[name], next(iter(key.items()))
+        keys, (first, type) = self.stage.tables[staged.name], next(iter(key.items()))
         if type != INTEGER or not keys.size:
             return keys
-        ((low, high),) = self.stage.rows(sql("SELECT MIN({c}), MAX({c}) FROM {name}", c=first, name=name))
+        ((low, high),) = self.stage.rows(sql("SELECT MIN({c}), MAX({c}) FROM {keys}", c=first, keys=staged))
         span = f"{quoted(first)} BETWEEN {low} AND {high}"
         return Rows(keys.size, lambda: keys.frame.where(span), keys.path)
 
@@ -143,15 +143,15 @@ class SparkWarehouse(Warehouse):
         if not _is_state(table):
             with self._changing(table) as changes:
                 changes.added.append((self.stage.named(self.stage.planned(rows)), list(columns)))
-        elif self._to_state(rows, columns):
-            self._state.append(table, sql("FROM stage_state"), columns, order)
+        elif staged := self._to_state(rows, columns):
+            self._state.append(table, staged.rows, columns, order)
 
-    def remove(self, table: str, name: str, key: Columns) -> None:
+    def remove(self, table: str, keys: Staged, key: Columns) -> None:
         if not _is_state(table):
             with self._changing(table) as changes:
-                changes.keys_removed.append((self.stage.named(self._with_their_span(name, key)), list(key)))
-        elif self._to_state(sql("FROM {name}", name=name), key):
-            self._state.remove(table, "stage_state", key)
+                changes.keys_removed.append((self.stage.named(self._with_their_span(keys, key)), list(key)))
+        elif staged := self._to_state(keys.rows, key):
+            self._state.remove(table, staged, key)
 
     @contextmanager
     def _changing(self, table: str) -> Iterator[Changes]:
@@ -185,9 +185,6 @@ class SparkWarehouse(Warehouse):
                 self._layouts.save(table, Layout(columns=shape.columns, is_state=True))
         elif not self._layouts.get(table):
             self.replace_table(table, shape, no_rows(shape.columns))
-
-    def add_column(self, table: str, name: str, type: ColumnType) -> None:
-        self._state.add_column(table, name, type)
 
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         layout = Layout(columns=shape.columns, partitioned_by=SEGMENT if shape.is_log else shape.date_column)

@@ -8,39 +8,52 @@ from meshmart.core.business_time import TICK
 from meshmart.core.errors import BlockedError, SourceError
 from meshmart.core.scratch import spool
 from meshmart.loads.drift import declared_sources
-from meshmart.loads.reads import Landing, Read, declaration_print
+from meshmart.loads.landing import Landing, load_fingerprint
+from meshmart.loads.polling import LogRound, Polling
+from meshmart.loads.reads import Read
 from meshmart.loads.stamps import last_live_stamp, refuse_future_reads, source_time
+from meshmart.project.graph import Project
+from meshmart.project.settings import DAILY_FLOW, MAIN_SOURCE
 from meshmart.project.steps import Step
-from meshmart.runtime.run import Outcome
-from meshmart.runtime.warmth import LogRound, Warmth
+from meshmart.project.tables import ChangingTable
 from meshmart.sources.database import DatabaseSource
 from meshmart.sources.mysql.binlog import CHANGED_AT, OP, Binlog, BinlogGap, Capture, Position
 from meshmart.sources.mysql.table import MySqlTable
 from meshmart.state.ledger import LIVE
+from meshmart.state.session import Outcome
+from meshmart.state.tables import ChangesState
 
 log = logging.getLogger(__name__)
 
 
+def is_logged(project: Project, step: Step) -> bool:
+    """Only the live loop's tables are followed, and of its sources only the main one need have a binlog."""
+    table = step.declaration
+    is_live = isinstance(table, ChangingTable) and (table.flow, table.connection) == (DAILY_FLOW, MAIN_SOURCE)
+    return is_live and project.settings.live.capture == "binlog"
+
+
 class Follower:
-    """`is_doubtful` says that the log does not tell the whole story, so that the table has to be read whole."""
+    """`needs_full_read` says that the log does not tell the whole story."""
 
     def __init__(self, landing: Landing, source: DatabaseSource, accept: Callable[[Read], Outcome]) -> None:
         self.landing, self.source, self.accept = landing, source, accept
         self.binlog = Binlog(source.location)
-        state = landing.state()
+        state = landing.state().as_type(ChangesState)
         self.position = Position.parse(state.position) if state.position else None
-        self.is_doubtful = state.is_doubtful or not self.position
-        self.is_following = not self.is_doubtful and state.fingerprint == declaration_print(landing.run, landing.step)
+        self.needs_full_read = state.needs_full_read or not self.position
+        is_as_before = state.fingerprint == load_fingerprint(landing.project, landing.step)
+        self.is_following = is_as_before and not self.needs_full_read
 
-    def follow_round(self, warmth: Warmth) -> Iterator[Outcome]:
+    def follow_round(self, polling: Polling) -> Iterator[Outcome]:
         """Lands one batch. A backlog takes several rounds, between which the tables below catch up."""
-        if warmth.is_thorough:
+        if polling.is_full:
             self.binlog.verify()
-        if not warmth.log_round:
-            changing = (step for step in self.landing.run.steps if step.kind in ("incremental", "zipper"))
-            steps = [step for step in changing if step.connection == self.landing.step.connection]
-            warmth.log_round = self._round(None, self.binlog.end(), steps)
-        yield from self._land(warmth.log_round, warmth.log_round.taken_at)
+        if not polling.log_round:
+            project = self.landing.project
+            steps = [step for step in project.steps.values() if step.layer == "ods" and is_logged(project, step)]
+            polling.log_round = self._round(None, self.binlog.end(), steps)
+        yield from self._land(polling.log_round, polling.log_round.taken_at)
 
     def catch_up(self, read: Read) -> Iterator[Outcome]:
         log_round = self._round(read.stamp, Position.parse(str(read.position)), [self.landing.step])
@@ -67,7 +80,7 @@ class Follower:
         return LogRound(until, taken_at, tables)
 
     def _capture(self, start: Position, log_round: LogRound) -> Capture:
-        project = self.landing.run.project
+        project = self.landing.project
         if start > log_round.until and start > self.binlog.end():
             raise BinlogGap("The source's binlog ends before the place that was reached in it, so it has been reset.")
         if start not in log_round.captures:
@@ -85,9 +98,9 @@ class Follower:
         assert self.position is not None
         if name not in log_round.tables:
             log_round = self._round(log_round.taken_at, log_round.until, [landing.step])
-        if (last := last_live_stamp(landing.run, landing.step)) > log_round.taken_at:
+        if (last := last_live_stamp(landing)) > log_round.taken_at:
             # Another run may have landed the table since the round began, so the clock is asked again.
-            refuse_future_reads(landing.run, landing.step, self._round(None, log_round.until, [landing.step]).taken_at)
+            refuse_future_reads(landing, self._round(None, log_round.until, [landing.step]).taken_at)
         plan = landing.plan(log_round.tables[name].layout, log_round.taken_at)
         try:
             capture = self._capture(self.position, log_round)
@@ -102,7 +115,7 @@ class Follower:
                 else datetime.min
             )
             stamp = max(min(reached, log_round.taken_at), last + (rows + 1) * TICK)
-            self.is_doubtful |= name in capture.unclear
+            self.needs_full_read |= name in capture.unclear
             read = Read(
                 path,
                 rows,
@@ -112,13 +125,13 @@ class Follower:
                 is_whole=False,
                 is_log=True,
                 position=str(capture.end),
-                is_doubtful=self.is_doubtful,
+                needs_full_read=self.needs_full_read,
                 read_at=read_at if read_at > stamp else None,
             )
             yield self.accept(read)
             self.position = capture.end
         except (BinlogGap, BlockedError) as trouble:
             # A log cannot be corrected, so a blocked batch would stay blocked. The table as it is now may pass.
-            self.is_doubtful, self.position = True, None
+            self.needs_full_read, self.position = True, None
             log.warning("%s is read whole, and changes in between have no time of their own: %s", name, trouble)
             yield Outcome(name, note=f"read whole, because: {trouble}")

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from meshmart.loads.database.ranges import Coverage, Range, RangedTable, joined
+from meshmart.loads.polling import Search
 from meshmart.project.settings import Reconcile, Settings
-from meshmart.runtime.warmth import Search
 from meshmart.sources.database import Condition
 
 _RECENT_RANGES = 100

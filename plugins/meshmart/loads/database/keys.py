@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from meshmart.runtime.warmth import Heads, Search
+from meshmart.loads.polling import Heads, Search
 from meshmart.sources.database import Condition, DatabaseTable
 
 _PRIME = 2**32 - 5
@@ -40,10 +40,9 @@ class Keys:
     def tallies(self, column: str, lows: Sequence[tuple[int, str | None]], where: Condition) -> dict[int, Tally]:
         """By range, in one pass. `lows` has the position and the lower end of each range that the rows may be in."""
         position = self._position(column, lows).label("_position")
-        key = [self.table.columns[name] for name in self.names]
-        if self.table.connection.dialect.name not in ("mysql", "mariadb"):
+        if (crc := self.table.crc32(self.names)) is None:
+            key = [self.table.columns[name] for name in self.names]
             return self._tallied_here(sa.select(position, *key).where(where))
-        crc = sa.func.crc32(sa.func.concat_ws(",", *(sa.cast(part, sa.LargeBinary) for part in key)))
         # CRC32 is linear, so that the sums of similar keys could be equal. Its square is not.
         total = sa.func.sum(sa.func.mod(crc * crc, _PRIME))
         query = sa.select(position, sa.func.count(), total).where(where).group_by(sa.column("_position"))

@@ -1,35 +1,47 @@
 """What the landing of a read by ranges needs: the ODS rows that it covers, and the ranges to keep for the next."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
 
 from meshmart.core.business_time import Clock
 from meshmart.core.scratch import text_schema
-from meshmart.core.statements import TRUE, Sql, all_of, among, any_of, literal, sql
-from meshmart.loads.database.queries import Ranged
-from meshmart.loads.database.ranges import Range, save_ranges, without_checksums
+from meshmart.core.statements import TRUE, Sql, Staged, all_of, among, any_of, literal, sql
+from meshmart.loads.database.ranges import Coverage, Range, save_ranges, without_checksums
 from meshmart.loads.drift import Plan
 from meshmart.loads.inspection import source_clock
 from meshmart.loads.values import parsed
-from meshmart.runtime.run import Session
-from meshmart.state.ledger import TableState
+from meshmart.sources.database import DatabaseSource
+from meshmart.state.session import Session
 
 
-class RangedLanding:
-    def __init__(self, session: Session, state: TableState, plan: Plan, ranged: Ranged) -> None:
-        self.session, self.state, self.plan, self.ranged = session, state, plan, ranged
-        self.stage, self.column, self.coverage = session.stage, ranged.column, ranged.coverage
+@dataclass(frozen=True)
+class RangedRead:
+    column: str
+    coverage: Coverage
+    is_instant: bool
+    """Whether the source gives the column's times in UTC."""
+    source: DatabaseSource
+    plan: Plan
 
-    def _bound(self, text: Sql) -> Sql:
-        clock = Clock("UTC") if self.ranged.is_instant else source_clock(self.session)
-        return parsed(text, self.state.columns[self.column], clock)
+    @property
+    def is_everything(self) -> bool:
+        return len(self.coverage.changed) == len(self.coverage.ranges)
 
-    @cached_property
-    def covered(self) -> Sql:
-        """The ranges that were read, as a condition on ODS rows."""
+    @property
+    def unchanged_rows(self) -> int:
+        return self.coverage.unchanged_rows
 
+    def _bound(self, session: Session, text: Sql) -> Sql:
+        return parsed(text, self.plan.columns[self.column], Clock("UTC") if self.is_instant else source_clock(session))
+
+    def covered(self, session: Session) -> Sql:
         def end(text: str) -> object:
-            return self.stage.local.value(sql("SELECT {bound}", bound=self._bound(literal(text))))
+            return session.stage.local.value(sql("SELECT {bound}", bound=self._bound(session, literal(text))))
 
         conditions = []
         for low, high in self.coverage.spans:
@@ -38,42 +50,45 @@ class RangedLanding:
             conditions += [all_of([above, below]), *([] if low else [sql("{c} IS NULL", c=self.column)])]
         return any_of(conditions)
 
-    def spare_moved_rows(self) -> None:
-        """Takes out of stage_gone the rows that left a range for another."""
-        stage, key = self.stage, self.state.key
+    def without_moved(self, session: Session, gone: Staged) -> Staged:
+        stage, key = session.stage, session.step.declaration.key
         if self.column in key:
-            return
+            return gone
         sources = [self.plan.landed[name].source for name in key]
-        found = self.ranged.still_there(sources, stage.rows(sql("FROM stage_gone")))
+        found = self._still_there(session.step.source_table, sources, stage.rows(gone.rows))
         same = all_of(
             sql("CAST({c:g} AS VARCHAR) = {source:s}", c=c, source=source)
             for c, source in zip(key, sources, strict=True)
         )
-        with stage.local.spooled(text_schema(sources), found) as there:
-            stage.take("stage_there", there)
-        stage.create("stage_gone", sql("SELECT g.* FROM stage_gone AS g ANTI JOIN stage_there AS s ON {on}", on=same))
+        there = stage.take_batches(text_schema(sources), found)
+        query = "SELECT g.* FROM {gone} AS g ANTI JOIN {there} AS s ON {on}"
+        return stage.create(sql(query, gone=gone, there=there, on=same))
 
-    def save(self, landed: Sql, raw: Sql, stamp: datetime) -> None:
-        """Part of the batch's transaction."""
+    def _still_there(self, name: str, key: Sequence[str], keys: Sequence[tuple[Any, ...]]) -> Iterator[pa.RecordBatch]:
+        with self.source.open(name) as table:
+            columns = sa.tuple_(*(table.columns[part] for part in key))
+            for start in range(0, len(keys), 2000):
+                yield from table.read(key, columns.in_(keys[start : start + 2000]))
+
+    def save(self, session: Session, covered: Sql, landed: Sql, raw: Sql, stamp: datetime) -> None:
         if self.coverage.is_uncut:
-            ranges = self._cut_at(raw)
+            ranges = self._cut_at(session, raw)
         else:
             # Without a search, the cursor may have brought new rows that their range's sum of keys knows nothing of.
             grew_at = None if self.coverage.is_complete else stamp
-            ranges = without_checksums(self.coverage.ranges, self._changed_by_cursor(landed), grew_at)
-        save_ranges(self.session.ledger, self.session.table, ranges)
+            ranges = without_checksums(self.coverage.ranges, self._changed_by_cursor(session, covered, landed), grew_at)
+        save_ranges(session.ledger, session.table, ranges)
 
-    def _cut_at(self, raw: Sql) -> list[Range]:
-        every, text = self.session.run.project.settings.reconcile.range_rows, sql("{c}", c=self.column)
-        some = "SELECT {text} FROM ({raw}) WHERE (_row + 1) % {every} = 0"
-        self.stage.create("stage_cuts", sql(some, text=text, raw=raw, every=every))
-        lows = """SELECT MIN(replace({text}, '+00:00', '')), COUNT(*) FROM stage_cuts
+    def _cut_at(self, session: Session, raw: Sql) -> list[Range]:
+        every, text = session.project.settings.reconcile.range_rows, sql("{c}", c=self.column)
+        some = sql("SELECT {text} FROM ({raw}) WHERE (_row + 1) % {every} = 0", text=text, raw=raw, every=every)
+        lows = """SELECT MIN(replace({text}, '+00:00', '')), COUNT(*) FROM {some}
                   WHERE {value} IS NOT NULL GROUP BY {value} ORDER BY {value}"""
-        cuts = self.stage.rows(sql(lows, text=text, value=self._bound(text)))
-        checked_at = self.coverage.ranges[0].checked_at
+        query = sql(lows, text=text, some=session.stage.create(some), value=self._bound(session, text))
+        cuts, checked_at = session.stage.rows(query), self.coverage.ranges[0].checked_at
         return [Range(low, every * times, checked_at=checked_at) for low, times in [(None, 1), *cuts]]
 
-    def _changed_by_cursor(self, landed: Sql) -> set[int]:
+    def _changed_by_cursor(self, session: Session, covered: Sql, landed: Sql) -> set[int]:
         """A range that took in a row out of its turn no longer holds what its checksum stands for."""
         lows, due = [one.low for one in self.coverage.ranges], self.coverage.due
         if len(due) >= len(lows):
@@ -81,10 +96,10 @@ class RangedLanding:
         ends = """SELECT position, {bound} AS low, lead({bound}) OVER (ORDER BY position) AS high
                   FROM (SELECT unnest([{lows:value}]) AS given, unnest(range({count})) AS position)
                   QUALIFY NOT {is_due}"""
-        bound, is_due = self._bound(sql("given")), among("position", sorted(due))
-        self.stage.take("stage_ends", sql(ends, bound=bound, lows=lows, count=len(lows), is_due=is_due))
+        bound, is_due = self._bound(session, sql("given")), among("position", sorted(due))
+        spans = session.stage.take(sql(ends, bound=bound, lows=lows, count=len(lows), is_due=is_due))
         hit = """SELECT DISTINCT e.position FROM (FROM ({landed}) WHERE NOT COALESCE({is_covered}, false)) AS s
-                 JOIN stage_ends AS e ON (e.low IS NULL OR {c:s} >= e.low)
-                                         AND (e.high IS NULL OR {c:s} < e.high OR {c:s} IS NULL)"""
-        found = self.stage.rows(sql(hit, landed=landed, is_covered=self.covered, c=self.column))
+                 JOIN {spans} AS e ON (e.low IS NULL OR {c:s} >= e.low)
+                                      AND (e.high IS NULL OR {c:s} < e.high OR {c:s} IS NULL)"""
+        found = session.stage.rows(sql(hit, spans=spans, landed=landed, is_covered=covered, c=self.column))
         return {position for (position,) in found}

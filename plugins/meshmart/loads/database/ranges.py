@@ -72,15 +72,12 @@ def stored_ranges(ledger: Ledger, table: str) -> list[Range]:
 
 
 def _from_row(row: dict[str, Any]) -> Range:
-    checksum, _, keys = (row["checksum"] or "").partition(":")
-    return Range(
-        row["low"], row["row_count"], checksum or None, row["checked_at"], row["grew_at"], int(keys) if keys else None
-    )
+    keys = int(row["key_sum"]) if row["key_sum"] else None
+    return Range(row["low"], row["row_count"], row["checksum"], row["checked_at"], row["grew_at"], keys)
 
 
 def _as_row(one: Range) -> dict[str, Any]:
-    """Both sums are stored in the column `checksum`."""
-    return asdict(one) | ({} if one.keys is None else {"checksum": f"{one.checksum or ''}:{one.keys}"})
+    return asdict(one) | {"key_sum": None if one.keys is None else str(one.keys)}
 
 
 def save_ranges(ledger: Ledger, table: str, ranges: Sequence[Range]) -> None:

@@ -4,14 +4,15 @@ from functools import partial
 
 from meshmart.checks.quarantine import key_text
 from meshmart.core.statements import padded, sql
-from meshmart.loads.batch import Admission
+from meshmart.loads.batch import LoadBatch
 from meshmart.loads.drafts import draft_of_changes
 from meshmart.loads.inspection import source_clock
-from meshmart.loads.ods import last_good_rows, ods_shape
+from meshmart.loads.ods import last_good_rows, stored_shape
 from meshmart.loads.reads import Read
 from meshmart.loads.values import parsed
-from meshmart.runtime.run import Outcome, Session
-from meshmart.state.ledger import LIVE, TableState
+from meshmart.state.ledger import LIVE
+from meshmart.state.session import Session
+from meshmart.state.tables import ChangesState, LoadState
 
 # A key's last change has the read's stamp, and each earlier one a microsecond less.
 _CHANGES = """
@@ -27,49 +28,51 @@ _CHANGES = """
     FROM changes AS c JOIN ({raw}) AS r ON r._row = c._row"""
 
 
-def accept_log(session: Session, state: TableState, read: Read) -> Outcome:
-    stage, key, shape = session.stage, state.key, ods_shape(session.step, state.columns)
-    admission = Admission(session, state, read, LIVE)
-    typed_key = [
-        sql("{value} AS {c}", value=parsed(sql("{c:r}", c=c), state.columns[c], source_clock(session)), c=c)
-        for c in key
-    ]
-    changes = sql(
-        _CHANGES,
-        names=state.columns,
-        good=admission.inspection.good,
-        unknown=admission.inspection.unknown_rows,
-        key=key,
-        keys=padded(state.columns, key),
-        typed_key=typed_key,
-        usable=admission.inspection.has_usable_key,
-        raw=admission.inspection.logged,
-        batch=admission.batch.batch_id,
-        stamp=read.stamp,
-    )
-    rows = stage.create("stage_logged", changes)
-    good = stage.count(sql("FROM stage_logged WHERE _op = 'upsert'"))
-    draft_of = partial(draft_of_changes, session, state, added=sql("FROM stage_logged"))
-    admission.judge(*_shrinkage(session, state, read), None, draft_of, good)
-    stage.create("stage_seen", sql("SELECT DISTINCT {text} AS seen FROM stage_logged", text=key_text(key)))
-    with session.warehouse.transaction():
-        session.warehouse.append(session.table, sql("FROM stage_logged"), shape.columns, shape.key)
-        state.last_stamp = max(read.stamp, state.last_stamp or read.stamp)
-        admission.commit(
-            rows, None, sql("scope = {live:value} AND row_key IN (SELECT seen FROM stage_seen)", live=LIVE)
+class BinlogBatch(LoadBatch[ChangesState]):
+    def __init__(self, session: Session, state: LoadState, read: Read) -> None:
+        super().__init__(session, state.as_type(ChangesState), read, LIVE)
+
+    def diff(self) -> int:
+        columns, key, clock = self.state.columns, self.state.key, source_clock(self.session)
+        changes = sql(
+            _CHANGES,
+            names=columns,
+            good=self.inspection.good,
+            unknown=self.inspection.unknown_rows,
+            key=key,
+            keys=padded(columns, key),
+            typed_key=[sql("{value} AS {c}", value=parsed(sql("{c:r}", c=c), columns[c], clock), c=c) for c in key],
+            usable=self.inspection.has_usable_key,
+            raw=self.inspection.logged,
+            batch=self.batch.batch_id,
+            stamp=self.read.stamp,
         )
-    return admission.outcome(rows)
+        self._changes = self.stage.create(changes)
+        return self._changes.count
 
+    def write(self, rows: int) -> None:
+        session, state, changes, shape = self.session, self.state, self._changes, stored_shape(self.state)
+        good = self.stage.count(sql("FROM {changes} WHERE _op = 'upsert'", changes=changes))
+        self.judge(*self._shrinkage(), None, partial(draft_of_changes, session, state, added=changes.rows), good)
+        seen = self.stage.create(
+            sql("SELECT DISTINCT {text} AS seen FROM {rows}", text=key_text(state.key), rows=changes)
+        )
+        covered = sql("scope = {live:value} AND row_key IN (SELECT seen FROM {seen})", live=LIVE, seen=seen)
+        with session.warehouse.transaction():
+            session.warehouse.append(session.table, changes.rows, shape.columns, shape.key)
+            state.last_stamp = max(self.read.stamp, state.last_stamp or self.read.stamp)
+            self.commit(rows, None, covered)
 
-def _shrinkage(session: Session, state: TableState, read: Read) -> tuple[int, int]:
-    """The rows before the batch and those that it deletes. A table that is far larger than that is not counted."""
-    gone = "SELECT {key} FROM stage_logged WHERE _op = 'delete' AND _stamp = {stamp}"
-    deleted = session.stage.create("stage_gone", sql(gone, key=state.key, stamp=read.stamp))
-    counted = "SELECT COUNT(*) FROM ({rows} LIMIT {enough}) AS counted"
-    enough, any_rows = 100 * deleted, sql("SELECT 1 AS one FROM {table}", table=session.table)
-    if not deleted or session.warehouse.value(sql(counted, rows=any_rows, enough=enough)) == enough:
-        return enough, deleted
-    session.warehouse.share("stage_gone", {name: state.columns[name] for name in state.key})
-    live, lost = (last_good_rows(session.table, state, keys=keys) for keys in (None, "stage_gone"))
-    before, vanished = (session.warehouse.value(sql(counted, rows=rows, enough=enough)) for rows in (live, lost))
-    return before, vanished
+    def _shrinkage(self) -> tuple[int, int]:
+        """The rows before the batch and those that it deletes. A table that is far larger than that is not counted."""
+        table, warehouse, state = self.session.table, self.session.warehouse, self.state
+        deleted = "SELECT {key} FROM {changes} WHERE _op = 'delete' AND _stamp = {stamp}"
+        gone = self.stage.create(sql(deleted, key=state.key, changes=self._changes, stamp=self.read.stamp))
+        counted = "SELECT COUNT(*) FROM ({rows} LIMIT {enough}) AS counted"
+        enough, any_rows = 100 * gone.count, sql("SELECT 1 AS one FROM {table}", table=table)
+        if not gone.count or warehouse.value(sql(counted, rows=any_rows, enough=enough)) == enough:
+            return enough, gone.count
+        warehouse.share(gone, {name: state.columns[name] for name in state.key})
+        live, lost = (last_good_rows(table, state, keys=keys) for keys in (None, gone))
+        before, vanished = (warehouse.value(sql(counted, rows=rows, enough=enough)) for rows in (live, lost))
+        return before, vanished

@@ -1,122 +1,147 @@
-"""Lands a read of a zipper or an incremental table."""
+"""What the kinds that keep changes by key have in common, and how a query's or a file's rows become changes."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING
 
 from meshmart.checks.gate import Result
 from meshmart.checks.quarantine import key_text
-from meshmart.core.statements import FALSE, TRUE, Sql, any_of, matching, padded, sql
-from meshmart.loads.batch import Admission
+from meshmart.core.business_time import Clock
+from meshmart.core.column_types import Columns
+from meshmart.core.statements import FALSE, TRUE, Sql, Staged, among, any_of, matching, padded, sql
+from meshmart.engines import Shape
+from meshmart.loads.batch import LoadBatch
 from meshmart.loads.drafts import draft_of_changes
 from meshmart.loads.inspection import named_in_broken_lines
-from meshmart.loads.kinds.merge import Splice
+from meshmart.loads.kind import LoadKind
+from meshmart.loads.kinds.merge import Merge
 from meshmart.loads.reads import Read
-from meshmart.runtime.run import Outcome, Session
-from meshmart.state.ledger import LIVE, TableState
+from meshmart.project.readable import CHANGE_COLUMNS
+from meshmart.state.ledger import LIVE, Batch
+from meshmart.state.session import Session
+from meshmart.state.tables import ChangesState, LoadState
 
-if TYPE_CHECKING:
-    from meshmart.loads.database.ranged import RangedLanding
+_LIVE_KEYS = """
+    SELECT COUNT(*) FROM (
+        SELECT 1 AS one FROM {table} GROUP BY {key} HAVING MAX(CASE WHEN _op = 'upsert' THEN _stamp END) = MAX(_stamp)
+    ) AS live"""
 
 
-def accept_changes(session: Session, state: TableState, read: Read) -> Outcome:
-    stage, key, ranged = session.stage, state.key, _by_ranges(session, state, read)
-    admission = Admission(session, state, read, read.origin)
-    if admission.is_empty and not state.last_batch:
-        if read.origin == LIVE and session.run.mode != "compare":
-            state.watch = state.watch.after_complete_read(read.stamp)
-            with session.warehouse.transaction():
-                session.ledger.save_state(session.table, state)
-        return admission.outcome(0, "the source is empty")
-    splice = Splice(session, state.columns, read.stamp)
-    is_everything = read.is_everything
-    covered = TRUE if is_everything else ranged.covered if ranged else FALSE
-    stage.create(
-        "stage_unknown", sql("SELECT DISTINCT {key} FROM ({rows})", key=key, rows=admission.inspection.unknown_rows)
-    )
-    present = sql(
-        "SELECT {names}, 'upsert' AS _op FROM ({good}) UNION ALL SELECT {keys}, 'unknown' FROM stage_unknown",
-        names=state.columns,
-        keys=padded(state.columns, key),
-        good=admission.inspection.good,
-    )
-    if is_everything or (splice.following and not ranged):
-        splice.pull_history(sql("{table} AS t", table=session.table))
-    else:
-        _share_keys(session, state, present, covered, splice)
-        splice.pull_history(
-            sql("stage_keys AS k JOIN {table} AS t ON {on}", table=session.table, on=matching(key, "t", "k"))
+class ChangesKind(LoadKind):
+    def shape(self, key: Sequence[str], columns: Columns, cursor: str | None = None) -> Shape:
+        by_cursor = [[cursor]] if cursor and cursor != key[0] else []
+        return Shape(columns | CHANGE_COLUMNS, [*key, "_stamp"], [["_batch"], *by_cursor], is_log=True)
+
+    def count_of(self, session: Session, state: LoadState, stamp: datetime) -> Sql:
+        # With one read there is nothing that could supersede a row.
+        has_others = session.ledger.last_read(session.table, sql("stamp <> {stamp}", stamp=stamp))
+        query = _LIVE_KEYS if has_others else "SELECT COUNT(*) FROM {table} WHERE _op = 'upsert'"
+        return sql(query, table=session.table, key=state.key)
+
+    def stored_until(self, stamp: datetime, clock: Clock) -> Sql:
+        return sql("_stamp <= {stamp}", stamp=stamp)
+
+    def remove_read(self, session: Session, state: LoadState, read: Batch, batch: Batch) -> None:
+        assert read.stamp and isinstance(state, ChangesState)
+        merge = Merge(session, state.columns, read.stamp)
+        merge.pull_history(sql("{table} AS t", table=session.table))
+        batch.rows_out = merge.finish()
+        merge.write(state)
+        session.ledger.delete("meta_range", session.table)
+        state.restart()
+        state.last_rewrite = batch.batch_id
+
+    def remove_last_reads(self, session: Session, state: LoadState, reads: Sequence[Batch], batch: Batch) -> None:
+        assert isinstance(state, ChangesState)
+        ledger, table, numbers = session.ledger, session.table, [read.batch_id for read in reads]
+        session.warehouse.execute(sql("DELETE FROM {table} WHERE {of}", table=table, of=among("_batch", numbers)))
+        ledger.delete("meta_quarantine", table, among("batch_id", numbers))
+        last = ledger.last_read(table, sql("NOT {removed}", removed=among("batch_id", numbers)))
+        state.last_stamp = last.stamp if last else None
+
+
+class ChangesBatch(LoadBatch[ChangesState]):
+    def __init__(self, session: Session, state: LoadState, read: Read) -> None:
+        super().__init__(session, state.as_type(ChangesState), read, read.origin)
+
+    def note_empty_source(self) -> None:
+        if self.read.origin == LIVE:
+            self.state.watermark = self.state.watermark.after_complete_read(self.read.stamp)
+            with self.session.warehouse.transaction():
+                self.session.ledger.save_state(self.session.table, self.state)
+
+    def diff(self) -> int:
+        session, stage, read, key = self.session, self.stage, self.read, self.state.key
+        merge = self.merge = Merge(session, self.state.columns, read.stamp)
+        self._in_ranges = read.ranges.covered(session) if read.ranges else FALSE
+        covered = TRUE if read.is_everything else self._in_ranges
+        unknown = stage.create(sql("SELECT DISTINCT {key} FROM ({rows})", key=key, rows=self.inspection.unknown_rows))
+        present = sql(
+            "SELECT {names}, 'upsert' AS _op FROM ({good}) UNION ALL SELECT {keys}, 'unknown' FROM {unknown}",
+            names=self.state.columns,
+            keys=padded(self.state.columns, key),
+            good=self.inspection.good,
+            unknown=unknown,
         )
+        if read.is_everything or (merge.following and not read.ranges):
+            merge.pull_history(sql("{table} AS t", table=session.table))
+        else:
+            keys, on = self._shared_keys(present, covered), matching(key, "t", "k")
+            merge.pull_history(sql("{keys} AS k JOIN {table} AS t ON {on}", keys=keys, table=session.table, on=on))
+        self._rows_before = stage.count(sql("FROM {before} WHERE {covered}", before=merge.before, covered=covered))
+        gone = stage.create(merge.missing_from(present, covered))
+        if gone.count:
+            unreadable = named_in_broken_lines(self.inspection.broken_lines, gone.rows, key)
+            if stage.insert(unknown, unreadable).count > unknown.count:
+                gone = stage.create(sql("FROM {gone} ANTI JOIN {bad} USING ({key})", gone=gone, bad=unknown, key=key))
+            if read.ranges and not read.is_everything:
+                gone = read.ranges.without_moved(session, gone)
+        self._gone = gone
+        # A day's file of changes has to hold all that it said, whichever days are loaded before it later.
+        merge.add(self.batch.batch_id, present, gone.rows, verbatim=not read.is_whole and read.origin != LIVE)
+        return merge.finish()
 
-    before = stage.count(sql("FROM stage_before WHERE {covered}", covered=covered))
-    if stage.create("stage_gone", splice.missing_from(present, covered)):
-        if stage.insert("stage_unknown", named_in_broken_lines(sql("FROM stage_gone"), key)):
-            stage.create("stage_gone", sql("FROM stage_gone ANTI JOIN stage_unknown USING ({key})", key=key))
-        if ranged and not is_everything:
-            ranged.spare_moved_rows()
-    # A day's file of changes has to hold all that it said, whichever days are loaded before it later.
-    splice.add(
-        admission.batch.batch_id, present, sql("FROM stage_gone"), verbatim=not read.is_whole and read.origin != LIVE
-    )
-    rows = splice.finish()
-    if session.run.mode == "compare":
-        return admission.outcome(rows)
+    def _shared_keys(self, present: Sql, covered: Sql) -> Staged:
+        """The keys that a partial read says anything about: those it has, and those it would have had."""
+        warehouse, key = self.session.warehouse, {name: self.state.columns[name] for name in self.state.key}
+        was_replaced = sql("_stamp = {stamp}", stamp=self.read.stamp) if self.merge.replaced else FALSE
+        query, where = "SELECT {key} FROM {table} WHERE {where}", any_of([covered, was_replaced])
+        stored = warehouse.pull(sql(query, key=key, table=self.session.table, where=where), key)
+        both = sql("FROM {stored} UNION SELECT {key} FROM ({present})", stored=stored, key=key, present=present)
+        return warehouse.share(self.stage.create(both), key)
 
-    new_rows = sql("FROM ({rows}) WHERE _op = 'upsert' AND _stamp = {stamp}", rows=splice.rows, stamp=read.stamp)
-    if (good := admission.batch.rows_good) is not None:
-        admission.gate.results.append(Result.equal("holds each good row of the read", splice.live_keys(), good))
-    draft_of = partial(draft_of_changes, session, state, added=splice.rows, removed=splice.is_rewritten)
-    admission.judge(
-        before + (ranged.coverage.unchanged_rows if ranged else 0),
-        splice.deleted,
-        splice.replaced,
-        draft_of if rows else None,
-        stage.count(new_rows) if state.kind == "incremental" else None,
-    )
-    if rows and not state.last_batch:
-        splice.write_as_whole_table()
-    with session.warehouse.transaction():
-        splice.write(state)
-        if splice.is_rewrite(rows):
-            state.last_rewrite = state.last_batch = admission.batch.batch_id
-        if ranged:
-            ranged.save(splice.rows, admission.inspection.logged, read.stamp)
-        elif rows:
-            # The ranges' checksums stand for rows that this read may have changed.
-            session.ledger.delete("meta_range", session.table)
-        admission.commit(
-            rows, splice.replaced, None if is_everything or read.origin != LIVE else _rows_seen(session, state)
-        )
-    return admission.outcome(rows)
-
-
-def _by_ranges(session: Session, state: TableState, read: Read) -> "RangedLanding | None":
-    if not read.ranged:
+    def good_rows(self) -> int | None:
+        """What bad rows are measured against, if not the whole read."""
         return None
-    # It brings in SQLAlchemy, which a folder source does without.
-    from meshmart.loads.database.ranged import RangedLanding
 
-    return RangedLanding(session, state, read.plan, read.ranged)
+    def is_rewrite(self, rows: int) -> bool:
+        return self.merge.is_rewrite(rows)
 
+    def write(self, rows: int) -> None:
+        session, state, read, merge = self.session, self.state, self.read, self.merge
+        if (good := self.batch.rows_good) is not None:
+            self.gate.results.append(Result.equal("holds each good row of the read", merge.live_keys(), good))
+        draft_of = partial(draft_of_changes, session, state, added=merge.rows, removed=merge.is_rewritten)
+        before = self._rows_before + (read.ranges.unchanged_rows if read.ranges else 0)
+        self.judge(before, merge.deleted, merge.replaced, draft_of if rows else None, self.good_rows())
+        if rows and not state.last_batch:
+            merge.write_as_whole_table()
+        with session.warehouse.transaction():
+            merge.write(state)
+            if self.is_rewrite(rows):
+                state.last_rewrite = state.last_batch = self.batch.batch_id
+            if read.ranges:
+                read.ranges.save(session, self._in_ranges, merge.rows, self.inspection.logged, read.stamp)
+            elif rows:
+                # The ranges' checksums stand for rows that this read may have changed.
+                session.ledger.delete("meta_range", session.table)
+            self.commit(rows, merge.replaced, None if read.is_everything or read.origin != LIVE else self._rows_seen())
 
-def _share_keys(session: Session, state: TableState, present: Sql, covered: Sql, splice: Splice) -> None:
-    """The keys that a partial read says anything about: those it has, and those it would have had."""
-    key = {name: state.columns[name] for name in state.key}
-    was_replaced = sql("_stamp = {stamp}", stamp=splice.stamp) if splice.replaced else FALSE
-    stored = sql(
-        "SELECT {key} FROM {table} WHERE {where}", key=key, table=session.table, where=any_of([covered, was_replaced])
-    )
-    session.warehouse.pull("stage_covered", stored, key)
-    session.stage.create(
-        "stage_keys", sql("FROM stage_covered UNION SELECT {key} FROM ({present})", key=key, present=present)
-    )
-    session.warehouse.share("stage_keys", key)
-
-
-def _rows_seen(session: Session, state: TableState) -> Sql:
-    """The quarantined rows that a partial read has seen again, or seen to be gone."""
-    seen = "SELECT {text} AS seen FROM stage_read UNION SELECT {text} FROM stage_gone"
-    session.stage.create("stage_seen", sql(seen, text=key_text(state.key)))
-    return sql(
-        "scope = {live:value} AND (row_key IS NULL OR row_key IN (SELECT seen FROM stage_seen WHERE seen IS NOT NULL))",
-        live=LIVE,
-    )
+    def _rows_seen(self) -> Sql:
+        """The quarantined rows that a partial read has seen again, or seen to be gone."""
+        keys = "SELECT {text} AS seen FROM {typed} UNION SELECT {text} FROM {gone}"
+        seen = self.stage.create(sql(keys, text=key_text(self.state.key), typed=self.inspection.typed, gone=self._gone))
+        query = (
+            "scope = {live:value} AND (row_key IS NULL OR row_key IN (SELECT seen FROM {seen} WHERE seen IS NOT NULL))"
+        )
+        return sql(query, live=LIVE, seen=seen)

@@ -6,7 +6,7 @@ from pathlib import Path
 from meshmart.connections.locations import Connections
 from meshmart.core.errors import MeshmartError
 from meshmart.core.findings import Finding
-from meshmart.loads.reads import declared_layout
+from meshmart.loads.landing import declared_layout
 from meshmart.operations.check.declarations import read_project
 from meshmart.operations.check.sources import SourceCheck
 from meshmart.operations.check.warehouse import WarehouseCheck

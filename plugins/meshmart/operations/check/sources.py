@@ -10,7 +10,7 @@ from meshmart.connections.urls import safe_name
 from meshmart.core.business_time import now
 from meshmart.core.errors import MeshmartError, SourceError
 from meshmart.core.findings import Finding
-from meshmart.loads.database.landing import is_logged
+from meshmart.loads.database.binlog import is_logged
 from meshmart.loads.drift import declared_sources, plan_columns
 from meshmart.operations.check.warehouse import LOGIN_REMEDY, worded
 from meshmart.project.privacy import has_secrets
@@ -25,7 +25,7 @@ from meshmart.sources.database import DatabaseSource
 from meshmart.sources.files import FolderSource
 from meshmart.sources.mysql.binlog.reader import Binlog
 from meshmart.sources.mysql.server import Server
-from meshmart.state.ledger import TableState
+from meshmart.state.tables import LoadState, TableState
 
 
 class SourceCheck:
@@ -114,7 +114,7 @@ class SourceCheck:
         # A dated export may rightly lack a column that only later days have.
         is_dated = isinstance(source, FolderSource) and exports[-1].day
         if not is_dated:
-            plan_columns(step, self.states.get(step.table) or TableState(), layout, now())
+            plan_columns(step, (self.states.get(step.table) or TableState()).as_type(LoadState), layout, now())
         self.layouts[step.table] = source_layout(self.run, step, table) if is_dated else layout
 
 

@@ -6,8 +6,9 @@ from meshmart.core.errors import MeshmartError
 from meshmart.core.findings import Finding
 from meshmart.engines.examination import SUBJECT, examine
 from meshmart.runtime.run import Run
-from meshmart.state.ledger import Ledger, TableState
-from meshmart.state.schema import stored_version
+from meshmart.state.ledger import Ledger
+from meshmart.state.migrations import stored_version
+from meshmart.state.tables import TableState
 
 LOGIN_REMEDY = "Check the host, port, database, login and TLS options, and the user's grants."
 

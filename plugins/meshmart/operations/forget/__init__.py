@@ -7,22 +7,24 @@ from meshmart.core.erasure import person_digest
 from meshmart.core.errors import MeshmartError, quoting
 from meshmart.core.statements import among, sql
 from meshmart.core.suggestions import suggestion
-from meshmart.loads import landing_lock
 from meshmart.loads.forgotten import marked_columns
-from meshmart.loads.ods import LOAD_KINDS
+from meshmart.loads.load import landing_lock
 from meshmart.operations.forget.files import erase_pages, erase_served
 from meshmart.operations.forget.landed import rewrite_changes, rewrite_copies
 from meshmart.operations.forget.leftovers import erase_leftover
 from meshmart.operations.forget.person import Person, Values
 from meshmart.operations.forget.records import drop_leftover_quarantines, erase_statistics, held_rows, read_again
-from meshmart.operations.forget.undeclared import landings_of, with_undeclared
+from meshmart.operations.forget.undeclared import with_undeclared
 from meshmart.pages.served.publisher import publish_copy
 from meshmart.project.graph import Project
 from meshmart.project.privacy import relations
 from meshmart.project.steps import Step, table_behind
-from meshmart.runtime.run import Run, Session
+from meshmart.project.tables import is_loaded, keeps_changes
+from meshmart.runtime.run import Run
 from meshmart.state.inventory import undeclared_tables
-from meshmart.state.ledger import Ledger, TableState
+from meshmart.state.ledger import Ledger
+from meshmart.state.session import Session
+from meshmart.state.tables import LoadState, TableState, landings_of
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,14 @@ def forget(run: Run, table: str, values: Sequence[str], by: Sequence[str]) -> Er
     by = [name.strip().lower() for name in by] or list(step.declaration.key)
     with run.engine.lock(landing_lock(step.table)), run.writing() as warehouse:
         states = Ledger(warehouse).states()
-        wider = replace(run, project=with_undeclared(run.project, warehouse, states, step.table))
-        person = Person(Session(wider, step, warehouse), states.get(step.table) or TableState(), by, values)
+        wider = with_undeclared(run.project, warehouse, states, step.table)
+        state = (states.get(step.table) or TableState()).as_type(LoadState)
+        person = Person(Session(wider, run, step, warehouse), state, by, values)
         people = [person, *_in_former_copies(person, run.project, states)]
-        if not any(one.pull() or held_rows(one) for one in people):
+        if not any(one.pull().count or held_rows(one) for one in people):
             raise MeshmartError(f"No row of {step.table} has that {', '.join(by)}. Nothing was erased.")
         # These go first, since ODS tells what to look for in them.
-        leftovers = _erase_undeclared(Session(run, step, warehouse), people, states)
+        leftovers = _erase_undeclared(Session(run.project, run, step, warehouse), people, states)
         rows = [_erase(one) for one in people]
     erased = [one.table for one in people]
     others = [
@@ -89,10 +92,10 @@ def _in_former_copies(person: Person, declared: Project, states: Mapping[str, Ta
     """In the undeclared tables that landed the same source table, as after a declaration was renamed."""
     session, own = person.session, person.state.provenance
     sources = [person.state.landed[name].source for name in person.by]
-    for table, step in session.run.project.steps.items():
+    for table, step in session.project.steps.items():
         if table in declared.steps or table == person.table:
             continue
-        state = states[table]
+        state = states[table].as_type(LoadState)
         names = {landed.source: name for name, landed in state.landed.items()}
         if not names.keys() >= {*sources} or not marked_columns(step, state):
             continue
@@ -111,10 +114,10 @@ def _in_former_copies(person: Person, declared: Project, states: Mapping[str, Ta
 def _erase_undeclared(session: Session, people: Sequence[Person], states: Mapping[str, TableState]) -> list[str]:
     """Returns the DW and DM tables in which it erased something."""
     theirs = Values({name for one in people for name in one.marked}, set().union(*(one.texts() for one in people)))
-    stored = {name for name in states.keys() & session.warehouse.tables() if states[name].kind in LOAD_KINDS}
+    stored = {name for name in states.keys() & session.warehouse.tables() if is_loaded(states[name].kind)}
     erased = []
-    for table in undeclared_tables(session.run.project, session.warehouse):
-        if table.kind not in LOAD_KINDS:
+    for table in undeclared_tables(session.project, session.warehouse):
+        if not is_loaded(table.kind):
             landings = landings_of(table.name, states) & stored
             is_related = any(one.table in landings for one in people)
             if erase_leftover(session, table, states, landings if is_related else (), theirs):
@@ -147,12 +150,12 @@ def _erase(person: Person) -> int:
     is_theirs, rows, held = person.is_theirs, person.pull(), held_rows(person)
     sources = [person.state.landed[name].source for name in person.by]
     digest = person.stage.local.value(sql("SELECT {digest}", digest=person_digest(sources, person.values)))
-    batch.rows_in, batch.rows_out, batch.note = rows, rows, "forgets a person"
+    batch.rows_in, batch.rows_out, batch.note = rows.count, rows.count, "forgets a person"
     with person.warehouse.transaction():
-        if person.state.kind in ("incremental", "zipper"):
-            rewrite_changes(person, is_theirs)
+        if keeps_changes(person.state.kind):
+            rewrite_changes(person, rows, is_theirs)
         else:
-            rewrite_copies(person, is_theirs, batch)
+            rewrite_copies(person, rows, is_theirs, batch)
         ledger.delete("meta_quarantine", person.table, among("row_id", held))
         ledger.insert("meta_quarantine", held.values())
         read_again(person, {row["batch_id"] for row in held.values()})
@@ -163,4 +166,4 @@ def _erase(person: Person) -> int:
         person.state.last_batch = person.state.last_rewrite = batch.batch_id
         ledger.save_batch(batch)
         ledger.save_state(person.table, person.state)
-    return rows + len(held)
+    return rows.count + len(held)

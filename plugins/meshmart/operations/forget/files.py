@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from meshmart.pages.masking import Masker
-from meshmart.pages.served.copies import Shelf, served_folder
+from meshmart.pages.served.copies import ServedTable, served_folder
 from meshmart.pages.store import Store
 from meshmart.project.graph import Project
 from meshmart.project.privacy import personal_columns
@@ -18,9 +18,9 @@ def erase_served(run: Run, followed: Collection[str]) -> None:
         if not step or not step.is_served:
             folder.remove()
         elif step.table in followed:
-            shelf = Shelf(project, step.table)
-            with run.engine.lock(shelf.lock_name):
-                shelf.keep_only(shelf.copies()[:1])
+            served = ServedTable(project, step.table)
+            with run.engine.lock(served.lock_name):
+                served.keep_only(served.copies()[:1])
 
 
 def erase_pages(project: Project, followed: Collection[str]) -> None:

@@ -9,12 +9,12 @@ from collections.abc import Collection, Mapping
 
 from meshmart.core.column_types import TEXT
 from meshmart.core.erasure import erased, is_erased
-from meshmart.core.statements import FALSE, Sql, any_of, each, no_rows, sql
+from meshmart.core.statements import FALSE, Sql, Staged, any_of, each, no_rows, sql
 from meshmart.loads.replacement import BATCH_COLUMN
 from meshmart.operations.forget.person import Values, plain
-from meshmart.runtime.run import Session
 from meshmart.state.inventory import MadeTable
-from meshmart.state.ledger import TableState
+from meshmart.state.session import Session
+from meshmart.state.tables import TableState
 
 
 def erase_leftover(
@@ -31,11 +31,11 @@ def erase_leftover(
     texts = [name for name, type in state.columns.items() if type.kind == "text"]
     personal = (texts if table.personal is None else table.personal) if landings else []
     doomed = {name: _is_theirs(name, state, theirs, table.personal is None) for name in state.columns}
-    if personal:
-        _pull_known(session, {name: states[name] for name in landings}, with_all_texts=table.personal is None)
+    origins = {name: states[name] for name in landings} if personal else {}
+    known = _known(session, origins, with_all_texts=table.personal is None)
     for name in personal:
-        unknown = "({theirs} OR {value} NOT IN (SELECT known FROM stage_known))"
-        doomed[name] = sql(unknown, theirs=doomed[name], value=plain(name))
+        unknown = "({theirs} OR {value} NOT IN (SELECT known FROM {known}))"
+        doomed[name] = sql(unknown, known=known, theirs=doomed[name], value=plain(name))
     flags = {name: f"_erases_{at}" for at, name in enumerate(doomed)}
     judged = [
         sql(
@@ -46,16 +46,16 @@ def erase_leftover(
         )
         for c, one in doomed.items()
     ]
-    warehouse.pull("stage_leftover", sql("SELECT {names} FROM {table}", names=columns, table=table.name), columns)
-    stage.create("stage_judged", sql("SELECT *, {judged} FROM stage_leftover", judged=judged))
-    if not stage.count(sql("FROM stage_judged WHERE {any}", any=any_of(each("{c}", flags.values())))):
+    stored = warehouse.pull(sql("SELECT {names} FROM {table}", names=columns, table=table.name), columns)
+    marked = stage.create(sql("SELECT *, {judged} FROM {stored}", stored=stored, judged=judged))
+    if not stage.count(sql("FROM {marked} WHERE {any}", marked=marked, any=any_of(each("{c}", flags.values())))):
         return False
     # A key cannot be NULL, so such a row goes.
     lost = any_of(each("{c}", (flags[name] for name in state.key if name not in texts)))
     values = [_value(name, flag, state) for name, flag in flags.items()]
     with warehouse.transaction():
         warehouse.execute(everything)
-        rows = sql("SELECT {values}, _batch FROM stage_judged WHERE NOT {lost}", values=values, lost=lost)
+        rows = sql("SELECT {values}, _batch FROM {marked} WHERE NOT {lost}", marked=marked, values=values, lost=lost)
         warehouse.append(table.name, rows, columns, state.key)
         # If it is declared again, it is built anew.
         session.ledger.save_state(table.name, state.model_copy(update={"fingerprint": ""}))
@@ -70,14 +70,16 @@ def _is_theirs(name: str, state: TableState, theirs: Values, is_unrecorded: bool
     return FALSE
 
 
-def _pull_known(session: Session, landings: Mapping[str, TableState], with_all_texts: bool) -> None:
-    session.stage.create("stage_known", no_rows({"known": TEXT}))
+def _known(session: Session, landings: Mapping[str, TableState], with_all_texts: bool) -> Staged:
+    known = session.stage.create(no_rows({"known": TEXT}))
     for table, state in landings.items():
         for name, type in state.columns.items():
             if state.personal is None or name in state.personal or (with_all_texts and type.kind == "text"):
                 query = sql("SELECT DISTINCT {c} FROM {table} WHERE {c} IS NOT NULL", c=name, table=table)
-                session.warehouse.pull("stage_values", query, {name: type})
-                session.stage.insert("stage_known", sql("SELECT {value} AS known FROM stage_values", value=plain(name)))
+                values = session.warehouse.pull(query, {name: type})
+                texts = sql("SELECT {value} AS known FROM {values}", value=plain(name), values=values)
+                known = session.stage.insert(known, texts)
+    return known
 
 
 def _value(name: str, flag: str, state: TableState) -> Sql:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from meshmart.core.erasure import PSEUDONYM_LENGTH, erased, is_erased
 from meshmart.core.errors import MeshmartError
-from meshmart.core.statements import Sql, all_of, each, literal, sql
+from meshmart.core.statements import Sql, Staged, all_of, each, literal, sql
 from meshmart.core.suggestions import suggestion
 from meshmart.loads.forgotten import marked_columns
 from meshmart.loads.inspection import source_clock
@@ -14,8 +14,8 @@ from meshmart.loads.ods import ods_shape
 from meshmart.loads.values import parsed
 from meshmart.project.exposure import Exposure
 from meshmart.project.privacy import relations
-from meshmart.runtime.run import Session
-from meshmart.state.ledger import TableState
+from meshmart.state.session import Session
+from meshmart.state.tables import LoadState
 
 _SHORTEST_PART = 4
 """A shorter value, such as an initial, is part of other texts by chance."""
@@ -40,7 +40,7 @@ class Values:
 
 
 class Person:
-    def __init__(self, session: Session, state: TableState, by: Sequence[str], values: Sequence[str]) -> None:
+    def __init__(self, session: Session, state: LoadState, by: Sequence[str], values: Sequence[str]) -> None:
         self.session, self.state, self.by, self.given = session, state, by, values
         self.stage, self.warehouse, self.table = session.stage, session.warehouse, session.table
         self.marked, self.ids = marked_columns(session.step, state), {*state.key, *by}
@@ -52,7 +52,7 @@ class Person:
         return parsed(text, self.state.columns[name], source_clock(self.session))
 
     def _refuse_the_impossible(self) -> None:
-        step, columns, project = self.session.step, self.state.columns, self.session.run.project
+        step, columns, project = self.session.step, self.state.columns, self.session.project
         if not self.marked:
             raise step.mistake("no column is marked `personal: true`, so there is nothing to erase.")
         if not set(self.marked) <= columns.keys():
@@ -87,17 +87,14 @@ class Person:
     def is_theirs(self) -> Sql:
         return self.is_in(each("{c}", self.by))
 
-    def pull(self) -> int:
-        """Makes stage_theirs, and returns the number of its rows."""
+    def pull(self) -> Staged:
         query, names = "SELECT {names} FROM {table} WHERE {is_theirs}", self.shape.columns
-        return self.warehouse.pull(
-            "stage_theirs", sql(query, names=names, table=self.table, is_theirs=self.is_theirs), names
-        )
+        return self.warehouse.pull(sql(query, names=names, table=self.table, is_theirs=self.is_theirs), names)
 
     def texts(self) -> set[str]:
-        self.pull()
-        query = "SELECT DISTINCT {text} FROM stage_theirs WHERE {text} <> '' AND NOT {is_erased}"
-        queries = (sql(query, text=plain(name), is_erased=is_erased(plain(name))) for name in self.marked)
+        rows = self.pull()
+        query = "SELECT DISTINCT {text} FROM {rows} WHERE {text} <> '' AND NOT {is_erased}"
+        queries = (sql(query, rows=rows, text=plain(name), is_erased=is_erased(plain(name))) for name in self.marked)
         return {text for one in queries for (text,) in self.stage.rows(one)}
 
     def is_in(self, columns: Sequence[Sql]) -> Sql:

@@ -13,19 +13,20 @@ from meshmart.core.statements import Sql, all_of, among, sql
 from meshmart.loads.forgotten import fields_of
 from meshmart.operations.forget.person import Person, Values
 from meshmart.project.privacy import MASK, personal_columns, relations
-from meshmart.runtime.run import Session
 from meshmart.state.schema import META
+from meshmart.state.session import Session
 
 
 def held_rows(person: Person) -> dict[str, dict[str, object]]:
     """The person's quarantined rows as they are to be, by their present ids, which are digests of their values."""
     columns = META["meta_quarantine"].columns
-    held = "SELECT {names} FROM meta_quarantine WHERE table_name = {table:value}"
-    person.warehouse.state.pull("stage_held", sql(held, names=columns, table=person.table), columns)
+    query = "SELECT {names} FROM meta_quarantine WHERE table_name = {table:value}"
+    held = person.warehouse.state.pull(sql(query, names=columns, table=person.table), columns)
     texts = {name: _field(name) for name in (*person.by, *person.marked)}
     is_named = all_of(
         sql(
-            "row_id IN (SELECT row_id FROM (SELECT row_id, {fields} AS field FROM stage_held) WHERE {is_given})",
+            "row_id IN (SELECT row_id FROM (SELECT row_id, {fields} AS field FROM {held}) WHERE {is_given})",
+            held=held,
             fields=fields_of(_field(BROKEN_LINE)),
             is_given=sql("trim(field) = {value:value}", value=value),
         )
@@ -33,7 +34,8 @@ def held_rows(person: Person) -> dict[str, dict[str, object]]:
     )
     found = person.stage.local.rows(
         sql(
-            "SELECT {names}, {erased} FROM stage_held WHERE {is_theirs} OR {is_named}",
+            "SELECT {names}, {erased} FROM {held} WHERE {is_theirs} OR {is_named}",
+            held=held,
             names=columns,
             erased=[person.erased(name, texts[name]) for name in person.marked],
             is_theirs=person.is_in([person.typed(texts[name], name) for name in person.by]),
@@ -70,7 +72,7 @@ def read_again(person: Person, batches: Collection[object]) -> None:
 
 def erase_statistics(session: Session, theirs: Values) -> None:
     """Profiles, checks, audits' rows and messages from before a column was marked quote its values."""
-    state, project = session.warehouse.state, session.run.project
+    state, project = session.warehouse.state, session.project
     for table, name in state.rows(sql("SELECT DISTINCT table_name, column_name FROM meta_profile")):
         if table not in project.steps or relations(project)[table].hides(name):
             profiles = """UPDATE meta_profile SET minimum = NULL, maximum = NULL, mean = NULL, commonest = '[]'
@@ -94,7 +96,7 @@ def erase_statistics(session: Session, theirs: Values) -> None:
 def drop_leftover_quarantines(session: Session) -> None:
     """Of DW and DM tables that are no longer declared. They follow from ODS, if they are declared again."""
     for (table,) in session.warehouse.state.rows(sql("SELECT DISTINCT table_name FROM meta_quarantine")):
-        if table.startswith(("dw_", "dm_")) and table not in session.run.project.steps:
+        if table.startswith(("dw_", "dm_")) and table not in session.project.steps:
             session.ledger.delete("meta_quarantine", table)
 
 

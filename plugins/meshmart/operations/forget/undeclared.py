@@ -4,23 +4,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from meshmart.engines import Warehouse
-from meshmart.loads.ods import LOAD_KINDS
 from meshmart.project.graph import Project
 from meshmart.project.steps import Step
-from meshmart.project.tables import Column, SourceTable
+from meshmart.project.tables import Column, SourceTable, is_loaded
 from meshmart.state.inventory import undeclared_tables
-from meshmart.state.ledger import TableState
+from meshmart.state.tables import LoadState, TableState
 
 
 def with_undeclared(project: Project, warehouse: Warehouse, states: Mapping[str, TableState], named: str) -> Project:
     """`named` is the declared table in which the person is forgotten, if there is one."""
-    landings = (one for one in undeclared_tables(project, warehouse) if one.kind in LOAD_KINDS)
+    landings = (one for one in undeclared_tables(project, warehouse) if is_loaded(one.kind))
     model = project.steps.get(named)
-    steps = {one.name: _step(one.name, states[one.name], model) for one in landings if states[one.name].columns}
+    stored = {one.name: states[one.name].as_type(LoadState) for one in landings}
+    steps = {table: _step(table, state, model) for table, state in stored.items() if state.columns}
     return replace(project, steps=steps | project.steps)
 
 
-def _step(table: str, state: TableState, model: Step | None) -> Step:
+def _step(table: str, state: LoadState, model: Step | None) -> Step:
     """The marks of a declared table hold for the same source columns here. Without any record, all but the key is."""
     known = {one.source or name: one.personal for name, one in model.declaration.columns.items()} if model else {}
     columns = {}
@@ -36,11 +36,3 @@ def _step(table: str, state: TableState, model: Step | None) -> Step:
         kind=state.kind, key=tuple(state.key), columns=columns, source=source_table
     )
     return Step(table, state.kind, f"{table}, which is no longer declared", declaration)
-
-
-def landings_of(table: str, states: Mapping[str, TableState]) -> set[str]:
-    """The ODS tables that a stored table was last built from."""
-    reached = [table]
-    for name in reached:
-        reached += [used for used in (states[name].used if name in states else ()) if used not in reached]
-    return {name for name in reached if name.startswith("ods_")}

@@ -12,7 +12,7 @@ from meshmart.operations.housekeeping.freshness import check_freshness
 from meshmart.operations.housekeeping.pruning import prune_reports
 from meshmart.operations.housekeeping.storage import check_storage
 from meshmart.runtime.run import Run
-from meshmart.state.schema import stored_version
+from meshmart.state.migrations import stored_version
 
 CHORES = {
     chore.__name__: chore for chore in (archive_logs, prune_reports, check_storage, audit_warehouse, check_freshness)

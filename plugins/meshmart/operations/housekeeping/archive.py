@@ -85,11 +85,13 @@ def _archive(run: Run, log: Log, cutoff: datetime, folder: Place) -> int:
         )
         with run.writing() as warehouse:
             state = warehouse.state
-            moved += state.pull("stage_archived", of_month, columns)
-            _add_to(folder / f"{year}-{month:02}.parquet", state.stage.local, sql("FROM stage_archived"))
-            state.stage.create("stage_keys", sql("SELECT DISTINCT {key} FROM stage_archived", key=key))
+            rows = state.pull(of_month, columns)
+            assert isinstance(state.stage, LocalStage)
+            _add_to(folder / f"{year}-{month:02}.parquet", state.stage, rows.rows)
+            keys = state.stage.create(sql("SELECT DISTINCT {key} FROM {rows}", key=key, rows=rows))
             with state.transaction():
-                state.remove(log.table, "stage_keys", key)
+                state.remove(log.table, keys, key)
+            moved += rows.count
     return moved
 
 

@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from meshmart.builds import build_for
+from meshmart.builds.registry import build_for
 from meshmart.core.business_time import Window
 from meshmart.core.errors import DamageError, DeclarationError, MeshmartError, UnreachableError
 from meshmart.operations.verify import account_for
 from meshmart.runtime.run import Run
-from meshmart.runtime.runner import run_step
-from meshmart.state.ledger import TableState
+from meshmart.runtime.runner import compare_step
+from meshmart.state.tables import TableState
 
 _TRIES = 3
 
 
 def audit_warehouse(run: Run) -> Iterator[str]:
-    run, project, damage = replace(run, mode="compare", window=Window()), run.project, []
+    run, project, damage = replace(run, window=Window()), run.project, []
     for name in project.tasks:
         if name in project.steps and project.steps[name].layer == "ods":
             continue
@@ -37,7 +37,7 @@ def audit_warehouse(run: Run) -> Iterator[str]:
 
 
 def _audit_checkpoint(run: Run, name: str) -> tuple[bool, str]:
-    outcome = run_step(run, name)
+    outcome = compare_step(run, name)
     return outcome.changed, outcome.note
 
 
@@ -47,7 +47,7 @@ def _audit(run: Run, table: str) -> tuple[bool, str]:
         waiting, states = _waiting(run, table)
         if waiting:
             return False, f"not audited: {waiting}"
-        outcome = run_step(run, table)
+        outcome = compare_step(run, table)
         if account := account_for(run, table):
             outcome = account.added_to(outcome)
         if not outcome.changed:

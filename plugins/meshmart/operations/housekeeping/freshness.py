@@ -11,6 +11,7 @@ from meshmart.engines import Warehouse
 from meshmart.project.graph import SETTINGS_FILE, Project
 from meshmart.runtime.run import Run
 from meshmart.state.ledger import LIVE, Ledger
+from meshmart.state.tables import LoadState
 
 
 def check_freshness(run: Run) -> Iterator[str]:
@@ -36,7 +37,11 @@ def stale_tables(project: Project, warehouse: Warehouse) -> dict[str, str]:
         if step.layer == "ods":
             read = ledger.last_read(table)
             is_live = read and read.origin == LIVE
-            fresh = read and read.stamp and (states[table].watch.fresh_as_of(read.stamp) if is_live else read.stamp)
+            fresh = (
+                read
+                and read.stamp
+                and (states[table].as_type(LoadState).watermark.fresh_as_of(read.stamp) if is_live else read.stamp)
+            )
             # A day's export is stamped at midnight but made after it, and so waits a day for the next run.
             if fresh and fresh < (oldest if is_live else oldest - DAY):
                 stale[table] = f"{table} shows the source as it was {_hours_since(fresh)} ago."

@@ -2,6 +2,8 @@
 
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import gettempdir
 
 from pydantic import ByteSize
 
@@ -14,10 +16,9 @@ def check_storage(run: Run) -> Iterator[str]:
     with run.reading() as warehouse:
         sizes = warehouse.sizes()
         rows = {table: warehouse.value(sql("SELECT COUNT(*) FROM {table}", table=table)) for table in sizes}
-        # The stage spills beside its own folder, which ends with the session.
         places = {
             "warehouse": warehouse.folder(),
-            "stage": warehouse.stage.local.folder.parent,
+            "stage": Path(gettempdir()),
             "project": run.project.root,
         }
     for table in sorted(sizes, key=lambda table: (-sizes[table], table)):

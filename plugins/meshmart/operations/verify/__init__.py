@@ -11,18 +11,18 @@ from meshmart.operations.verify.comparison import Comparison
 from meshmart.operations.verify.facts import FactComparison
 from meshmart.project.privacy import personal_columns
 from meshmart.project.steps import Step
-from meshmart.runtime.run import Run
+from meshmart.state.target import Target
 
 
-def account_for(run: Run, table: str) -> Account | None:
+def account_for(target: Target, table: str) -> Account | None:
     """None for a table that no SELECT defines, or that is not built."""
-    step = run.project.steps.get(table)
+    step = target.project.steps.get(table)
     if not step or not step.select:
         return None
     # A row may be in quarantine because the SELECT fails on it.
     for skips_quarantine in (False, True):
         try:
-            return _account(run, step, skips_quarantine)
+            return _account(target, step, skips_quarantine)
         except UnreachableError:
             raise
         except MeshmartError:
@@ -31,12 +31,12 @@ def account_for(run: Run, table: str) -> Account | None:
     return Account(table, failure=f"{step.select.file} fails on the current rows, or no longer fits the table")
 
 
-def _account(run: Run, step: Step, skips_quarantine: bool) -> Account | None:
-    with run.session(step) as session:
+def _account(target: Target, step: Step, skips_quarantine: bool) -> Account | None:
+    with target.session(step) as session:
         states = session.ledger.states()
         if not all(table in states and states[table].columns for table in (step.table, *step.upstream)):
             return None
         # Keys are joined as the source compares them, also where no declaration says how.
-        session = replace(session, step=run.project.ready_to_run(step.table, states))
+        session = replace(session, step=target.project.ready_to_run(step.table, states))
         comparison = FactComparison if step.kind == "fact" else Comparison
-        return comparison(session, states, personal_columns(run.project)[step.table]).account(skips_quarantine)
+        return comparison(session, states, personal_columns(target.project)[step.table]).account(skips_quarantine)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from enum import StrEnum
 
-from meshmart.runtime.run import Outcome
+from meshmart.state.session import Outcome
 
 
 class Entry(StrEnum):

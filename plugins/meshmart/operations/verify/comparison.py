@@ -8,10 +8,10 @@ from sqlglot import exp
 from meshmart.checks.quarantine import key_text
 from meshmart.core.column_types import MAX_PRECISION, TEXT, Columns, ColumnType
 from meshmart.core.errors import MeshmartError
-from meshmart.core.statements import Sql, over, sql
+from meshmart.core.statements import Sql, Staged, over, sql
 from meshmart.operations.verify.account import DIFFERENCES, Account, Entry, Total
-from meshmart.runtime.run import Session
-from meshmart.state.ledger import TableState
+from meshmart.state.session import Session
+from meshmart.state.tables import TableState
 
 _EXAMPLES = 3
 _IDENTIFIER = re.compile(r"(^|_)(id|key|no|code)$")
@@ -37,18 +37,18 @@ class Comparison:
     def account(self, skips_quarantine: bool) -> Account:
         table = self.session.table
         held = "SELECT row_key FROM meta_quarantine WHERE table_name = {table:value} AND NOT is_blocked"
-        self.warehouse.pull("stage_held", sql(held, table=table), {"row_key": TEXT})
+        self.held = self.warehouse.pull(sql(held, table=table), {"row_key": TEXT})
         query, skipped = self.without_quarantine() if skips_quarantine else (self.select.tree, 0)
-        self.warehouse.pull("stage_selected", query, self.columns)
+        self.selected = self.warehouse.pull(query, self.columns)
         published = sql("SELECT {names} FROM {table}", names=self.stored, table=table)
-        self.warehouse.pull("stage_published", published, self.stored)
-        self.stage.create("stage_unmatched", Sql(" UNION ALL ".join(f"({rows})" for rows in self.unmatched())))
+        self.stored_rows = self.warehouse.pull(published, self.stored)
+        unmatched = self.stage.create(Sql(" UNION ALL ".join(f"({rows})" for rows in self.unmatched())))
         totals = {Entry.SELECTED: Total(0), Entry.PUBLISHED: Total(0)}
-        totals |= self._totals(entered(Entry.SELECTED, sql("FROM stage_selected")), self.columns)
+        totals |= self._totals(entered(Entry.SELECTED, self.selected.rows), self.columns)
         totals |= self._totals(self.published(), self.stored)
-        totals |= self._totals(sql("FROM stage_unmatched"), self.columns)
+        totals |= self._totals(unmatched.rows, self.columns)
         totals |= {Entry.UNCOMPUTED: Total(skipped)} if skipped else {}
-        return Account(table, totals, *self._differences()) if totals.keys() & DIFFERENCES else Account(table, totals)
+        return Account(table, totals, *(self._differences(unmatched) if totals.keys() & DIFFERENCES else (0, [])))
 
     def without_quarantine(self) -> tuple[exp.Query, int]:
         """The SELECT, and how many rows it leaves out."""
@@ -56,13 +56,13 @@ class Comparison:
 
     def published(self) -> Sql:
         """The table's rows, with `_entry`."""
-        return entered(Entry.PUBLISHED, sql("FROM stage_published"))
+        return entered(Entry.PUBLISHED, self.stored_rows.rows)
 
     def unmatched(self) -> list[Sql]:
         """The rows that one side lacks: the SELECT's columns, and `_entry`."""
         lacking = "SELECT {names} FROM {one} EXCEPT ALL SELECT {names} FROM {other}"
-        unpublished = sql(lacking, names=self.columns, one="stage_selected", other="stage_published")
-        unselected = sql(lacking, names=self.columns, one="stage_published", other="stage_selected")
+        unpublished = sql(lacking, names=self.columns, one=self.selected, other=self.stored_rows)
+        unselected = sql(lacking, names=self.columns, one=self.stored_rows, other=self.selected)
         return [
             self.held_or(unpublished, sql("{entry:value}", entry=Entry.MISSING.value)),
             entered(Entry.UNEXPECTED, unselected),
@@ -79,11 +79,12 @@ class Comparison:
                    WHEN r._key IS NULL AND row_number() OVER (PARTITION BY r._key ORDER BY {names:r}) <= {keyless}
                    THEN {held:value} ELSE {otherwise} END AS _entry
                FROM (SELECT *, {key} AS _key FROM ({rows})) AS r
-               LEFT JOIN (SELECT row_key AS _held, COUNT(*) AS _times FROM stage_held GROUP BY row_key) AS h
+               LEFT JOIN (SELECT row_key AS _held, COUNT(*) AS _times FROM {quarantine} GROUP BY row_key) AS h
                ON h._held = r._key""",
             names=self.columns,
             held=Entry.QUARANTINED.value,
-            keyless=self.stage.count(sql("FROM stage_held WHERE row_key IS NULL")),
+            quarantine=self.held,
+            keyless=self.stage.count(sql("FROM {held} WHERE row_key IS NULL", held=self.held)),
             otherwise=otherwise,
             key=key_text(self.key),
             rows=rows,
@@ -106,9 +107,10 @@ class Comparison:
             for entry, count, *values in self.stage.rows(query)
         }
 
-    def _differences(self) -> tuple[int, list[str]]:
+    def _differences(self, unmatched: Staged) -> tuple[int, list[str]]:
         keys = sql(
-            "SELECT {key} AS _key FROM stage_unmatched WHERE _entry IN ({entries:value})",
+            "SELECT {key} AS _key FROM {unmatched} WHERE _entry IN ({entries:value})",
+            unmatched=unmatched,
             key=key_text(self.key),
             entries=[entry.value for entry in DIFFERENCES],
         )

@@ -8,7 +8,7 @@ from sqlglot import exp
 from meshmart.checks.quarantine import key_values
 from meshmart.core.column_types import DATE, INTEGER, TIMESTAMP
 from meshmart.core.errors import MeshmartError
-from meshmart.core.statements import FALSE, Sql, all_of, among, any_of, each, matching, no_rows, sql
+from meshmart.core.statements import FALSE, Sql, Staged, all_of, among, any_of, each, matching, no_rows, sql
 from meshmart.engines.trying import tried
 from meshmart.mysql_dialect.queries import typed_formula
 from meshmart.operations.verify.account import Entry
@@ -56,28 +56,27 @@ class FactComparison(Comparison):
             return _lenient(self.select.tree), 0
         view, theirs = self.driver
         key = {name: self.stored[name] for name in self.key}
-        held = sql("SELECT DISTINCT {values} FROM stage_held", values=key_values(key))
+        held = sql("SELECT DISTINCT {values} FROM {held}", held=self.held, values=key_values(key))
         complete = all_of(each("{c} IS NOT NULL", key))
-        self.stage.create("stage_skipped", sql("FROM ({held}) WHERE {complete}", held=held, complete=complete))
-        self.warehouse.share("stage_skipped", key)
+        keys = self.stage.create(sql("FROM ({held}) WHERE {complete}", held=held, complete=complete))
+        self.warehouse.share(keys, key)
         same = all_of(sql("{a:k} = {b:d}", a=a, b=b) for a, b in zip(key, theirs, strict=True))
-        is_held = sql("EXISTS (SELECT 1 FROM stage_skipped AS k WHERE {same})", same=same)
+        is_held = sql("EXISTS (SELECT 1 FROM {keys} AS k WHERE {same})", keys=keys, same=same)
         skipped = self.warehouse.value(sql("SELECT COUNT(*) FROM {view} AS d WHERE {held}", view=view, held=is_held))
         others = sql("SELECT d.* FROM {view} AS d WHERE NOT {held}", view=view, held=is_held)
         return replace(self.select, tree=_lenient(self.select.tree)).reading({view: others}), skipped
 
     def published(self) -> Sql:
         return sql(
-            "SELECT *, CASE WHEN is_archived THEN {archived:value} ELSE {published:value} END AS _entry "
-            "FROM stage_published",
+            "SELECT *, CASE WHEN is_archived THEN {archived:value} ELSE {published:value} END AS _entry FROM {rows}",
+            rows=self.stored_rows,
             archived=Entry.ARCHIVED.value,
             published=Entry.PUBLISHED.value,
         )
 
     def unmatched(self) -> list[Sql]:
-        self._pull_driver_changes()
-        selected = sql("SELECT {names} FROM stage_selected", names=self.columns)
-        standing = sql("SELECT {names} FROM stage_published WHERE NOT is_archived", names=self.columns)
+        selected = sql("SELECT {names} FROM {rows}", rows=self.selected, names=self.columns)
+        standing = sql("SELECT {names} FROM {rows} WHERE NOT is_archived", rows=self.stored_rows, names=self.columns)
         return [
             self._unpublished(sql("{selected} EXCEPT {standing}", selected=selected, standing=standing)),
             self._unselected(sql("{standing} EXCEPT ALL {selected}", selected=selected, standing=standing)),
@@ -86,22 +85,22 @@ class FactComparison(Comparison):
             entered(Entry.MISCALCULATED, self._miscalculated()),
         ]
 
-    def _pull_driver_changes(self) -> None:
-        """Makes stage_changes: keys that the fact has yet to take in, and the last deletion of each deleted key."""
+    @cached_property
+    def _driver_changes(self) -> Staged:
+        """Keys that the fact has yet to take in, and the last deletion of each deleted key."""
         columns = {name: self.stored[name] for name in self.key} | {"_is_new": INTEGER, "_deleted_at": TIMESTAMP}
         if not self.driver or not self.driver[0].endswith(CURRENT):
-            self.stage.create("stage_changes", no_rows(columns))
-            return
+            return self.stage.create(no_rows(columns))
         ods, key = table_behind(self.driver[0]), self.driver[1]
         changes = """SELECT {key}, MAX(CASE WHEN _batch > {used} THEN 1 ELSE 0 END) AS _is_new,
                             MAX(CASE WHEN _op = 'delete' THEN COALESCE(_changed_at, _stamp) END) AS _deleted_at
                      FROM {ods} WHERE _batch > {used} OR _op = 'delete' GROUP BY {key}"""
         used = self.states[self.session.table].used.get(ods, 0)
-        self.warehouse.pull("stage_changes", sql(changes, key=key, ods=ods, used=used), columns)
+        return self.warehouse.pull(sql(changes, key=key, ods=ods, used=used), columns)
 
     def _with_changes(self, rows: Sql) -> Sql:
-        query = "SELECT r.*, c._is_new, c._deleted_at FROM ({rows}) AS r LEFT JOIN stage_changes AS c ON {on}"
-        return sql(query, rows=rows, on=matching(self.key, "r", "c"))
+        query = "SELECT r.*, c._is_new, c._deleted_at FROM ({rows}) AS r LEFT JOIN {changes} AS c ON {on}"
+        return sql(query, rows=rows, changes=self._driver_changes, on=matching(self.key, "r", "c"))
 
     def _day_of(self, column: str, is_date: bool = False) -> Sql:
         value = sql("{c}", c=column)
@@ -134,13 +133,13 @@ class FactComparison(Comparison):
 
     def _copies(self) -> Sql:
         """A fact takes one of several equal rows."""
-        return sql("SELECT * FROM stage_selected EXCEPT ALL SELECT DISTINCT * FROM stage_selected")
+        return sql("SELECT * FROM {rows} EXCEPT ALL SELECT DISTINCT * FROM {rows}", rows=self.selected)
 
     def _archived_without_a_purge(self) -> Sql:
         # A read that closes a day is stamped a little before it was taken.
         rows = sql(
             "SELECT *, _deleted_at + INTERVAL 1 HOUR AS _deleted_by FROM ({rows})",
-            rows=self._with_changes(sql("FROM stage_published WHERE is_archived")),
+            rows=self._with_changes(sql("FROM {rows} WHERE is_archived", rows=self.stored_rows)),
         )
         days = self.table.void_days
         is_purged = sql("{deleted} > {day} + {days}", deleted=self._day_of("_deleted_by"), day=self._day, days=days)
@@ -169,8 +168,8 @@ class FactComparison(Comparison):
         """To a measure, what a fact took from a placeholder is NULL."""
         values = {name: sql("{c}", c=name) for name in self.stored}
         for enrichment in self.table.enrich:
-            surrogate = enrichment.surrogate_key or self.session.run.project.steps[enrichment.master].surrogate_key
+            surrogate = enrichment.surrogate_key or self.session.project.steps[enrichment.master].surrogate_key
             for name in (surrogate, *enrichment.take):
                 known = "CASE WHEN {surrogate} <> {none} THEN {c} END AS {c}"
                 values[name] = sql(known, surrogate=surrogate, none=_NO_MASTER, c=name)
-        return sql("SELECT {values} FROM stage_published", values=values.values())
+        return sql("SELECT {values} FROM {rows}", rows=self.stored_rows, values=values.values())

@@ -35,7 +35,7 @@ def served_folder(project: Project) -> Place:
     return storage_of(project) / "served"
 
 
-class Shelf:
+class ServedTable:
     """Takes only the name of a declared table."""
 
     def __init__(self, project: Project, table: str) -> None:

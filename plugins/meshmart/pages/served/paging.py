@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from meshmart.core.business_time import now
 from meshmart.core.errors import MeshmartError
-from meshmart.pages.served.copies import Shelf
+from meshmart.pages.served.copies import ServedTable
 from meshmart.project.graph import Project
 from meshmart.project.privacy import MASK, relations
 
@@ -39,10 +39,10 @@ class Page(BaseModel):
 
 def page_of(project: Project, table: str, copy_id: str | None = None, offset: int = 0, limit: int = USUAL_ROWS) -> Page:
     """Of the current copy, or of the one with which the client began."""
-    shelf = Shelf(project, table)
-    copy = next((copy for copy in shelf.copies() if copy_id in (None, copy.id)), None)
+    served = ServedTable(project, table)
+    copy = next((copy for copy in served.copies() if copy_id in (None, copy.id)), None)
     try:
-        rows = shelf.read(copy, offset, limit) if copy else []
+        rows = served.read(copy, offset, limit) if copy else []
     except FileNotFoundError:
         copy = None
     if copy is None:

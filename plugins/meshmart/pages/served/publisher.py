@@ -1,4 +1,4 @@
-"""Puts a served table's rows on its shelf, after a step that succeeded."""
+"""Puts a served table's rows in the storage, after a step that succeeded."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -10,44 +10,47 @@ from meshmart.core.errors import MeshmartError
 from meshmart.core.fingerprints import fingerprint
 from meshmart.core.statements import among, sql
 from meshmart.engines import Warehouse
-from meshmart.pages.served.copies import KEPT_AFTER_REPLACEMENT, Copy, Shelf
+from meshmart.pages.served.copies import KEPT_AFTER_REPLACEMENT, Copy, ServedTable
 from meshmart.project.privacy import MASK, relations
-from meshmart.runtime.run import Run
-from meshmart.state.ledger import Ledger, TableState
+from meshmart.state.ledger import Ledger
 from meshmart.state.status import table_statuses
+from meshmart.state.tables import TableState
+from meshmart.state.target import Target
 
 
-def publish_copy(run: Run, table: str) -> None:
+def publish_copy(target: Target, table: str) -> None:
     """Rows that have not changed keep their copy, which only gets younger."""
-    shelf = Shelf(run.project, table)
+    served = ServedTable(target.project, table)
     try:
         # Taken before the rows are read, so that older rows cannot overtake newer ones.
-        with run.engine.lock(shelf.lock_name):
-            with run.reading() as warehouse:
-                current = _copy_of(run, warehouse, table, shelf)
+        with target.engine.lock(served.lock_name):
+            with target.reading() as warehouse:
+                current = _copy_of(target, warehouse, table, served)
             if current:
-                older = [copy for copy in shelf.copies() if copy.id != current.id]
+                older = [copy for copy in served.copies() if copy.id != current.id]
                 for copy in older:
                     copy.replaced_at = copy.replaced_at or now()
                 oldest = now() - KEPT_AFTER_REPLACEMENT
-                shelf.keep_only([current, *(copy for copy in older if copy.replaced_at and copy.replaced_at > oldest)])
+                served.keep_only([current, *(copy for copy in older if copy.replaced_at and copy.replaced_at > oldest)])
     except OSError as error:
         raise MeshmartError(f"{table} is loaded, but its served copy was not written: {error}") from None
 
 
-def _copy_of(run: Run, warehouse: Warehouse, table: str, shelf: Shelf) -> Copy | None:
+def _copy_of(target: Target, warehouse: Warehouse, table: str, served: ServedTable) -> Copy | None:
     ledger = Ledger(warehouse)
-    state = ledger.state(table)
-    hidden = set(filter(relations(run.project)[table].hides, state.columns))
-    as_of = next(one.fresh_as_of for one in table_statuses(run.project, warehouse) if one.table == table)
+    state = ledger.state(table, TableState)
+    hidden = set(filter(relations(target.project)[table].hides, state.columns))
+    as_of = next(one.fresh_as_of for one in table_statuses(target.project, warehouse) if one.table == table)
     # A table exists before its first read, and serving it empty would say that the shop has nothing.
     if not state.columns or not (as_of or state.last_batch):
         return None
     # The time tells this warehouse from one that was loaded afresh under the same name.
     written_at = [batch.written_at for batch in ledger.batches(among("batch_id", [state.last_batch]))]
-    copy_id = fingerprint(run.connections.warehouse_name, state.last_batch, written_at, state.columns, sorted(hidden))
-    known = next((copy for copy in shelf.copies() if copy.id == copy_id and shelf.has(copy)), None)
-    count = known.rows if known else shelf.write(copy_id, _rows(warehouse, table, state, hidden))
+    copy_id = fingerprint(
+        target.connections.warehouse_name, state.last_batch, written_at, state.columns, sorted(hidden)
+    )
+    known = next((copy for copy in served.copies() if copy.id == copy_id and served.has(copy)), None)
+    count = known.rows if known else served.write(copy_id, _rows(warehouse, table, state, hidden))
     return Copy(id=copy_id, rows=count, as_of=as_of)
 
 

@@ -82,17 +82,17 @@ class Respeller:
 
     def _conventions(self, name: str, notation: Notation) -> set[str]:
         """The conventions that the column leaves possible or, where it is silent, the file's columns of its kind."""
-        if (own := self._witness(name, notation)) is not None:
+        if (own := self._proof(name, notation)) is not None:
             return own
         kin = [other for other, type in self._columns.items() if _notation(type) is notation]
-        if heard := [found for other in kin if (found := self._witness(other, notation)) is not None]:
+        if heard := [found for other in kin if (found := self._proof(other, notation)) is not None]:
             return set.intersection(*heard)
         if notation is NUMBERS and self._reader.implies_decimal_point and self._columns[name].kind != "integer":
             # Programs that write decimal commas separate fields with something else.
             return {"."}
         return set()
 
-    def _witness(self, name: str, notation: Notation) -> set[str] | None:
+    def _proof(self, name: str, notation: Notation) -> set[str] | None:
         """The conventions that fit all telling values of a column. It takes a pass of its own, so it is put off."""
         if name not in self._evidence:
             told = set(self._telling_values(name, notation))

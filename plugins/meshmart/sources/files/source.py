@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import ClassVar
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
@@ -35,10 +36,15 @@ _DAMAGE = (OSError, EOFError, zlib.error, BadZipFile, ParseError, csv.Error, pa.
 
 
 class FolderSource:
-    def __init__(self, folder: Path) -> None:
-        if not folder.is_dir():
+    reader: ClassVar[str] = "files"
+
+    def __init__(self, location: str | Path) -> None:
+        if not (folder := Path(location)).is_dir():
             raise SourceError(f"The source {folder} is not a folder")
         self.folder = folder
+
+    def place(self, root: Path) -> str:
+        return "a folder of exports"
 
     def exports(self, table: str) -> list[Export]:
         """The table's one undated export, or its dated ones by day."""

@@ -1,4 +1,4 @@
-"""Adds to a MySQL table's layout how each text column compares."""
+"""Opens a MySQL table, and adds to its layout how each text column compares."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from meshmart.connections.databases import failures_of
 from meshmart.project.collations import described
 from meshmart.sources.base import Layout
 from meshmart.sources.database import DatabaseSource, DatabaseTable
+from meshmart.sources.mysql.table import MySqlTable
 
 _OF_TABLE = "table_schema = DATABASE() AND table_name = :table"
 _COLLATIONS = sa.text(f"SELECT column_name, collation_name FROM information_schema.columns WHERE {_OF_TABLE}")
@@ -28,10 +30,13 @@ def _with_collations(table: DatabaseTable) -> Layout:
     return replace(table.layout, columns=tuple(columns))
 
 
-class CollatedSource(DatabaseSource):
+class MySqlSource(DatabaseSource):
     @contextmanager
-    def open(self, table: str, with_position: bool = False) -> Iterator[DatabaseTable]:
-        with super().open(table, with_position) as opened:
-            if self.url.get_backend_name() == "mysql":
+    def open(self, table: str, with_position: bool = False) -> Iterator[MySqlTable]:
+        with failures_of("source", self.location), self.connect() as connection:
+            try:
+                opened = MySqlTable(connection, table, with_position)
                 opened.layout = _with_collations(opened)
-            yield opened
+                yield opened
+            finally:
+                connection.invalidate()

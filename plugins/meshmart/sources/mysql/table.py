@@ -111,10 +111,15 @@ class MySqlTable(DatabaseTable):
             return _UNSIGNED_64
         return INTEGER if isinstance(native, mysql.YEAR) else super().type_of(native)
 
+    def is_instant(self, column: str) -> bool:
+        return isinstance(self.native[column], mysql.TIMESTAMP)
+
     def value(self, column: str, text: str) -> sa.BindParameter[Any]:
         # The session is in UTC, and MariaDB warns of an offset.
-        is_instant = isinstance(self.native[column], mysql.TIMESTAMP)
-        return super().value(column, text.removesuffix(_UTC) if is_instant else text)
+        return super().value(column, text.removesuffix(_UTC) if self.is_instant(column) else text)
+
+    def crc32(self, columns: Sequence[str]) -> sa.ColumnElement[int]:
+        return sa.func.crc32(sa.func.concat_ws(",", *(sa.cast(self.columns[name], sa.LargeBinary) for name in columns)))
 
     @cached_property
     def _addresses(self) -> set[str]:

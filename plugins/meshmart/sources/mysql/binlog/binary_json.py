@@ -4,9 +4,10 @@ import base64
 import json
 import struct
 
-from meshmart.sources.mysql.binlog.numbers import decimal_reader, float_text
+from meshmart.sources.mysql.binlog.numbers import decimal_reader
 from meshmart.sources.mysql.binlog.table_map import Type
 from meshmart.sources.mysql.binlog.times import clock_text, datetime_text, fraction_text
+from meshmart.sources.mysql.text import float_text
 
 _SMALL_OBJECT, _LARGE_OBJECT, _SMALL_ARRAY, _LARGE_ARRAY, _LITERAL = range(5)
 _DOUBLE, _STRING, _OPAQUE = 11, 12, 15

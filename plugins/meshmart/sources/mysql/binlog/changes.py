@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from meshmart.sources.mysql.binlog.rows import Row, RowDecoder
 from meshmart.sources.mysql.binlog.statements import tables_changed
 from meshmart.sources.mysql.binlog.table_map import Column, TableMap
-
-if TYPE_CHECKING:
-    from meshmart.sources.mysql.table import Cascade, MySqlTable
+from meshmart.sources.mysql.table import Cascade, MySqlTable
 
 OP = "_op"
 """Text: 'upsert' or 'delete'. A delete carries the old row."""
@@ -38,11 +35,11 @@ class Mapped:
     name: str
     decoder: RowDecoder | None = None
     targets: list[Target] = field(default_factory=list)
-    cascades: list[tuple[str, "Cascade"]] = field(default_factory=list)
+    cascades: list[tuple[str, Cascade]] = field(default_factory=list)
 
 
 class Changes:
-    def __init__(self, database: str, tables: Mapping[str, "MySqlTable"], keys: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, database: str, tables: Mapping[str, MySqlTable], keys: Mapping[str, Sequence[str]]) -> None:
         self._database, self._tables, self._keys = database, tables, keys
         self._columns = {name: [column.name for column in table.layout.columns] for name, table in tables.items()}
         self._kept: dict[str, list[tuple[Row, str, int]]] = {name: [] for name in tables}

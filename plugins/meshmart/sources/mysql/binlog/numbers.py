@@ -1,20 +1,9 @@
-"""Spells stored numbers as the server does."""
+"""Spells a stored DECIMAL as the server does."""
 
 from collections.abc import Callable
-from decimal import Decimal
 
 # A DECIMAL is stored in groups of nine digits. A shorter group takes this many bytes.
 _GROUP_BYTES = (0, 1, 1, 2, 2, 3, 3, 4, 4, 4)
-
-
-def float_text(shortest: str) -> str:
-    """Respells Python's form of a float, which takes an exponent sooner and writes it differently."""
-    if "e" not in shortest and len(shortest) < 18:
-        return "0" if shortest in ("-0.0", "-0") else shortest.removesuffix(".0")
-    number = Decimal(shortest).normalize()
-    if -15 <= number.adjusted() < max(15, len(number.as_tuple().digits) - 1):
-        return f"{number:f}"
-    return f"{number:e}".replace("+", "")
 
 
 def decimal_reader(precision: int, scale: int) -> Callable[[bytes, int], tuple[str, int]]:

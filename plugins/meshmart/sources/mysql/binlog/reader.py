@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -15,9 +14,7 @@ from meshmart.sources.mysql.binlog.stream import events
 from meshmart.sources.mysql.binlog.transactions import Transactions
 from meshmart.sources.mysql.position import BinlogGap, Position
 from meshmart.sources.mysql.server import Server
-
-if TYPE_CHECKING:
-    from meshmart.sources.mysql.table import MySqlTable
+from meshmart.sources.mysql.table import MySqlTable
 
 _SILENT_SECONDS = 60
 _FIRST_EVENT = 4
@@ -73,7 +70,7 @@ class Binlog:
         self,
         start: Position,
         until: Position,
-        tables: Mapping[str, "MySqlTable"],
+        tables: Mapping[str, MySqlTable],
         keys: Mapping[str, Sequence[str]],
         max_rows: int,
     ) -> Capture:

@@ -10,9 +10,10 @@ import sqlalchemy as sa
 
 from meshmart.sources.mysql.binlog.binary_json import json_text
 from meshmart.sources.mysql.binlog.charsets import text_decoder
-from meshmart.sources.mysql.binlog.numbers import decimal_reader, float_text
+from meshmart.sources.mysql.binlog.numbers import decimal_reader
 from meshmart.sources.mysql.binlog.table_map import INTEGER_BYTES, Column, Type
 from meshmart.sources.mysql.binlog.times import clock_text, date_text, datetime_text, fraction_text, utc_text
+from meshmart.sources.mysql.text import float_text
 
 Reader = Callable[[bytes, int], tuple[str, int]]
 """Takes an event and where a value starts in it. Gives the value and where it ends."""

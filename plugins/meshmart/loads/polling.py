@@ -1,16 +1,13 @@
-"""What a live loop keeps from one batch to the next. Any of it may be lost, at no cost but time."""
+"""What polls of a database keep from one to the next. Any of it may be lost, at no cost but time."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
 if TYPE_CHECKING:
-    from datetime import datetime
-
     from meshmart.sources.mysql.binlog import Capture, Position
     from meshmart.sources.mysql.table import MySqlTable
 
@@ -53,36 +50,25 @@ class Search:
         self._not_before = started + took / _SEARCH_SHARE
 
 
-@dataclass(frozen=True)
-class Delta:
-    """How a table's rows changed between two of its batches."""
-
-    before: int
-    after: int
-    added: pa.Table
-    removed: pa.Table
-
-
 @dataclass
 class LogRound:
     """The binlog up to one position. Tables that stand at the same place share one reading of it."""
 
     until: "Position"
-    taken_at: "datetime"
+    taken_at: datetime
     tables: dict[str, "MySqlTable"]
     captures: dict["Position", "Capture"] = field(default_factory=dict)
 
 
 @dataclass
-class Warmth:
-    round: int = 0
-    is_thorough: bool = True
-    """Whether this round is one of the few that log every step, profile its batches and poll the dear way."""
-    joins: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """For each fact, what the stage has prepared of its masters."""
-    deltas: dict[str, Delta] = field(default_factory=dict)
+class Polling:
+    is_full: bool = True
+    """Whether this round of polls also makes the costly checks, as few do."""
     searches: dict[str, Search] = field(default_factory=dict)
     log_round: LogRound | None = None
+
+    def begin_round(self, is_full: bool) -> None:
+        self.is_full, self.log_round = is_full, None
 
     def search(self, table: str) -> Search:
         return self.searches.setdefault(table, Search())

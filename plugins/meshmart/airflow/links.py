@@ -8,6 +8,7 @@ from airflow.sdk import BaseOperator, BaseOperatorLink, conf
 if TYPE_CHECKING:
     from airflow.sdk.types import TaskInstanceKey
 
+URL_PREFIX = "/meshmart"
 RUN_TAB = "quality"
 
 

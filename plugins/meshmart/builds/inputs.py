@@ -1,0 +1,38 @@
+"""What the build of a table starts from."""
+
+from dataclasses import replace
+
+from meshmart.builds.cache import BuildCache, Delta
+from meshmart.builds.catalog import Catalog
+from meshmart.core.errors import MeshmartError
+from meshmart.state.session import Session
+from meshmart.state.tables import BuildState, state_type, stored_columns
+
+
+class Inputs:
+    """The states of a table and of those that it reads, and its columns as it is declared now."""
+
+    def __init__(self, session: Session, cache: BuildCache | None = None) -> None:
+        self.states, self.cache = session.ledger.states(), cache
+        # Its SELECT is typed, and its joins also follow the collations that only the source has told.
+        self.step = session.project.ready_to_run(session.table, self.states) if session.step.select else session.step
+        self.session, self.stage, self.warehouse = replace(session, step=self.step), session.stage, session.warehouse
+        type = state_type(self.step.kind)
+        self.state = (self.states.get(session.table) or type()).as_type(type).as_type(BuildState)
+        for table in self.step.upstream:
+            if table not in self.states or not self.states[table].columns:
+                raise MeshmartError(f"{session.table} reads {table}, which has not been built. Run that task first.")
+        self.catalog = Catalog(session.project, self.stage.local, stored_columns(self.states))
+        self.columns = self.catalog.columns_of(self.step)
+
+    def changed_upstream(self) -> list[str]:
+        return [table for table in self.step.upstream if self.states[table].last_batch > self.used(table)]
+
+    def used(self, table: str) -> int:
+        return self.state.used.get(table, 0)
+
+    def delta_of(self, table: str) -> Delta | None:
+        """All that an input has changed since this table took it in, if that is at hand."""
+        delta = self.cache.deltas.get(table) if self.cache else None
+        span = self.used(table), self.states[table].last_batch
+        return delta if delta and (delta.before, delta.after) == span else None

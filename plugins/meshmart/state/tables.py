@@ -1,0 +1,173 @@
+"""What is remembered of each table, by its kind. It is stored as JSON in meta_table."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, SerializeAsAny
+
+from meshmart.core.column_types import Columns
+from meshmart.project.tables import Type, is_loaded, keeps_changes
+from meshmart.state.watermark import Watermark
+
+State = TypeVar("State", bound="TableState")
+
+
+class Landed(BaseModel):
+    """Where an ODS column comes from."""
+
+    source: str
+    native: str = ""
+    first_seen: datetime | None = None
+
+
+class Provenance(BaseModel):
+    """Where an ODS table's rows come from."""
+
+    connection: str
+    place: str
+    table: str
+
+
+class Reshaping(BaseModel):
+    """Saved before an ODS table is swapped for one with other columns, which cannot commit with its state."""
+
+    before: list[str]
+    """The stored columns, as the engine describes them. While they are these, the swap has not happened."""
+    after: Annotated[SerializeAsAny["LoadState"], BeforeValidator(lambda fields: typed_state(fields))]
+
+
+class Flagged(BaseModel, frozen=True):
+    """How many of a fact's rows have each of its flags."""
+
+    archived: int = 0
+    assumed: int = 0
+    placeholder: int = 0
+
+    def __str__(self) -> str:
+        counts = {"archived": self.archived, "assumed": self.assumed, "on a placeholder": self.placeholder}
+        return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+class FailedCheck(BaseModel, frozen=True):
+    """Without what it observed, which may be personal."""
+
+    name: str
+    rows: int
+    blocks: bool
+
+    def __str__(self) -> str:
+        return f'the check "{self.name}" failed' + (f" on {self.rows:,} rows" if self.rows else "")
+
+
+class TableState(BaseModel):
+    """What every table has, and a layer's checkpoint."""
+
+    kind: str = ""
+    key: list[str] = []
+    columns: dict[str, Type] = {}
+    fingerprint: str = ""
+    """Of all that defines the table's rows. Empty while the table is being replaced."""
+    last_batch: int = 0
+    """The last batch that changed rows."""
+    last_rewrite: int = 0
+    """The last batch whose changes cannot be found by batch number, so that readers must compare everything."""
+    used: dict[str, int] = {}
+    """For each upstream table, the last batch that this one has taken in."""
+    failed: dict[str, list[FailedCheck]] = {}
+    """By table: the warnings of its last batch or, for a checkpoint, what failed when it last audited the table."""
+    personal: list[str] | None = None
+    """The columns that were personal when the table was last written. None before format 3."""
+
+    @property
+    def native_types(self) -> Mapping[str, str]:
+        return {}
+
+    def as_type(self, type: type[State]) -> State:
+        """A table that is new, or was of another kind, has the defaults for what it lacks."""
+        return self if isinstance(self, type) else type.model_validate(self.model_dump())
+
+    def in_doubt(self, kind: str) -> Self:
+        """While the table is replaced: it is meshmart's own, and nothing is known of its rows."""
+        of_rows = {"key", "columns", "fingerprint", "last_batch", "landed", "last_stamp"}
+        of_reads = {"cursor", "checksum", "position", "watermark", "needs_full_read"}
+        return self.model_validate(self.model_dump(exclude=of_rows | of_reads) | {"kind": kind})
+
+
+class LoadState(TableState):
+    """Of an ODS table."""
+
+    landed: dict[str, Landed] = {}
+    timezone: str = ""
+    watermark: Watermark = Field(default=Watermark(), validation_alias=AliasChoices("watermark", "watch"))
+    forgets_by: list[list[str]] = []
+    """The sets of source columns by which people were forgotten."""
+    provenance: Provenance | None = None
+    project: str = ""
+    """While the table is declared: the folder of the project that last loaded the warehouse."""
+    has_view: bool = False
+    is_view_stale: bool = False
+    reshaping: Reshaping | None = None
+
+    @property
+    def native_types(self) -> Mapping[str, str]:
+        return {name: landed.native for name, landed in self.landed.items()}
+
+    def restart(self) -> None:
+        """Makes the table's next read a whole one, once its ranges are deleted too."""
+
+
+class ChangesState(LoadState):
+    """Of an ODS table that holds changes by key."""
+
+    cursor: str | None = None
+    checksum: str | None = None
+    """Of the whole source table, if ODS is known to hold just that."""
+    position: str | None = None
+    """The place in the source's binlog up to which ODS has its changes."""
+    needs_full_read: bool = Field(default=False, validation_alias=AliasChoices("needs_full_read", "is_doubtful"))
+    """Whether the binlog has shown a change that it does not spell out."""
+    last_stamp: datetime | None = None
+    """No ODS row is stamped later."""
+
+    def restart(self) -> None:
+        self.cursor = self.checksum = self.position = None
+
+
+class BuildState(TableState):
+    """Of a DW or DM table."""
+
+    last_audit: int = 0
+    """The last batch that the built-in audits judged with all of the table's rows, before it was published."""
+    audited_rows: int = 0
+    """How many those were."""
+
+
+class FactState(BuildState):
+    flagged: Flagged = Flagged()
+
+
+def state_type(kind: str) -> type[TableState]:
+    if is_loaded(kind):
+        return ChangesState if keeps_changes(kind) else LoadState
+    return {"fact": FactState, "checkpoint": TableState}.get(kind, BuildState)
+
+
+def typed_state(fields: Any) -> TableState:
+    return fields if isinstance(fields, TableState) else state_type(fields["kind"]).model_validate(fields)
+
+
+def states_of(type: type[State], states: Mapping[str, TableState]) -> dict[str, State]:
+    return {table: state for table, state in states.items() if isinstance(state, type)}
+
+
+def stored_columns(states: Mapping[str, TableState]) -> dict[str, Columns]:
+    return {table: state.columns for table, state in states.items() if state.columns}
+
+
+def landings_of(table: str, states: Mapping[str, TableState]) -> set[str]:
+    """The ODS tables that a stored table was last built from."""
+    reached = [table]
+    for name in reached:
+        reached += [used for used in (states[name].used if name in states else ()) if used not in reached]
+    return {name for name in reached if name.startswith("ods_")}

@@ -1,0 +1,53 @@
+"""A project with the sources and the warehouse that it works on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from meshmart.connections.locations import Connections
+from meshmart.core.errors import MeshmartError
+from meshmart.engines import Engine, EngineOptions, Warehouse, engine_for
+from meshmart.project.graph import Project
+from meshmart.project.steps import Step
+from meshmart.sources import Source, source_at
+from meshmart.state.migrations import set_up, stored_version
+from meshmart.state.request import Request
+from meshmart.state.session import Session
+
+
+@dataclass(frozen=True)
+class Target:
+    project: Project
+    connections: Connections
+
+    def source_of(self, step: Step) -> Source:
+        return source_at(self.connections.location_of(step.connection))
+
+    @cached_property
+    def engine(self) -> Engine:
+        options = EngineOptions(self.project.settings.stage_memory, self.connections.state, self.project.root)
+        return engine_for(self.connections.warehouse, options)
+
+    @contextmanager
+    def writing(self) -> Iterator[Warehouse]:
+        with self.engine.writing() as warehouse:
+            set_up(warehouse)
+            yield warehouse
+
+    @contextmanager
+    def reading(self) -> Iterator[Warehouse]:
+        with self.engine.reading() as warehouse:
+            if stored_version(warehouse) is None:
+                raise MeshmartError(f"The warehouse {self.connections.warehouse_name} is empty. Load it: meshmart run")
+            yield warehouse
+
+    def require_warehouse(self) -> None:
+        """For work that should not set up a new one."""
+        with self.reading():
+            pass
+
+    @contextmanager
+    def session(self, step: Step, request: Request | None = None) -> Iterator[Session]:
+        with self.writing() as warehouse:
+            yield Session(self.project, request or Request(), step, warehouse)
