@@ -13,7 +13,7 @@ help:
 	@echo "make test-system   run the others: scheduler, browser, Spark, installs, large data and long runs"
 	@echo "make test-spark    run all the tests that hold for every engine on Spark, which takes long"
 	@echo "make bench         measure meshmart beside its peers; ARGS=--help names the parts"
-	@echo "make lint          check style, formatting and types"
+	@echo "make lint          check style, types, the layers and the links of the manual"
 	@echo "make install       install into .venv, as those above do when needed"
 	@echo "make spark         also install PySpark, which needs Java 17"
 	@echo "make requirements  pin requirements.txt again after a change to pyproject.toml"
@@ -42,6 +42,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/mkdocs build --strict --quiet
 
 # First together with Airflow's providers, so that no pin shuts one of them out.
 requirements:

@@ -57,9 +57,20 @@ class Landing:
     def path(self) -> Path:
         return self.folder / "read.parquet"
 
-    def plan(self, layout: Layout, stamp: datetime, seen_in: Callable[[str], ColumnType] | None = None) -> Plan:
+    def plan(
+        self,
+        layout: Layout,
+        stamp: datetime,
+        seen_in: Callable[[str], ColumnType] | None = None,
+        state: LoadState | None = None,
+    ) -> Plan:
         return plan_columns(
-            self.step, self.state(), layout, stamp, seen_in=seen_in, accept=self.step.table in self.request.accept
+            self.step,
+            state or self.state(),
+            layout,
+            stamp,
+            seen_in=seen_in,
+            accept=self.step.table in self.request.accept,
         )
 
 

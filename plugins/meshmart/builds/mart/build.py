@@ -60,8 +60,9 @@ class MartBuild(MartInputs, Build):
 
     def _select_all(self) -> Staged:
         """A table by day has ever more groups, and is computed a span of days at a time if the engine wants that."""
-        dates = self.changed_dates(0)
-        slices = self.warehouse.slices_for(dates.table) if dates and dates.ours == sorted(dates.theirs) else 1
+        wanted = {table: self.warehouse.slices_for(table) for table in self.step.upstream if self.date_column}
+        dates = self.changed_dates(0) if max(wanted.values(), default=1) > 1 else None
+        slices = wanted[dates.table] if dates and dates.ours == sorted(dates.theirs) else 1
         if not dates or (slices := min(slices, len(dates.ours))) < 2:
             return self._select({})
         cuts = [dates.ours[len(dates.ours) * number // slices] for number in range(1, slices)]

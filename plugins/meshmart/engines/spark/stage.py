@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,8 +37,18 @@ _LOOK_UP = """
     ) AS v ON {on} AND (v._is_first OR {at:s} >= v.valid_from) AND (v._next IS NULL OR {at:s} < v._next)"""
 
 
+@lru_cache(maxsize=16)
+def _parsed(query: str) -> exp.Expr:
+    return sqlglot.parse_one(query, "duckdb")
+
+
+def parsed(query: Query) -> exp.Expr:
+    """Not to be changed, since a query is routed and then planned from one parse."""
+    return _parsed(query) if isinstance(query, str) else query
+
+
 def tree_of(query: Query) -> exp.Expr:
-    return sqlglot.parse_one(query, "duckdb") if isinstance(query, str) else query.copy()
+    return parsed(query).copy()
 
 
 class SparkStage(Stage):

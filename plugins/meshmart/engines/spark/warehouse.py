@@ -18,7 +18,7 @@ from meshmart.engines.spark.layout import GRACE, SEGMENT, Layout, Layouts
 from meshmart.engines.spark.metastore import Metastore
 from meshmart.engines.spark.rewrite import WRITE, Changes, rewrite, stored_rows
 from meshmart.engines.spark.rows import Rows, naive, typed
-from meshmart.engines.spark.stage import SCRATCH, SparkStage, tree_of
+from meshmart.engines.spark.stage import SCRATCH, SparkStage, parsed, tree_of
 
 _ABANDONED = timedelta(days=1)
 
@@ -55,7 +55,7 @@ class SparkWarehouse(Warehouse):
         return self._read[table]
 
     def _asks_state(self, query: Query) -> bool:
-        tables = [table.name for table in tables_in(tree_of(query))]
+        tables = [table.name for table in tables_in(parsed(query))]
         return bool(tables) and all(map(_is_state, tables))
 
     def tables(self) -> set[str]:

@@ -23,6 +23,7 @@ from meshmart.sources.database import Condition, DatabaseSource, DatabaseTable
 from meshmart.state.ledger import LIVE
 from meshmart.state.tables import ChangesState
 
+_KEYLESS = "SELECT 1 FROM meta_quarantine WHERE table_name = {table:value} AND row_key IS NULL LIMIT 1"
 _USUAL_VOID_DAYS = 7
 """For how long new rows are compared in every run, where no fact says how late a void may come."""
 
@@ -61,10 +62,12 @@ class Query:
 
     def read(self, everything: bool = False, with_position: bool = False) -> Read:
         landing, request, step, declared = self.landing, self.landing.request, self.step, self.landing.table
-        state = landing.state().as_type(ChangesState)
+        with landing.ledger() as ledger:
+            state, ranges = ledger.state(step.table, ChangesState), stored_ranges(ledger, step.table)
+            self._holds_keyless_rows = bool(ledger.warehouse.rows(sql(_KEYLESS, table=step.table)))
         with self.source.open(step.source_table, with_position) as table:
             stamp = database_stamp(landing, table)
-            plan = landing.plan(table.layout, stamp.at)
+            plan = landing.plan(table.layout, stamp.at, state=state)
             is_as_before = (state.fingerprint, state.columns) == (load_fingerprint(landing.project, step), plan.columns)
             if everything or not is_as_before or request.full_refresh or step.table in request.accept:
                 state = _forgetting(state)
@@ -75,7 +78,7 @@ class Query:
                 if declared.cursor:
                     read, state = self._with_cursor(table, state, read, declared.cursor)
                 if self.is_stream and (column := _range_column(declared, plan, table)):
-                    read, where = self.by_ranges(table, state, read, column)
+                    read, where = self.by_ranges(table, state, ranges if state.fingerprint else [], read, column)
                 else:
                     read, where = self.without_ranges(table, state, read)
             names = list(plan.sources)
@@ -126,13 +129,11 @@ class Query:
         """Whether a read that takes no rows need not be stored."""
         return False
 
-    def by_ranges(self, table: DatabaseTable, state: ChangesState, read: Read, column: str) -> tuple[Read, Condition]:
-        name, declared, plan = self.step.table, self.landing.table, read.plan
+    def by_ranges(
+        self, table: DatabaseTable, state: ChangesState, stored: list[Range], read: Read, column: str
+    ) -> tuple[Read, Condition]:
+        declared, plan = self.landing.table, read.plan
         assert isinstance(declared, ChangingTable)
-        with self.landing.ledger() as ledger:
-            stored = stored_ranges(ledger, name) if state.fingerprint else []
-            keyless = "SELECT 1 FROM meta_quarantine WHERE table_name = {table:value} AND row_key IS NULL LIMIT 1"
-            holds_keyless_rows = bool(ledger.warehouse.rows(sql(keyless, table=name)))
         by = plan.landed[column].source
         coverage = self.coverage(RangedTable(table, by, list(plan.sources), self.keys(table, plan)), stored, read)
         is_whole = len(coverage.due) == len(coverage.ranges)
@@ -146,7 +147,7 @@ class Query:
             not is_whole and declared.cursor != column and (newer := self.since_cursor(table, state, plan)) is not None
         ):
             conditions.append(newer)
-        if holds_keyless_rows:
+        if self._holds_keyless_rows:
             conditions += [table.columns[plan.landed[part].source].is_(None) for part in declared.key]
         read = replace(
             read,
