@@ -263,11 +263,11 @@ def test_ranges_without_sums_of_keys_are_caught_up_in_batches_before_the_table_i
     shop.live(script())
 
 
-def test_old_lapses_are_joined_but_never_forgotten():
+def test_old_gaps_are_joined_but_never_forgotten():
     watch, times = Watermark(), [datetime(2024, 1, 1) + timedelta(seconds=n) for n in range(2000)]
     for complete, _ in zip(times[::2], times[1::2], strict=True):
         watch = watch.after_complete_read(complete).after_partial_read(None)
-    assert len(watch.lapses) < 20
+    assert len(watch.gaps) < 20
     assert all(watch.fresh_as_of(partial) < partial for partial in times[1::2])
     assert watch.fresh_as_of(times[-3]) >= times[-10]
 
