@@ -1,5 +1,6 @@
 """meshmart installed outside the checkout."""
 
+import os
 import subprocess
 import sys
 import sysconfig
@@ -8,6 +9,8 @@ from pathlib import Path
 
 
 def run(*command, **options):
+    """Without PYTHONPATH, which could put the checkout before what is installed."""
+    options.setdefault("env", {name: value for name, value in os.environ.items() if name != "PYTHONPATH"})
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

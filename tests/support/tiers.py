@@ -7,7 +7,7 @@ contract on a server.
 import pytest
 
 SYSTEM_FIXTURES = {"initdb", "object_store", "airflow", "browser", "checkout", "journey_data", "pyspark"}
-"""A running scheduler, Chromium, an install, 1.5 million sales, and Spark."""
+"""Each stands for a further server, a browser, an install or large data."""
 
 
 def pytest_addoption(parser):
@@ -49,4 +49,5 @@ def pytest_collection_modifyitems(config, items):
             return config.getoption("--spark")
         return "new_warehouse" in item.fixturenames or not config.getoption("--spark")
 
+    config.hook.pytest_deselected(items=[item for item in items if not is_chosen(item)])
     items[:] = filter(is_chosen, items)
