@@ -267,3 +267,11 @@ def test_a_personal_column_is_followed_through_selects_and_masked_in_profiles_ch
     shown = [embedded.query(f"SELECT * FROM meta_{table}") for table in ("profile", "check", "run_log", "batch")]
     assert failed_checks(embedded) == ["failed,0"]
     assert secret.lower() not in f"{shown}{failure.value}".lower()
+
+
+@pytest.mark.parametrize(("ids", "kept"), [([3, 1, 2], 3), ([3, -1, 3, 2], 2), ([2**62, 1, -(2**62), 1], 2)])
+def test_a_repeated_number_is_found_among_keys_in_no_order(embedded, ids, kept):
+    embedded.declare("ods_t", kind="full", key=["id"], columns={"id": "integer", "n": "integer"})
+    embedded.export("t", "id,n", *(f"{id},{n}" for n, id in enumerate(ids)))
+    embedded.run()
+    assert (embedded.count("ods_t"), embedded.count("meta_quarantine")) == (kept, len(ids) - kept)

@@ -138,7 +138,7 @@ class Gate:
     def unique_key(self, severity: Severity, drop_copies: bool = False) -> None:
         """With `drop_copies`, rows that are equal in every column count as one, unless they have failed a check."""
         name = f"key ({', '.join(self.key)}) is unique"
-        if self.stage.is_ascending(self.staged.rows, self.key):
+        if self.stage.is_seen_unique(self.staged, {c: self.columns[c] for c in self.key}):
             self.rule(name, severity, None)
             return
         shared = sql(

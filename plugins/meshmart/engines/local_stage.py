@@ -12,7 +12,7 @@ import duckdb
 import pyarrow as pa
 from sqlglot import exp
 
-from meshmart.core.column_types import ColumnType
+from meshmart.core.column_types import INTEGER, Columns, ColumnType
 from meshmart.core.scratch import scratch_folder, spool
 from meshmart.core.statements import FALSE, Sql, Staged, each, sql
 from meshmart.engines.dialects import to_duckdb
@@ -22,6 +22,7 @@ from meshmart.sources.base import BATCH_ROWS
 
 # DuckDB needs a share of the memory limit for each thread before it can spill.
 _BYTES_A_THREAD = 128 << 20
+_MOST_BITS = 1 << 27
 
 
 def reason_of(error: duckdb.Error) -> str:
@@ -147,6 +148,18 @@ class LocalStage(Stage):
         steps = "SELECT row({key}) <= row({before}) AND lag(true) OVER () AS is_back FROM ({rows})"
         query = sql(steps, key=key, before=each("lag({c}) OVER ()", key), rows=rows)
         return not self.rows(sql("FROM ({query}) WHERE is_back LIMIT 1", query=query))
+
+    def is_seen_unique(self, table: Staged, key: Columns) -> bool:
+        """Serial numbers are ticked off in a bitmap, which costs far less than grouping them."""
+        if self.is_ascending(table.rows, list(key)):
+            return True
+        if list(key.values()) != [INTEGER]:
+            return False
+        ((low, high, given),) = self.rows(sql("SELECT MIN({c}), MAX({c}), COUNT({c}) FROM {table}", c=key, table=table))
+        if not given or high - low > min(_MOST_BITS, 64 * given):
+            return False
+        bits = "SELECT bit_count(bitstring_agg({c}, CAST({low} AS BIGINT), CAST({high} AS BIGINT))) FROM {table}"
+        return bool(self.value(sql(bits, c=key, low=low, high=high, table=table)) == given)
 
     @contextmanager
     def spooled(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Sql]:

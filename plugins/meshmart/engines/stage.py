@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 from sqlglot import exp
 
-from meshmart.core.column_types import ColumnType
+from meshmart.core.column_types import Columns, ColumnType
 from meshmart.core.statements import Sql, Staged, sql
 
 Transform = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
@@ -102,7 +102,11 @@ class Stage(ABC):
         """A query for the rows with what they take from masters. What is prepared may stay in `kept` for next time."""
 
     def is_ascending(self, rows: Sql, key: Sequence[str]) -> bool:
-        """Whether rows are seen, at little cost, to be in the strict order of a key, which then cannot repeat."""
+        """Whether rows are seen, at little cost, to be in the strict order of a key."""
+        return False
+
+    def is_seen_unique(self, table: Staged, key: Columns) -> bool:
+        """Whether a key is seen, at little cost, not to repeat. If not, it may still be unique."""
         return False
 
     def value(self, query: Sql) -> Any:

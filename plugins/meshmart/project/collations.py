@@ -47,15 +47,18 @@ class Folding:
             self.case and other.case, self.trailing_blanks and other.trailing_blanks, self.accents & other.accents
         )
 
-    def in_stage(self, value: Sql) -> Sql:
-        value = sql("rtrim({value}, ' ')", value=value) if self.trailing_blanks else value
+    def in_stage(self, given: Sql) -> Sql:
+        """Trimming and translating are slow, and few values need them."""
+        trimmed = "CASE WHEN ends_with({value}, ' ') THEN rtrim({value}, ' ') ELSE {value} END"
+        value = sql(trimmed, value=given) if self.trailing_blanks else given
         value = sql("lower({value})", value=value) if self.case else value
         if not self.accents:
             return value
         accented = sorted(self.accents)
         return sql(
-            """CASE WHEN strlen({value}) = length({value}) THEN {value}
+            """CASE WHEN strlen({given}) = length({given}) THEN {value}
                     ELSE translate({value}, {accented:value}, {plain:value}) END""",
+            given=given,
             value=value,
             accented="".join(accented),
             plain="".join(_PLAIN[letter] for letter in accented),

@@ -7,7 +7,8 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from meshmart.project.collations import Folding, collation_in
-from meshmart.project.steps import Step
+from meshmart.project.readable import audit_columns
+from meshmart.project.steps import Step, table_behind
 from meshmart.project.stored import StoredTable
 from meshmart.project.tables import FACT_FLAGS, SURE_SPAN, VALIDITY, FactTable, SourceTable
 
@@ -78,7 +79,7 @@ class KeyColumns:
         return scopes
 
     def _step(self, name: str) -> Step:
-        return self.steps.get(name) or self.steps[name.removesuffix("_current")]
+        return self.steps.get(name) or self.steps[table_behind(name)]
 
     def names(self, source: Source) -> list[str]:
         """The columns that a star stands for."""
@@ -86,15 +87,13 @@ class KeyColumns:
             first = branches_of(source.expression)[0]
             return source.outer_columns or [name for name, _ in self.outputs(first)]
         step = self._step(source.name)
-        table, state = step.declaration, self.states.get(step.table)
+        state = self.states.get(step.table)
         names = list(state.columns if state and state.columns else self._declared_names(step))
         if step.layer != "ods":
             return [name for name in names if name not in SURE_SPAN]
         if source.name != step.table:
             return names
-        assert isinstance(table, SourceTable)
-        own = {"full": [], "snapshot": ["dt"]}.get(table.kind, ["_stamp", "_op", "_changed_at"])
-        return [*names, *own, "_batch"]
+        return [*names, *audit_columns(step.kind)]
 
     def _declared_names(self, step: Step) -> list[str]:
         table = step.declaration

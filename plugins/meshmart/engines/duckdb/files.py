@@ -8,8 +8,8 @@ from pathlib import Path
 
 import duckdb
 
-_STORAGE_VERSION = "v1.0.0"
-"""Tools that are built on DuckDB 1.x cannot open DuckDB 2's own, and a file keeps the one that it was made with."""
+_STORAGE_VERSION = "v1.3.0"
+"""Tools that are built on DuckDB 1.x cannot open DuckDB 2's own. Older versions than this are slower to write."""
 
 
 def new_draft(file: Path) -> Path:

@@ -125,6 +125,8 @@ def _rewritten(node: exp.Expr) -> exp.Expr | None:
             return _call(
                 "to_json", _call("map", *(one for pair in node.expressions for one in pair.iter_expressions()))
             )
+        case exp.Anonymous() if node.name.lower() == "make_timestamptz":
+            return _as_instant(_call("timestamp_micros", *node.expressions))
         case exp.Anonymous() if node.name.lower() == "timezone":
             return _shifted(node)
         case exp.Func() if form := _FORMS.get(
@@ -134,10 +136,14 @@ def _rewritten(node: exp.Expr) -> exp.Expr | None:
     return None
 
 
+def _as_instant(value: exp.Expr) -> exp.Expr:
+    (instant := exp.paren(value)).meta["is_instant"] = True
+    return instant
+
+
 def _shifted(call: exp.Anonymous) -> exp.Expr:
     """See `Clock`. The session is in UTC, so that a call for that zone only marks a value as an instant."""
     zone, value = call.expressions
     if zone.name == "UTC":
-        (instant := exp.paren(value)).meta["is_instant"] = True
-        return instant
+        return _as_instant(value)
     return _call("from_utc_timestamp", value, zone) if value.meta.get("is_instant") else _filled(_INSTANT, value, zone)
