@@ -1,5 +1,6 @@
 """The forecast and the anomalies: the shipped reports, over given rows."""
 
+import json
 from datetime import date, timedelta
 
 import numpy as np
@@ -11,6 +12,7 @@ from meshmart.reports import answer
 from meshmart.reports.mining.daily_counts import unusual_days
 from meshmart.reports.mining.robust_mean import forecast
 from meshmart.reports.mining.weekends import Weekend
+from tests.support.reports import declare_report
 
 PRODUCTS = "product_id,product_name,supplier_id,supplier_name,price"
 SALES = "transaction_id,product_id,customer_id,store_id,store_name,time_id,t_date,quantity"
@@ -143,6 +145,18 @@ def test_keeps_the_strongest_findings_and_takes_likeness_without_times_for_chanc
 
 
 @pytest.mark.system
+def test_a_search_is_a_step_of_the_select_or_a_file_with_steps_of_its_own(project):
+    project.declare("ods_goods", kind="full", key=["id"], columns={"id": "text", "price": "integer"})
+    project.export("goods", "id,price", "a,1", "b,5", "c,900")
+    project.run()
+    texts = {"score": "price", "subject": "{id}", "explanation": "It costs {price}."}
+    searches = [{"kind": "dear", "from": "dear"} | texts, {"kind": "cheap", "from": "odd/cheap.sql"} | texts]
+    select = "WITH dear AS (SELECT * FROM ods_goods WHERE price > 99) SELECT COUNT(*) AS goods FROM dear"
+    declare_report(project, "odd", select, json.dumps({"analysis": {"anomalies": {"searches": searches}}}))
+    declare_report(project, "odd/cheap", "WITH goods AS (SELECT * FROM ods_goods) SELECT * FROM goods WHERE price < 2")
+    assert lines(ask(project, "odd").rows) == ["dear,c,It costs 900.,,dear/c", "cheap,a,It costs 1.,,cheap/a"]
+
+
 def test_an_empty_warehouse_gives_notes_and_no_rows(project):
     load(project.as_metro(), [], {MONDAY: []})
     forecast, anomalies = ask(project, "weekend_forecast"), ask(project, "anomalies")
@@ -162,6 +176,7 @@ def test_metro_has_two_tomatoes_and_little_else(embedded, metro_data):
     assert lines(row[:3] for row in forecast)[0] == "SP-3,A.G. Edwards Inc.,2018-01-06"
 
 
+@pytest.mark.system
 def test_a_store_that_sells_nothing_for_two_months_is_one_finding_until_it_is_acknowledged(embedded):
     random = np.random.default_rng(3)
     counts = {(f"S-{n}", day): random.poisson(4 - n / 2) for n in range(4) for day in range(180)}
@@ -186,7 +201,7 @@ def test_one_huge_sale_is_a_finding_that_can_be_acknowledged_and_does_not_move_t
 
     rice, tea = ask(embedded, "weekend_forecast").rows
     assert (rice[1], rice[3], tea[1]) == ("Paddy Ltd", 40, "Leaf Ltd")
-    assert 25 <= tea[3] <= 25.5 and tea[5] == 27.5
+    assert 25 <= tea[3] <= 25.5 and 27.5 <= tea[5] <= 32.5
     assert [row[4] for row in ask(embedded, "anomalies").rows] == ["quantity_outlier/1"]
     embedded.edit("include/reports/anomalies.yaml", "acknowledged: {}", "acknowledged: {quantity_outlier/1: a hotel}")
     assert ask(embedded, "anomalies").rows == []

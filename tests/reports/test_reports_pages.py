@@ -81,6 +81,7 @@ def test_every_report_opens_from_the_index_on_a_phone_with_currency_and_freshnes
         assert facts["Currency"] == "NZD"
         assert facts["Data as of"].endswith(("NZDT", "NZST"))
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.locator("canvas").is_visible() != link.endswith(("no_yaml.html", "top_stores.html"))
 
 
 def test_a_store_opens_into_quarters_and_a_quarter_into_months(page, folder):

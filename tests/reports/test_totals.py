@@ -85,6 +85,7 @@ def test_a_chart_adds_up_what_the_sql_shows_to_be_a_sum(shop, select):
         f"SELECT store, SUM(SUM(amount)) OVER (PARTITION BY store) AS x {BY_ITEM}",
         "SELECT store, price AS x FROM ods_lines",
         "SELECT store, customers AS x FROM dm_days",
+        "SELECT store, COUNT(*) AS x FROM (SELECT DISTINCT store, item, customer FROM ods_lines) d GROUP BY 1, item",
         "SELECT store, MONTH(day) AS month, SUM(customers) AS x FROM dm_days GROUP BY store, MONTH(day)",
         f"WITH s AS ({STORES}) SELECT store, s.revenue AS x FROM s JOIN dm_days USING (store)",
         f"SELECT store, revenue AS x FROM dm_days UNION ALL {STORES}",

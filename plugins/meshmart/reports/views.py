@@ -111,10 +111,20 @@ def _drill_down(edition: Edition, whole: Group) -> Json:
     return view(whole, 0)
 
 
+def _findings(edition: Edition) -> Json:
+    """A paragraph for each, under its subject. Its kind is the start of its name."""
+    view = table_of([column for column in edition.columns if column.name != "kind"], edition.answer.rows, "")
+    for place, heading in enumerate(view["headings"]):
+        heading["style"] = "prose" if place else "subject"
+    return view
+
+
 def first_view(edition: Edition) -> Json:
     hierarchy, chart = edition.hierarchy, edition.answer.report.fields.chart
     if edition.whole and edition.levels and not any(map(edition.is_masked, edition.levels)):
         return _drill_down(edition, edition.whole)
+    if (analysis := edition.answer.report.fields.analysis) and analysis.anomalies:
+        return _findings(edition)
     view = table_of(edition.columns, edition.answer.rows, edition.currency, hierarchy)
     if hierarchy and chart and chart.by and can_chart(edition):
         level = edition.named(chart.by)

@@ -33,6 +33,7 @@ class Formulas:
 
     trait_of: Callable[[exp.Column], Trait]
     rollup: Sequence[exp.Expr] = ()
+    counts_groups: bool = False
 
     def trait(self, node: exp.Expr) -> Trait:
         parts = node.walk(prune=lambda part: self._is_leaf(part) or self._is_aggregate(part))
@@ -87,7 +88,7 @@ class Formulas:
             case exp.Sum() | exp.Count() if isinstance(node.this, exp.Distinct):
                 return Adds.NEVER
             case exp.Count():
-                return Adds.ALWAYS
+                return Adds.NEVER if self.counts_groups else Adds.ALWAYS
             case exp.Sum():
                 return Adds.ALWAYS if self._adds(node.this) else Adds.NEVER
             case exp.Min() | exp.Max() | exp.AnyValue():

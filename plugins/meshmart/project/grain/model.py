@@ -44,6 +44,8 @@ class Grain:
     subtotals: Subtotals = Subtotals.NONE
     levels: int = 0
     """How many keys the ROLLUP has."""
+    is_grouped: bool = False
+    """Whether its rows are groups, so that to count them is to count distinct values."""
 
     def of(self, name: str) -> Trait:
         return next((trait for own, trait in self.columns if own == name), Trait())

@@ -132,6 +132,11 @@ def _is_aggregated(select: exp.Select) -> bool:
     )
 
 
+def _reads_groups(select: exp.Select, sources: Mapping[str, Grain]) -> bool:
+    first = select.args.get("from_")
+    return bool(first and sources.get(first.this.alias_or_name, Grain()).is_grouped)
+
+
 def _selected(select: exp.Select, sources: Mapping[str, Grain]) -> Grain:
     if _is_aggregated(select):
         return _grouped(select, sources)
@@ -142,9 +147,9 @@ def _selected(select: exp.Select, sources: Mapping[str, Grain]) -> Grain:
         for alias, source in sources.items()
         for key in source.keys
     )
-    grain = Grain(columns, tuple(key for key in keys if key is not None))
+    grain = Grain(columns, tuple(key for key in keys if key is not None), is_grouped=_reads_groups(select, sources))
     if select.args.get("distinct"):
-        grain = replace(_in_doubt(grain), keys=(*grain.keys, frozenset(select.named_selects)))
+        grain = replace(_in_doubt(grain), keys=(*grain.keys, frozenset(select.named_selects)), is_grouped=True)
     match [source for source in sources.values() if source.subtotals is not Subtotals.NONE]:
         case []:
             return grain
@@ -161,10 +166,10 @@ def _grouped(select: exp.Select, sources: Mapping[str, Grain]) -> Grain:
     group = select.args.get("group") or exp.Group()
     rollup = group.find(exp.Rollup)
     keys = list((rollup.expressions if rollup else []) or group.expressions)
-    formulas = Formulas(trait_of, keys if rollup else ())
+    formulas = Formulas(trait_of, keys if rollup else (), _reads_groups(select, sources))
     columns = tuple((output.alias_or_name, formulas.trait(output.unalias())) for output in select.selects)
     key = _named(select, keys)
-    grain = Grain(columns, () if key is None else (key,))
+    grain = Grain(columns, () if key is None else (key,), is_grouped=True)
     if select.args.get("distinct") or any(source.subtotals is not Subtotals.NONE for source in sources.values()):
         grain = _in_doubt(grain)
     if group.find(exp.Cube, exp.GroupingSets) or (rollup and rollup.expressions and len(group.expressions) > 1):

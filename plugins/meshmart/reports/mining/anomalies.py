@@ -98,7 +98,7 @@ def find_anomalies(reader: Reader, fields: Anomalies) -> Result:
     ]
     if rows:
         notes.append(
-            "If a finding is in order, have its name listed under acknowledged in "
+            "If a finding is in order, have the name beside 'Finding' listed under acknowledged in "
             f"include/reports/{reader.report}.yaml, and it stays quiet."
         )
     else:

@@ -41,8 +41,11 @@ def forecast(history: np.ndarray, coverage: float) -> Forecasts:
         past = history[:period]
         usual = _winsorised(past[-PERIODS:])
         value[period], mean[period], last[period] = usual.mean(axis=0), past.mean(axis=0), past[-1]
+        # The extremes belong in an interval, but no further out than the others' range.
+        reach = np.ptp(usual, axis=0)
+        fenced = past[-PERIODS:].clip(usual.min(axis=0) - reach, usual.max(axis=0) + reach)
         # Weibull's positions are those at which a further period falls outside as often as promised.
-        low[period], high[period] = np.quantile(usual, tails, axis=0, method="weibull")
+        low[period], high[period] = np.quantile(fenced, tails, axis=0, method="weibull")
         is_known[period] = past.any(axis=0)
     low, high = np.minimum(low, value), np.maximum(high, value)
     return Forecasts(value.round(2), low.round(2), high.round(2), mean.round(2), last, is_known > 0)
