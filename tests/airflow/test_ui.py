@@ -238,6 +238,12 @@ def test_an_olap_report_draws_and_drills_down_without_reach_to_the_login(airflow
         pages.get_by_role("link", name="XLSX").click()
     assert download.value.suggested_filename == "goods_by_day.xlsx"
 
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.evaluate("document.documentElement.classList.add('dark')")
+    expect(report.locator("#rows")).to_have_css("background-color", "rgb(20, 29, 48)")
+    assert report.locator("html").evaluate("() => innerWidth") >= 300
+    page.set_viewport_size({"width": 1440, "height": 900})
+
 
 def test_every_page_answers_while_the_warehouse_is_locked(shop, airflow, blocked_run):
     with client(airflow, "admin") as admin, engine_for(shop.warehouse).writing():

@@ -114,6 +114,7 @@ def test_stock_adds_up_within_a_snapshot_and_not_across_them(embedded):
     assert ([row["cells"][1]["number"] for row in view["rows"]], view["total"]) == ([12, 12], None)
 
 
+@pytest.mark.system
 def test_a_facts_column_adds_up_if_a_mart_sums_it(embedded):
     declare_shop(embedded)
     embedded.export("goods", GOODS_HEADER, "a,Tea,2.50")

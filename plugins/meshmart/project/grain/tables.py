@@ -11,7 +11,7 @@ from meshmart.project.grain.queries import grain_of, unread
 from meshmart.project.readable import readable
 from meshmart.project.selects import Select
 from meshmart.project.steps import Step, table_behind
-from meshmart.project.tables import FactTable
+from meshmart.project.tables import FactTable, keeps_changes
 
 
 class Grains:
@@ -29,11 +29,11 @@ class Grains:
             return Grain()
         if name not in self._found:
             step = self._steps[table_behind(name)]
-            grain = self.of(step.select) if step.select and step.kind != "fact" else self._unbuilt(step, name)
+            grain = self.of(step.select) if step.select and step.kind != "fact" else self._ungrouped(step, name)
             self._found[name] = replace(grain, keys=(*grain.keys, *_keys(step, name)))
         return self._found[name]
 
-    def _unbuilt(self, step: Step, name: str) -> Grain:
+    def _ungrouped(self, step: Step, name: str) -> Grain:
         """Of a table whose rows no SELECT has grouped."""
         summed = self._summed(step)
         traits = {
@@ -61,6 +61,6 @@ def _keys(step: Step, name: str) -> list[frozenset[str]]:
         return [frozenset(["calendar_date"]), frozenset(["date_key"])]
     if step.kind == "history":
         return [frozenset([step.surrogate_key]), key | {"valid_to"}]
-    if not key or (step.kind in ("incremental", "zipper") and name == step.table):
+    if not key or (keeps_changes(step.kind) and name == step.table):
         return []
     return [key | {"dt"} if step.kind == "snapshot" else key]
