@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import Context
 
 from meshmart.airflow.operators import ProjectOperator
-from meshmart.core.errors import DeclarationError
+from meshmart.core.errors import DeclarationError, MeshmartError
 from meshmart.core.suggestions import suggestion
 
 if TYPE_CHECKING:
@@ -22,8 +22,11 @@ class ChoreOperator(ProjectOperator):
         self.chore = chore
 
     def perform(self, run: "Run", context: Context) -> None:
+        from meshmart.airflow.deployment import temporary_storage
         from meshmart.operations.housekeeping import CHORES, do_chore
 
         if self.chore not in CHORES:
             raise DeclarationError(f"There is no chore {self.chore}. {suggestion(self.chore, CHORES)}")
+        if self.chore == "archive_logs" and (problem := temporary_storage(run.project)):
+            raise MeshmartError(f"{problem} No row was moved.")
         do_chore(run, self.chore, lambda line: self.log.info("%s", line))

@@ -46,10 +46,13 @@ class ProjectOperator(BaseOperator):
         return self.attempt(context)
 
     def attempt(self, context: Context) -> Any:
+        from meshmart.airflow.deployment import prepare
+
         # Importing it logs some 250 lines at INFO, which would bury the task's own.
         logging.getLogger("great_expectations").setLevel(logging.WARNING)
         try:
-            return self.perform(self._run_of(context), context)
+            prepare(run := self._run_of(context))
+            return self.perform(run, context)
         except MeshmartError as error:
             failure = failure_for(error)
         # Raised out here, so that the log shows the message without the chain of causes behind it.

@@ -10,6 +10,7 @@ from airflow.sdk import BaseNotifier, BaseOperator, TaskGroup
 
 from meshmart.airflow import operators
 from meshmart.airflow.alerts import AlertCallback, mail_notifier
+from meshmart.airflow.parquet import PublishParquetOperator
 from meshmart.airflow.report_mail import MailReportsOperator
 from meshmart.project.audit_order import awaited_by
 from meshmart.project.current import project_at
@@ -114,6 +115,10 @@ def step_tasks(project: Project, flow: str = DAILY_FLOW) -> dict[str, BaseOperat
             if not any(other.table in step.upstream for other in own):
                 tasks[step.table].set_upstream(earlier)
         earlier = [tasks[name]]
+    if project.settings.parquet:
+        # Nothing waits for it, and it publishes what has passed also when a table has failed.
+        publish = PublishParquetOperator(task_id="publish_parquet", project_root=project.root, trigger_rule="all_done")
+        publish.set_upstream([tasks[name] for name in map(checkpoint_of, layers)])
     return tasks
 
 

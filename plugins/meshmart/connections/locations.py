@@ -15,8 +15,20 @@ if TYPE_CHECKING:
     from meshmart.project.graph import Project
 
 STATE_FOLDER = ".meshmart"
+OWN_AIRFLOW = f"{STATE_FOLDER}/airflow"
+"""The home of the Airflow that `meshmart up` starts."""
 WAREHOUSE = "meshmart_warehouse"
 STATE = "meshmart_state"
+
+
+def commit_of(path: Path) -> str | None:
+    """Airflow's Git bundles and git-sync unpack each commit into a folder of its name, and later delete that."""
+    return next((part for part in reversed(path.parts) if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", part)), None)
+
+
+def lasting_name(root: Path) -> str:
+    """The project's folder, the same for every commit."""
+    return str(root).replace(commit, "<commit>") if (commit := commit_of(root)) else str(root)
 
 
 def _absolute(location: str, root: Path) -> str:
@@ -65,6 +77,8 @@ class Connections:
     other_sources: Mapping[str, str] = field(default_factory=dict)
     state: str | None = None
     """For a warehouse that cannot hold its own."""
+    is_default: bool = False
+    """Whether nobody has named the warehouse."""
 
     @classmethod
     def resolve(
@@ -78,8 +92,8 @@ class Connections:
             if location := chosen or (default and _absolute(default, root)):
                 sources[source] = location
         embedded = f"duckdb:///{root / STATE_FOLDER / 'warehouse.duckdb'}"
-        warehouse = _choose(WAREHOUSE, in_airflow(WAREHOUSE), root) or embedded
-        return cls(sources.pop(MAIN_SOURCE, None), warehouse, sources, _choose(STATE, in_airflow(STATE), root))
+        warehouse, state = (_choose(name, in_airflow(name), root) for name in (WAREHOUSE, STATE))
+        return cls(sources.pop(MAIN_SOURCE, None), warehouse or embedded, sources, state, is_default=not warehouse)
 
     def location_of(self, source: str) -> str:
         if location := self.source if source == MAIN_SOURCE else self.other_sources.get(source):

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from meshmart.connections.locations import STATE_FOLDER
 from meshmart.connections.urls import safe_name
-from meshmart.core.errors import MeshmartError
+from meshmart.core.errors import DeclarationError
 
 if TYPE_CHECKING:
     from pyarrow import NativeFile
@@ -30,8 +30,12 @@ _CHUNK = 8 << 20
 def named_storage() -> str | None:
     """What the variable says, which wins over meshmart.yaml."""
     if (location := os.environ.get(VARIABLE)) is not None and not location.strip():
-        raise MeshmartError(f"{VARIABLE} is set but empty. Give it a value, or unset it.")
+        raise DeclarationError(f"{VARIABLE} is set but empty. Give it a value, or unset it.")
     return location and location.strip()
+
+
+def is_storage_named(project: "Project") -> bool:
+    return bool(named_storage() or project.settings.storage)
 
 
 def storage_of(project: "Project") -> "Place":
@@ -61,7 +65,7 @@ def _connected(url: str, process: int) -> tuple["FileSystem", str]:
     except (ArrowException, OSError) as error:
         # Arrow quotes the URL, which may hold a secret key.
         reason = "" if "@" in url else f" {error}"
-        raise MeshmartError(
+        raise DeclarationError(
             f"Cannot open {safe_name(url)}. Name a folder, or a URL such as s3://bucket/prefix?region=eu-west-1."
             + reason
         ) from None

@@ -127,6 +127,11 @@ class Engine(ABC):
         self._kept: ExitStack | None = None
         self._kept_stage: LocalStage | None = None
 
+    @property
+    def file(self) -> Path | None:
+        """The file on this machine that holds the warehouse's state, if one does. It is made when it is missing."""
+        return None
+
     @contextmanager
     def kept_open(self) -> Iterator[None]:
         """Lets the sessions within, of one thread, reuse what is slow to open. It holds no lock between them."""

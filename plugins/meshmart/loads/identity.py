@@ -1,5 +1,7 @@
 """Keeps an ODS table's history with the source that it came from."""
 
+from meshmart.connections.locations import lasting_name
+from meshmart.connections.storage import is_storage_named, storage_of
 from meshmart.core.errors import IdentityError
 from meshmart.project.steps import Step
 from meshmart.state.identity import check_project, how_to_accept
@@ -67,7 +69,8 @@ def claimed_state(target: Target, session: Session) -> LoadState:
     follow_source(target, session)
     project, table, states = session.project, session.table, states_of(LoadState, session.ledger.states())
     state = (states.get(table) or state_type(session.step.kind)()).as_type(LoadState).model_copy()
-    state.project, declared = str(project.root), session.step.declaration.columns
+    state.project, declared = lasting_name(project.root), session.step.declaration.columns
+    state.storage = str(storage_of(project)) if is_storage_named(project) else state.storage
     state.provenance = state.provenance if session.request.as_of else _provenance(target, session.step)
     # A column keeps its stored values when it leaves the declaration.
     left = (name for name in state.personal or () if name not in declared)

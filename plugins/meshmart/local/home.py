@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from meshmart.connections.locations import STATE_FOLDER
+from meshmart.connections.locations import OWN_AIRFLOW
 from meshmart.core.errors import MeshmartError
 
 USER = "admin"
@@ -24,7 +24,7 @@ class AirflowHome:
 
     @property
     def folder(self) -> Path:
-        return self.project_root / STATE_FOLDER / "airflow"
+        return self.project_root / OWN_AIRFLOW
 
     def log(self, name: str) -> Path:
         return self.folder / f"{name}.log"

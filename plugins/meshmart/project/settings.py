@@ -56,6 +56,7 @@ def _cron(schedule: str) -> str:
 
 
 Word = Annotated[str, AfterValidator(_word)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(_without_password)]
 
 
 class Flow(Document):
@@ -84,15 +85,28 @@ class Live(Document):
     shift_minutes: float = Field(default=60, gt=0)
 
 
+class Parquet(Document):
+    folder: Location | None = None
+    """By default parquet/ in the project's storage."""
+    personal: tuple[Annotated[str, AfterValidator(str.lower)], ...] = ()
+    """The tables, or `table.column`s, whose personal values are published too."""
+
+
+def _switched(value: object) -> object:
+    return ({} if value else None) if isinstance(value, bool) else value
+
+
 class Settings(Document):
     timezone: Zone = "UTC"
     currency: str = ""
     weekend: tuple[Annotated[Weekday, BeforeValidator(lambda day: str(day).lower())], ...] = ("saturday", "sunday")
     holidays: str | None = None
-    sources: dict[Word, Annotated[str, Field(min_length=1), AfterValidator(_without_password)]] = {}
+    sources: dict[Word, Location] = {}
     """Where each source is, unless a variable or an Airflow connection says so."""
-    storage: Annotated[str, Field(min_length=1), AfterValidator(_without_password)] | None = None
+    storage: Location | None = None
     """The folder or URL for pages, reports, served tables and the archive, unless a variable says so."""
+    parquet: Annotated[Parquet | None, BeforeValidator(_switched, json_schema_input_type=Parquet | bool)] = None
+    """Whether each run publishes DW and DM as Parquet files."""
     flows: dict[Annotated[Word, AfterValidator(_own_flow)], Flow] = {}
     parallel_tasks: int = Field(default=4, ge=1)
     meshjoin_budget: ByteSize = Field(default=ByteSize(64 << 20), gt=0)

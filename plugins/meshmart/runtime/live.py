@@ -18,6 +18,7 @@ from meshmart.project.current import declared_in
 from meshmart.project.graph import Project
 from meshmart.project.settings import DAILY_FLOW
 from meshmart.project.tables import keeps_changes
+from meshmart.runtime.parquet.publisher import publish_parquet
 from meshmart.runtime.preflight import preflight
 from meshmart.runtime.run import Run
 from meshmart.runtime.runner import logging_failure, perform, run_step
@@ -29,7 +30,7 @@ from meshmart.state.tables import TableState
 log = logging.getLogger(__name__)
 
 FULL_ROUND_SECONDS = 60.0
-"""How often a round also logs every step, profiles its batches, serves tables and runs the layers' checkpoints."""
+"""How often a round also logs every step, profiles its batches, runs the checkpoints, serves tables and publishes."""
 LONGEST_WAIT = 60.0
 # Polls that find nothing, and the layers' checkpoints, each get at most about this share of the time.
 _IDLE_SHARE = 0.1
@@ -111,6 +112,7 @@ class LiveLoop:
                 request = replace(run, load_id=f"{run.run_id}/{next(self._rounds)}", keeps_details=polling.is_full)
                 rows = self._round(_Round(run, request, polling, cache))
                 if polling.is_full:
+                    self._publish(run)
                     # From its end, or on a slow engine every round would be a full one.
                     full_at = time.monotonic() + FULL_ROUND_SECONDS
                 outage.failure, outage.wait = None, 0
@@ -154,6 +156,16 @@ class LiveLoop:
             if pace.failure:
                 held_back.update(project.below(name))
         return landed
+
+    def _publish(self, run: Run) -> None:
+        try:
+            publish_parquet(run)
+        except UnreachableError:
+            raise
+        except MeshmartError as error:
+            self._failed("publish_parquet", self._paces.setdefault("publish_parquet", _Pace()), error)
+        else:
+            self._paces.pop("publish_parquet", None)
 
     def _failed(self, name: str, pace: _Pace, error: MeshmartError) -> None:
         log.warning("%s", error)

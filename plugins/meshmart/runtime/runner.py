@@ -18,6 +18,7 @@ from meshmart.pages.served.publisher import publish_copy
 from meshmart.project.privacy import may_quote_task
 from meshmart.project.steps import Step
 from meshmart.runtime.checkpoints import audit_layer, compare_layer
+from meshmart.runtime.parquet.publisher import publish_parquet
 from meshmart.runtime.run import Run
 from meshmart.state.identity import check_lineage, check_project
 from meshmart.state.ledger import Ledger
@@ -144,6 +145,11 @@ def run_all(
                 held_back.update(run.project.below(name))
             else:
                 on_done(outcomes[-1])
+        try:
+            if do is run_step and outcomes:
+                publish_parquet(run)
+        except MeshmartError as error:
+            failures.append(error)
     if failures:
         waiting = [name for name in names if name in held_back]
         lines = [*dict.fromkeys(map(str, failures)), *([f"Held back: {', '.join(waiting)}."] if waiting else [])]

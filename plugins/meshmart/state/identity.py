@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from meshmart.connections.locations import lasting_name
 from meshmart.core.errors import IdentityError
 from meshmart.state.inventory import foreign_names
 from meshmart.state.session import Session
@@ -28,7 +29,7 @@ def check_project(target: Target, session: Session, states: States) -> None:
     strange = [
         table
         for table, state in loads.items()
-        if table not in project.steps and state.project not in ("", str(project.root))
+        if table not in project.steps and state.project not in ("", lasting_name(project.root))
     ]
     if strange and not session.request.accept:
         raise IdentityError(

@@ -105,6 +105,8 @@ class LoadState(TableState):
     provenance: Provenance | None = None
     project: str = ""
     """While the table is declared: the folder of the project that last loaded the warehouse."""
+    storage: str = ""
+    """The storage that a load last named, which `forget` must reach too."""
     has_view: bool = False
     is_view_stale: bool = False
     reshaping: Reshaping | None = None

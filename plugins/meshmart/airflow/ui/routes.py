@@ -1,5 +1,6 @@
 """The pages' URLs. Airflow leaves a plugin's routes open, so the app itself asks for the login."""
 
+import logging
 from typing import Annotated
 from urllib.parse import quote
 
@@ -16,6 +17,8 @@ from meshmart.pages.editions import FORMATS
 from meshmart.pages.rendering import PAGE_POLICY, REPORT_POLICY, Paths, render
 from meshmart.pages.site import Site
 from meshmart.pages.viewer import MAIN_DAG, NotFoundError, RefusedError
+
+log = logging.getLogger(__name__)
 
 # FastAPI's documentation routes would skip the dependency.
 app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None, redirect_slashes=False)
@@ -63,6 +66,12 @@ def not_found(request: Request, error: NotFoundError) -> Response:
 def unreadable(request: Request, error: DeclarationError) -> Response:
     """Without the declarations, nobody knows what to mask."""
     return _message(503, "The project cannot be read", str(error))
+
+
+@app.exception_handler(OSError)
+def storage_is_away(request: Request, error: OSError) -> Response:
+    log.warning("The pages' storage cannot be read: %s", error)
+    return _message(503, "The storage cannot be read", "The API server's log says why.")
 
 
 @app.get("/")

@@ -44,13 +44,13 @@ def _named_in(holder: Path) -> str:
 
 class DuckDbEngine(Engine):
     @property
-    def path(self) -> Path:
+    def file(self) -> Path:
         return Path(self.url.removeprefix("duckdb:///"))
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
         # Never the database file itself: closing a second handle on it would drop DuckDB's own lock.
-        folder = self.path.with_name(self.path.name + ".locks")
+        folder = self.file.with_name(self.file.name + ".locks")
         lock, holder, wait = FileLock(folder / name), folder / f"{name}.holder", Wait()
         keep_waiting = partial(self._keep_waiting, wait, name, partial(_named_in, holder))
         try:
@@ -76,7 +76,7 @@ class DuckDbEngine(Engine):
 
     @contextmanager
     def reading(self) -> Iterator[Warehouse]:
-        if not self.path.exists():
+        if not self.file.exists():
             raise MeshmartError(f"The warehouse {self.url} does not exist yet. Load it first: meshmart run")
         with self._opened(read_only=True) as warehouse:
             yield warehouse
@@ -85,10 +85,10 @@ class DuckDbEngine(Engine):
     def _opened(self, read_only: bool) -> Iterator[Warehouse]:
         try:
             with self.lock("warehouse"), self._stage() as stage, ExitStack() as session:
-                if not self.path.exists():
+                if not self.file.exists():
                     # A process killed while DuckDB writes a new file's header would leave one that cannot be opened.
-                    new_draft(self.path).rename(self.path)
-                self._past_other_programs(lambda: session.enter_context(stage.attached(self.path, read_only)))
+                    new_draft(self.file).rename(self.file)
+                self._past_other_programs(lambda: session.enter_context(stage.attached(self.file, read_only)))
                 yield DuckDbWarehouse(stage)
         except duckdb.Error as error:
             raise MeshmartError(f"The warehouse {self.url} answered: ", answer_of(error)) from None
@@ -112,7 +112,7 @@ class DuckDbEngine(Engine):
 
     def _left_to(self, holder: str) -> bool:
         try:
-            if is_left := leave_to_readers(self.path):
+            if is_left := leave_to_readers(self.file):
                 log.warning("%s is reading the warehouse. It sees no later load until it connects again.", holder)
         except OSError as error:
             raise UnreachableError(
@@ -125,6 +125,6 @@ class DuckDbEngine(Engine):
         """Freed blocks keep their bytes, so the whole file is written anew."""
         with self.writing() as warehouse:
             copy = "CHECKPOINT; ATTACH {draft:value} AS draft; COPY FROM DATABASE meshmart TO draft; DETACH draft"
-            warehouse.execute(sql(copy, draft=str(draft := new_draft(self.path))))
-            shutil.copymode(self.path, draft)
-            draft.replace(self.path)
+            warehouse.execute(sql(copy, draft=str(draft := new_draft(self.file))))
+            shutil.copymode(self.file, draft)
+            draft.replace(self.file)

@@ -17,7 +17,7 @@ from meshmart.engines.local_stage import LocalStage, reason_of
 
 
 def examine(engine: DuckDbEngine) -> Examination:
-    path, findings = engine.path, []
+    path, findings = engine.file, []
     folder = next(filter(os.path.exists, path.parents))
     remedy = "Change its permissions, or set MESHMART_WAREHOUSE to another path."
     if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
@@ -40,9 +40,9 @@ def _locks(path: Path) -> Path:
 @contextmanager
 def _unlocked(engine: DuckDbEngine) -> Iterator[Warehouse]:
     try:
-        with LocalStage.open(engine.stage_memory) as stage, stage.attached(engine.path, read_only=True):
+        with LocalStage.open(engine.stage_memory) as stage, stage.attached(engine.file, read_only=True):
             yield DuckDbWarehouse(stage)
     except duckdb.Error as error:
         raise MeshmartError(
-            f"{engine.path} cannot be opened: {reason_of(error)} Close what holds it, or choose another file."
+            f"{engine.file} cannot be opened: {reason_of(error)} Close what holds it, or choose another file."
         ) from None

@@ -43,6 +43,10 @@ class SparkEngine(Engine):
         self._gathered: dict[Path, Rows] = {}
         self._is_paired = False
 
+    @property
+    def file(self) -> Path | None:
+        return self.state.file
+
     @contextmanager
     def kept_open(self) -> Iterator[None]:
         is_outermost, name = not self._kept, safe_name(self.url)

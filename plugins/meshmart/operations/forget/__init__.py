@@ -9,7 +9,13 @@ from meshmart.core.statements import among, sql
 from meshmart.core.suggestions import suggestion
 from meshmart.loads.forgotten import marked_columns
 from meshmart.loads.load import landing_lock
-from meshmart.operations.forget.files import erase_pages, erase_served
+from meshmart.operations.forget.files import (
+    erase_former_storage,
+    erase_pages,
+    erase_served,
+    in_storage,
+    require_storage,
+)
 from meshmart.operations.forget.landed import rewrite_changes, rewrite_copies
 from meshmart.operations.forget.leftovers import erase_leftover
 from meshmart.operations.forget.person import Person, Values
@@ -20,6 +26,7 @@ from meshmart.project.graph import Project
 from meshmart.project.privacy import relations
 from meshmart.project.steps import Step, table_behind
 from meshmart.project.tables import is_loaded, keeps_changes
+from meshmart.runtime.parquet.publisher import erase_parquet
 from meshmart.runtime.run import Run
 from meshmart.state.inventory import undeclared_tables
 from meshmart.state.ledger import Ledger
@@ -44,7 +51,8 @@ class Erasure:
 @quoting(is_allowed=False)
 def forget(run: Run, table: str, values: Sequence[str], by: Sequence[str]) -> Erasure:
     with run.writing() as warehouse:
-        known = with_undeclared(run.project, warehouse, Ledger(warehouse).states(), named="")
+        require_storage(run.project, states := Ledger(warehouse).states())
+        known = with_undeclared(run.project, warehouse, states, named="")
     step = _source_step(run.project, known, table.strip().lower())
     by = [name.strip().lower() for name in by] or list(step.declaration.key)
     with run.engine.lock(landing_lock(step.table)), run.writing() as warehouse:
@@ -76,16 +84,19 @@ def forget(run: Run, table: str, values: Sequence[str], by: Sequence[str]) -> Er
 @quoting(is_allowed=False)
 def scrub(run: Run, erasure: Erasure) -> None:
     """Once the tables below have followed: takes the old values out of the space that they were deleted from."""
-    if (step := run.project.steps.get(erasure.table)) and step.is_served:
-        publish_copy(run, step.table)
-    followed = [erasure.table, *erasure.to_follow]
-    erase_served(run, followed)
-    with run.writing():
-        erase_pages(run.project, [name for name in followed if name in run.project.steps])
     clear = [name for name in run.project.below(erasure.table) if not relations(run.project)[name].worst]
     below = (name for name in erasure.to_follow if name not in clear)
     records = ("meta_quarantine", "meta_profile", "meta_check", "meta_batch", "meta_run_log")
     run.engine.scrub([erasure.table, *erasure.undeclared, *below, *records])
+    if (step := run.project.steps.get(erasure.table)) and step.is_served:
+        publish_copy(run, step.table)
+    followed = [erasure.table, *erasure.to_follow]
+    with in_storage(run.project):
+        erase_served(run, followed)
+        with run.writing():
+            erase_pages(run.project, [name for name in followed if name in run.project.steps])
+        erase_parquet(run)
+        erase_former_storage(run.project)
 
 
 def _in_former_copies(person: Person, declared: Project, states: Mapping[str, TableState]) -> Iterator[Person]:
