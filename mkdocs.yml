@@ -29,6 +29,7 @@ nav:
       - guides/reports.md
       - guides/mining.md
       - guides/serving.md
+      - guides/notebooks.md
       - guides/airflow.md
       - guides/flows.md
       - guides/pages.md

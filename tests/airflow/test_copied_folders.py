@@ -26,7 +26,7 @@ found = {
 }
 """
 RUN = """
-import os
+import os, subprocess
 from airflow.cli.cli_parser import get_parser
 from airflow.dag_processing.dagbag import DagBag
 
@@ -39,6 +39,10 @@ for command in (["db", "migrate"], ["dags", "reserialize"]):
     arguments.func(arguments)
 dags = DagBag().dags
 found["dags"], found["zone"] = sorted(dags), dags["warehouse_daily"].timetable.timezone
+found["unasked"] = [dags["inventory_sync"].test(logical_date=None).state, os.path.exists(".meshmart/warehouse.duckdb")]
+command = [sys.executable, "-m", "meshmart", "run", "inventory_sync"]
+subprocess.run(command, env=os.environ | {"PYTHONPATH": "plugins"}, check=True)
+open("exports/stock.csv", "w").write("store_id,product_id,units_on_hand\\ns1,tea,8\\n")
 found["state"] = dags["inventory_sync"].test(logical_date=None).state
 found["package"] = sys.modules["meshmart"].__file__
 """
@@ -86,8 +90,10 @@ def test_the_copied_folders_run_beside_other_dags_and_plugins_but_not_without_th
     assert found["without_settings"]["dags"] == ["payroll"]
     assert {"has no meshmart.yaml" in error for error in found["without_settings"]["errors"]} == {True}
     assert (len(found["dags"]), "Pacific/Auckland" in found["zone"], found["state"]) == (9, True, "success")
+    # The default warehouse is made by the command line alone, and then a task loads it.
+    assert found["unasked"] == ["failed", False]
     assert found["package"] == str(home / "plugins/meshmart/__init__.py")
-    assert query(f"duckdb:///{home}/.meshmart/warehouse.duckdb", "SELECT units_on_hand FROM ods_stock") == [(7,)]
+    assert query(f"duckdb:///{home}/.meshmart/warehouse.duckdb", "SELECT units_on_hand FROM ods_stock") == [(8,)]
 
 
 def test_an_installed_package_that_is_also_in_the_plugins_folder_registers_once(tmp_path):

@@ -12,6 +12,7 @@ import pytest
 from meshmart.connections.storage import storage_of
 from meshmart.core.business_time import now
 from meshmart.core.errors import DeclarationError, IdentityError, MeshmartError
+from meshmart.operations.check import check
 from meshmart.operations.forget import forget
 from meshmart.operations.housekeeping import do_chore
 from meshmart.pages.declarations import save_declarations, saved_project
@@ -106,6 +107,18 @@ def test_a_storage_that_is_no_location_is_named_without_its_secret(goods, monkey
     with pytest.raises(MeshmartError, match=r"set but empty|Cannot open nonsense://bucket\. Name a folder") as raised:
         goods.run()
     assert "hunter2" not in str(raised.value)
+
+
+def test_check_fails_for_a_missing_bucket_and_for_a_personal_column_that_is_none(goods, s3):
+    def failures(**settings):
+        goods.settings(sources={"main": "exports"}, **settings)
+        return [finding.text for finding in check(goods.root) if finding.level == "failure"]
+
+    assert failures(storage=s3.url(f"{s3.new_bucket()}/shop"), parquet=True) == []
+    assert failures(storage=s3.url("missing/shop")) == [
+        "The bucket of s3://missing/shop does not exist. Create it, or name another."
+    ]
+    assert "dm_names is no DW or DM table" in failures(parquet={"personal": ["dm_names.name"]})[0]
 
 
 def test_a_rerun_of_an_old_commit_does_not_undo_a_later_ones_declarations(goods, tmp_path):

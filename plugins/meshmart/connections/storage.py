@@ -98,6 +98,11 @@ class Place:
     def is_file(self) -> bool:
         return self._info().is_file
 
+    def has_bucket(self) -> bool:
+        from pyarrow.fs import FileType
+
+        return self.files.get_file_info(self.path.partition("/")[0]).type != FileType.NotFound
+
     def size(self) -> int:
         return self._info().size or 0
 

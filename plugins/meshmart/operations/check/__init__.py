@@ -9,6 +9,7 @@ from meshmart.core.findings import Finding
 from meshmart.loads.landing import declared_layout
 from meshmart.operations.check.declarations import read_project
 from meshmart.operations.check.sources import SourceCheck
+from meshmart.operations.check.storage import storage_findings
 from meshmart.operations.check.warehouse import WarehouseCheck
 from meshmart.runtime.preflight import mistakes
 from meshmart.runtime.run import Run
@@ -32,6 +33,7 @@ def check(root: Path) -> Iterator[Finding]:
     if problems:
         yield Finding("warning", "project", "Tables, SQL and expectations are not checked. Mend the above first.")
         return
+    yield from storage_findings(project)
     # Where a source cannot say what its table holds, the declaration stands in for it.
     found = list(mistakes(run, lambda _run, step, table: layouts.get(step.table) or declared_layout(table)))
     # A zipper's two steps share one file, and so its mistakes.

@@ -1,7 +1,7 @@
 """Brings the published files up to date. A table with a date column has one for each month, and any other has one."""
 
 from calendar import monthrange
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -92,7 +92,7 @@ class _Export:
     def tables(self) -> Iterator[tuple[str, Table]]:
         states, present = Ledger(self.warehouse).states(), self.warehouse.tables()
         steps = {name: step for name, step in self.project.steps.items() if step.layer != "ods"}
-        allowed = _allowed(self.project, steps)
+        allowed = personal_allowed(self.project)
         for name in (name for name in steps if name in states and name in present):
             state, known = states[name], self.before.tables.get(name)
             hides = relations(self.project)[name].hides
@@ -153,9 +153,10 @@ def _in_month_of(day: date, column: str) -> Sql:
     return sql("{column} BETWEEN {first} AND {last}", column=column, first=day.replace(day=1), last=last)
 
 
-def _allowed(project: Project, steps: Mapping[str, Step]) -> set[str]:
+def personal_allowed(project: Project) -> set[str]:
     """The tables, and the `table.column`s, whose personal values are asked for."""
     allowed = set(project.settings.parquet.personal if project.settings.parquet else ())
+    steps = [name for name, step in project.steps.items() if step.layer != "ods"]
     for name in sorted(allowed):
         table, _, column = name.partition(".")
         if table not in steps:
