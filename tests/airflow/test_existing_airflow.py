@@ -128,7 +128,8 @@ def airflow(python, shop, postgresql, object_store, tmp_path_factory):
 def loaded(airflow, reports):
     run_id = airflow.trigger()
     run = airflow.finished(len(airflow.runs()))[run_id]
-    airflow.finished(reports, REPORTS)
+    if reports:
+        airflow.finished(reports, REPORTS)
     return SimpleNamespace(id=run_id, state=run["state"], commit=run["bundle_version"])
 
 
