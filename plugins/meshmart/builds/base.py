@@ -211,6 +211,15 @@ class Build(Inputs, ABC):
         stop_if_blocked(session, batch, gate, quarantine, candidate.slice.covered)
         return batch
 
+    def _last_loss(self, batch: Batch, replacement: Replacement) -> dict[str, int] | None:
+        """It is kept only for a table that another one's SELECT reads."""
+        steps = self.session.project.steps.values()
+        if not any(step.select and self.step.table in step.select.inputs for step in steps):
+            return None
+        known = self.state.last_loss
+        before = dict.fromkeys(self.columns, self.state.last_batch) if known is None else known
+        return before | dict.fromkeys(replacement.lost_columns(self.shape().key), batch.batch_id)
+
     def _publish(self, candidate: Candidate, batch: Batch, fits: bool) -> None:
         session, step, state, shape = self.session, self.step, self.state, self.shape()
         gate, replacement = candidate.gate, candidate.replacement
@@ -219,6 +228,7 @@ class Build(Inputs, ABC):
             state.last_audit, state.audited_rows = batch.batch_id, self.stage.count(replacement.new)
         if self.is_rewrite(batch, replacement) or not fits:
             state.last_rewrite = batch.batch_id
+        state.last_loss = self._last_loss(batch, replacement)
         if replacement.rows or not fits:
             state.last_batch = batch.batch_id
         personal = self._personal()

@@ -1,5 +1,6 @@
 """Works out the columns of every derived table from those of its inputs, which also proves its SQL."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,8 @@ from meshmart.mysql_dialect.queries import outputs_of, typed_formula
 from meshmart.mysql_dialect.table import type_of
 from meshmart.mysql_dialect.types import UNKNOWN, Type
 from meshmart.project.graph import Project
+from meshmart.project.join_tree import JoinTree, Mention, join_tree
+from meshmart.project.key_columns import branches_of
 from meshmart.project.readable import readable
 from meshmart.project.selects import Select, lower_names, parse_repeatable
 from meshmart.project.steps import CURRENT, Step, table_behind
@@ -55,6 +58,22 @@ class FactColumns:
     """The incremental table that has one row for each fact."""
 
 
+def _copied(select: Select) -> dict[str, list[str]]:
+    """The outputs that are a column in every branch of the SELECT, with the names of those columns."""
+    branches = [branch.expressions for branch in branches_of(select.written)]
+    places = zip(*branches, strict=True) if len({*map(len, branches)}) == 1 else iter(())
+    return {
+        outputs[0].alias_or_name: [one.unalias().name for one in outputs]
+        for outputs in places
+        if all(isinstance(one.unalias(), exp.Column) for one in outputs)
+    }
+
+
+def _is_union_all(query: exp.Expr) -> bool:
+    """Anywhere in it, since a stream may also join the union to other tables."""
+    return any(not union.args.get("distinct") for union in query.find_all(exp.Union))
+
+
 class Catalog:
     def __init__(self, project: Project, stage: Stage, known: Mapping[str, Columns]) -> None:
         """`known` has the columns of tables, without meshmart's audit columns."""
@@ -91,6 +110,20 @@ class Catalog:
             raise step.mistake(error) from None
         return CALENDAR
 
+    def join_tree(self, step: Step, columns: Columns, driver: str | None = None) -> JoinTree | None:
+        """Partitioned by the table's key, or by part of it. A fact's driver is always followed by all of it."""
+        select, key = step.select, step.declaration.key
+        assert select is not None
+        # A group that has several spellings shows one of them, which can change.
+        candidates = {name: columns[name] for name in key if columns[name].kind != "text" or not select.is_regrouped}
+        tree = join_tree(
+            select, self.visible_to(select), {name: columns[name] for name in key} if driver else candidates
+        )
+        if driver and not (tree and tree.partition == key):
+            root = Mention(driver + CURRENT, self.project.steps[driver].declaration.key, None, key)
+            return JoinTree(key, [root], Counter(select.inputs))
+        return tree
+
     def describe(self, file: str, query: Sql) -> list[tuple[str, str]]:
         try:
             return [(name, type) for name, type, *_ in self.stage.rows(sql("DESCRIBE {query}", query=query))]
@@ -110,7 +143,7 @@ class Catalog:
         for output in outputs:
             if not output.is_star and not isinstance(output, exp.Alias | exp.Column):
                 raise DeclarationError(f"{select.file}: {output.sql('mysql')} has no name. Add `AS name`.")
-        copied = {one.alias_or_name: one.unalias().name for one in outputs if isinstance(one.unalias(), exp.Column)}
+        copied = _copied(select)
         has_floats = any(DOUBLE in columns.values() for columns in inputs)
         columns: Columns = {}
         types = dict(outputs_of(query := self.over_no_rows(select, table.types)))
@@ -118,7 +151,8 @@ class Catalog:
             if name in columns or name in ("_batch", "_row"):
                 raise DeclarationError(f"{select.file}: the column name {name} is used twice, or is meshmart's own.")
             columns[name] = self._type(step, name, inferred, types.get(name, UNKNOWN), has_floats)
-            sizes = [known[copied[name]].size for known in inputs if copied.get(name) in known]
+            found = [[known[one].size for known in inputs if one in known] for one in copied.get(name, ())]
+            sizes = [size for some in found for size in some or [None]]
             if name not in table.types and columns[name] == TEXT and sizes and None not in sizes:
                 columns[name] = ColumnType("text", max(filter(None, sizes)))
         check_columns("key", table.key, columns)
@@ -232,6 +266,10 @@ class Catalog:
                 and all(stream[a].kind == self.known[table][b].kind for a, b in zip(key, theirs, strict=True))
             ):
                 return table
+        if _is_union_all(select.written):
+            if getattr(step.declaration, "void_days", None) is not None:
+                raise ValueError("void_days: a stream with UNION ALL cannot keep purged rows. Give each branch a fact.")
+            return None
         raise ValueError(
             f"key: a fact has one row for each row of {views[0]}. So {select.file} must pass on that table's key, in "
             "its order and at most renamed, must read the table once, and cannot group, window or limit its rows. "

@@ -5,6 +5,7 @@ from dataclasses import replace
 from meshmart.builds.cache import BuildCache, Delta
 from meshmart.builds.catalog import Catalog
 from meshmart.core.errors import MeshmartError
+from meshmart.project.steps import table_behind
 from meshmart.state.session import Session
 from meshmart.state.tables import BuildState, state_type, stored_columns
 
@@ -27,6 +28,11 @@ class Inputs:
 
     def changed_upstream(self) -> list[str]:
         return [table for table in self.step.upstream if self.states[table].last_batch > self.used(table)]
+
+    def changed_inputs(self) -> list[str]:
+        """Of the changed tables, those that its SELECT reads."""
+        read = set(map(table_behind, self.step.select.inputs if self.step.select else ()))
+        return [table for table in self.changed_upstream() if table in read]
 
     def used(self, table: str) -> int:
         return self.state.used.get(table, 0)

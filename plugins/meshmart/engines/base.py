@@ -92,6 +92,9 @@ class Warehouse(ABC):
         """Where the tables are stored, if that is on this machine."""
         return None
 
+    def add_index(self, table: str, columns: Sequence[str]) -> None:  # noqa: B027
+        """For an engine that has indexes, and none that starts with these columns. Outside a transaction."""
+
     def slices_for(self, table: str) -> int:
         """Into how many pieces a grouping of all of a table's rows is best cut, where it yields many groups."""
         return 1

@@ -1,5 +1,7 @@
 """How ODS tables are stored, and how their latest rows are found."""
 
+from collections.abc import Sequence
+
 from meshmart.core.column_types import Columns
 from meshmart.core.statements import FALSE, TRUE, Sql, Staged, matching, sql
 from meshmart.engines import Shape, Warehouse
@@ -17,8 +19,10 @@ def stored_shape(state: TableState, cursor: str | None = None) -> Shape:
     return load_kind(state.kind).shape(state.key, state.columns, cursor)
 
 
-def last_good_rows(table: str, state: TableState, *, keys: Staged | None = None, after_batch: int = 0) -> Sql:
-    """The latest readable row of each key that is not deleted, or of the keys in a shared stage table."""
+def last_good_rows(
+    table: str, state: TableState, *, keys: Staged | None = None, by: Sequence[str] = (), after_batch: int = 0
+) -> Sql:
+    """The latest readable row of each key that is not deleted, or of those whose key or `by` is in a shared table."""
     last_stamp = state.as_type(ChangesState).last_stamp
     return sql(
         """SELECT {columns:o} FROM {table} AS o {join}
@@ -26,7 +30,7 @@ def last_good_rows(table: str, state: TableState, *, keys: Staged | None = None,
                SELECT 1 FROM {table} AS n WHERE {same} AND n._stamp > o._stamp AND n._op IN ('upsert', 'delete')))""",
         columns=state.columns,
         table=table,
-        join=sql("JOIN {keys} AS k ON {on}", keys=keys, on=matching(state.key, "o", "k")) if keys else sql(""),
+        join=sql("JOIN {keys} AS k ON {on}", keys=keys, on=matching(by or state.key, "o", "k")) if keys else sql(""),
         is_new=sql("o._batch > {after}", after=after_batch) if after_batch else TRUE,
         # Spares the look for later rows where there can be none, which is where most work is.
         is_last=sql("o._stamp >= {last}", last=last_stamp) if last_stamp else FALSE,

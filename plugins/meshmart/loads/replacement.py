@@ -5,7 +5,7 @@ from datetime import date
 
 from meshmart.checks.draft import Draft
 from meshmart.core.column_types import INTEGER, Columns
-from meshmart.core.statements import TRUE, Sql, matching, no_rows, sql
+from meshmart.core.statements import FALSE, TRUE, Sql, matching, no_rows, sql
 from meshmart.state.session import Session
 
 BATCH_COLUMN: Columns = {"_batch": INTEGER}
@@ -49,6 +49,20 @@ class Replacement:
     @property
     def touched(self) -> Sql:
         return sql("({added}) UNION ALL ({removed})", added=self.added, removed=self.removed)
+
+    def lost_columns(self, key: Sequence[str]) -> list[str]:
+        """Those in which a removed row's value is not also in the row that takes its key."""
+        if not (self.rows and self.old.count):
+            return []
+        lost = "COUNT(CASE WHEN {first:a} IS NULL OR {c:r} IS DISTINCT FROM {c:a} THEN 1 END)"
+        query = sql(
+            "SELECT {counts} FROM ({removed}) AS r LEFT JOIN ({added}) AS a ON {on}",
+            counts=[sql(lost, c=name, first=next(iter(key or self.columns))) for name in self.columns],
+            removed=self.removed,
+            added=self.added,
+            on=matching(key, "r", "a") if key else FALSE,
+        )
+        return [name for name, rows in zip(self.columns, self.session.stage.rows(query)[0], strict=True) if rows]
 
     def days(self, column: str | None) -> list[date]:
         if not column:

@@ -180,7 +180,7 @@ def _trace(scope: Scope, name: str, root: Scope) -> Origin | None:
     column = used.pop()
     if column.table not in scope.selected_sources or may_be_padded(select, column.table):
         return None
-    groupings = _groupings(select)
+    groupings = groupings_of(select)
     if any(formula not in grouping and column not in grouping for grouping in groupings):
         return None
     node, source = scope.selected_sources[column.table]
@@ -196,7 +196,7 @@ def _trace(scope: Scope, name: str, root: Scope) -> Origin | None:
     return Origin(inner.table, inner.column, composed, inner.is_row_wise and not groupings)
 
 
-def _groupings(select: exp.Select) -> list[list[exp.Expr]]:
+def groupings_of(select: exp.Select) -> list[list[exp.Expr]]:
     """For each way in which the SELECT combines rows, the expressions that keep rows apart."""
     calls = [call for call in select.find_all(exp.Window, exp.AggFunc) if call.parent_select is select]
     groupings = [list(call.args.get("partition_by") or []) for call in calls if isinstance(call, exp.Window)]

@@ -31,7 +31,9 @@ def source_layout(run: Target, step: Step, table: SourceTable) -> Layout:
     return reader_of(run.source_of(step)).layout(step, table)
 
 
-def mistakes(run: Run, layout_of: LayoutOf = source_layout) -> Generator[MeshmartError, None, None]:
+def mistakes(
+    run: Run, layout_of: LayoutOf = source_layout, on_sound: Callable[[Catalog, Step], object] = lambda *_: None
+) -> Generator[MeshmartError, None, None]:
     """Leaves out what rests on another flow's source, which this run does not read. Its steps prove their own SQL.
 
     What is built from a table with a mistake is left out too, since its columns are not known.
@@ -46,6 +48,7 @@ def mistakes(run: Run, layout_of: LayoutOf = source_layout) -> Generator[Meshmar
                 catalog.known[step.table] = plan_columns(step, LoadState(), layout_of(run, step, table), now()).columns
             elif all(name in catalog.known for name in step.upstream):
                 catalog.known[step.table] = catalog.columns_of(step)
+                on_sound(catalog, step)
 
         def describe(select: Select, samples: dict[str, object]) -> None:
             if all(table_behind(name) in catalog.known for name in select.inputs):

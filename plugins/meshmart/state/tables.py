@@ -143,6 +143,8 @@ class BuildState(TableState):
     """The last batch that the built-in audits judged with all of the table's rows, before it was published."""
     audited_rows: int = 0
     """How many those were."""
+    last_loss: dict[str, int] | None = None
+    """By column, the last batch that removed a row or changed that column in one. None where that was not recorded."""
 
 
 class FactState(BuildState):

@@ -43,12 +43,12 @@ def audit_fact(inputs: FactInputs, since: int) -> Iterator[Result]:
 
 
 def audit_fact_batch(
-    inputs: FactInputs, new: Sql, bad: Staged, postponed: Iterable[date], is_whole: bool
+    inputs: FactInputs, new: Sql, bad: Staged, postponed: Iterable[date], narrowed: Mapping[str, Sql] | None
 ) -> Iterator[Result]:
-    """Of the staged rows of a slice, which has every key that ODS has changed."""
+    """Of the staged rows of the whole fact, or of a slice that has every changed key, with its narrowed inputs."""
     table, stage, rows = inputs.table, inputs.stage, sql("({new}) AS n", new=new)
     if driver := inputs.fact.driver:
-        stream = _stream(inputs, driver, 0 if is_whole else inputs.used(driver))
+        stream = _stream(inputs, driver, 0 if narrowed is None else inputs.used(driver), narrowed)
         landed = pull_stream(inputs.warehouse, stream, _identifying(inputs) | _amounts(inputs))
         fit = sql("(FROM {landed} WHERE {unfit} IS NULL)", landed=landed, unfit=UNFIT)
         unpublished = stage.create(_differing(inputs, fit, sql("({new})", new=new), matching(table.key, "s", "f")))
@@ -72,9 +72,9 @@ def _amounts(inputs: FactInputs) -> Columns:
     }
 
 
-def _stream(inputs: FactInputs, driver: str, since: int) -> exp.Query:
+def _stream(inputs: FactInputs, driver: str, since: int, joined: Mapping[str, Sql] | None = None) -> exp.Query:
     landed = last_good_rows(driver, inputs.states[driver], after_batch=since)
-    return inputs.stream_over({driver + CURRENT: landed})
+    return inputs.stream_over({**(joined or {}), driver + CURRENT: landed})
 
 
 def _differing(inputs: FactInputs, stream: Sql, facts: Sql, on: Sql) -> Sql:

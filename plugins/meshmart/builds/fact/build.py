@@ -6,8 +6,6 @@ from dataclasses import replace
 from datetime import date
 from functools import cached_property
 
-from sqlglot import exp
-
 from meshmart.builds.base import Build, Candidate, Slice
 from meshmart.builds.cache import BuildCache
 from meshmart.builds.fact.archive import Archive
@@ -18,12 +16,12 @@ from meshmart.builds.fact.inputs import FactInputs
 from meshmart.builds.fact.keys import choose_keys
 from meshmart.builds.fact.measures import control_totals, hold_unfit
 from meshmart.builds.fact.stream import dated, pull_stream
+from meshmart.builds.following import Following
 from meshmart.checks.gate import Gate, Result
-from meshmart.checks.quarantine import Quarantine, key_text, row_text
-from meshmart.core.statements import TRUE, Sql, Staged, among, each, matching, sql
+from meshmart.checks.quarantine import Quarantine, key_text, key_values, row_text
+from meshmart.core.column_types import TEXT
+from meshmart.core.statements import Sql, Staged, among, each, matching, sql
 from meshmart.engines import Shape
-from meshmart.loads.ods import last_good_rows
-from meshmart.project.steps import CURRENT, table_behind
 from meshmart.state.ledger import LIVE, Batch
 from meshmart.state.session import Outcome, Session
 from meshmart.state.tables import Flagged
@@ -36,6 +34,12 @@ class FactBuild(FactInputs, Build):
         self.postponed: list[date] = []
         driver, void_days = self.fact.driver, self.table.void_days
         self.archive = Archive(self, driver, void_days) if driver and void_days is not None else None
+        self._narrowed: dict[str, Sql] = {}
+
+    @cached_property
+    def following(self) -> Following | None:
+        tree = self.catalog.join_tree(self.step, self.columns, self.fact.driver)
+        return Following(self, tree) if tree else None
 
     def shape(self) -> Shape:
         return Shape(self.columns, self.table.key, [[self.table.date_column], ["is_placeholder"]])
@@ -58,28 +62,40 @@ class FactBuild(FactInputs, Build):
         return sorted(one for (one,) in self.warehouse.rows(sql(late, ods=self.fact.driver, live=LIVE)))
 
     def compute(self, is_whole: bool) -> Slice:
-        driver = self.fact.driver
-        joined = ({table_behind(name) for name in self.select.inputs} - {driver}).intersection(self.changed_upstream())
-        # An archived fact keeps the joined rows that it had, where ODS has their history.
-        spares_archive = self.archive and not self.waiting and joined <= {*self.current_tables}
-        is_whole = is_whole or not driver or bool(joined and not spares_archive)
-        if is_whole or not driver:
-            return Slice(self._enriched(self._dated(self.stream_over({}), None), is_whole=True))
-        keys = self.warehouse.share(choose_keys(self, driver, joined), self.key)
-        theirs, on = self.shared_as_source_keys(keys.rows), matching(self.key, "t", "k")
-        if joined:
-            substitutes, covered = {}, TRUE
-            chosen = "{table} AS t LEFT JOIN {keys} AS k ON {on} WHERE NOT t.is_archived OR {first:k} IS NOT NULL"
-        else:
-            substitutes = {driver + CURRENT: last_good_rows(driver, self.states[driver], keys=theirs)}
-            covered = sql("row_key IN (SELECT {text} FROM {keys})", text=key_text(self.table.key), keys=keys)
-            chosen = "{keys} AS k JOIN {table} AS t ON {on}"
-        new = self._enriched(self._dated(self.stream_over(substitutes), theirs), is_whole=False)
-        return Slice(new, sql(chosen, table=self.step.table, keys=keys, on=on, first=self.table.key[0]), covered)
+        following = self.following
+        if not is_whole and following and all(map(following.can_follow, self.changed_inputs())):
+            keys = choose_keys(self, following)
+            if following.are_usable(keys) and (self.fact.driver or not self._holds_keyless_rows()):
+                return self._slice_of(following, keys)
+        stream = pull_stream(self.warehouse, self.stream_over({}), self.fact.stream)
+        return Slice(self._enriched(self._dated(stream, None), is_whole=True))
 
-    def _dated(self, stream: exp.Query, source_keys: Staged | None) -> Staged:
+    def _holds_keyless_rows(self) -> bool:
+        query = "SELECT 1 FROM meta_quarantine WHERE table_name = {table:value} AND row_key IS NULL LIMIT 1"
+        return bool(self.warehouse.rows(sql(query, table=self.step.table)))
+
+    def _slice_of(self, following: Following, keys: Staged) -> Slice:
+        self._narrowed = following.narrowed_to(keys)
+        stream = following.within(pull_stream(self.warehouse, self.stream_over(self._narrowed), self.fact.stream), keys)
+        dated = self._dated(stream, self.shared_as_source_keys(keys.rows) if self.archive else None)
+        return Slice(self._enriched(dated, is_whole=False), following.published(keys), self._covered(following, keys))
+
+    def _covered(self, following: Following, keys: Staged) -> Sql:
+        if len(following.partition) == len(self.key):
+            return sql("row_key IN (SELECT {text} FROM {keys})", text=key_text(self.table.key), keys=keys)
+        query = "SELECT row_key FROM meta_quarantine WHERE table_name = {table:value}"
+        held = self.warehouse.pull(sql(query, table=self.step.table), {"row_key": TEXT})
+        return sql(
+            """row_key IN (SELECT _held FROM (SELECT row_key AS _held, {values} FROM {held})
+                           SEMI JOIN {keys} USING ({by}))""",
+            values=key_values(self.key),
+            held=held,
+            keys=keys,
+            by=following.partition,
+        )
+
+    def _dated(self, pulled: Staged, source_keys: Staged | None) -> Staged:
         """The stream's rows and the archived ones, of some keys or all, with their business dates."""
-        pulled = pull_stream(self.warehouse, stream, self.fact.stream)
         rows = sql(
             "SELECT {columns}, false AS is_archived FROM ({dated})",
             columns=[*self.fact.dated, "_unfit"],
@@ -120,6 +136,7 @@ class FactBuild(FactInputs, Build):
     def check(self, gate: Gate, old: Staged, is_whole: bool) -> Sql:
         is_same = control_totals(self.stage, self.fact.stream, gate.staged.rows) == self._control_totals
         gate.verdict("the join keeps the stream's count and sums", "" if is_same else "they differ")
+        self._rows_judged = gate.rows if is_whole else max(gate.rows, self.state.audited_rows)
         hold_unfit(gate)
         gate.complete([*self.key, self.table.event_time, *self.table.required], "quarantine")
         gate.unique_key("quarantine", drop_copies=True)
@@ -141,7 +158,10 @@ class FactBuild(FactInputs, Build):
         self.state.flagged = Flagged(**kept + counted(rows))
 
     def run(self) -> Outcome:
-        return self._with_flags(super().run())
+        outcome = super().run()
+        if outcome.changed and self.following and len(self.following.tree.mentions) > 1:
+            self.following.add_indexes()
+        return self._with_flags(outcome)
 
     def compare(self) -> Outcome:
         return self._with_flags(super().compare())
@@ -157,7 +177,7 @@ class FactBuild(FactInputs, Build):
     def shares(self, quarantine: Quarantine, gate: Gate) -> list[tuple[int, int]]:
         """Each read is judged by itself, however many of them this batch happens to take in."""
         if not (driver := self.fact.driver):
-            return super().shares(quarantine, gate)
+            return [(self.stage.count(quarantine.unjudged), self._rows_judged)]
         keys = sql(
             "SELECT DISTINCT {key} FROM {new} SEMI JOIN ({bad}) USING (_row)",
             new=gate.staged,
@@ -180,7 +200,7 @@ class FactBuild(FactInputs, Build):
 
     def audit_batch(self, candidate: Candidate) -> Iterator[Result]:
         new, bad = candidate.replacement.new, candidate.quarantine.bad
-        return audit_fact_batch(self, new, bad, self.postponed, candidate.slice.is_whole)
+        return audit_fact_batch(self, new, bad, self.postponed, None if candidate.slice.is_whole else self._narrowed)
 
     def audit_published(self, since: int, trusted: int) -> Iterator[Result]:
         if self.state.last_batch > trusted:

@@ -8,35 +8,31 @@ from meshmart.builds.fact.measures import MEASURE_FAILS
 from meshmart.builds.fact.purges import MINUTE
 from meshmart.builds.fact.repairs import keys_touched_by
 from meshmart.builds.fact.row_errors import with_unfit
+from meshmart.builds.following import Following
 from meshmart.checks.quarantine import key_values
 from meshmart.core.business_time import BEGINNING
 from meshmart.core.column_types import DATE, TEXT
-from meshmart.core.statements import TRUE, Sql, Staged, all_of, each, over, sql
+from meshmart.core.statements import TRUE, Sql, Staged, all_of, each, no_rows, over, sql
 
 
-def choose_keys(inputs: FactInputs, driver: str, joined: Collection[str]) -> Staged:
-    """Changed source rows, the rows of pending dates that are due, and what a master touches.
-
-    After a change in `joined` tables all facts that are not archived are computed too.
-    """
-    landed = "SELECT {key} FROM {ods} WHERE _batch > {used}"
-    query = sql(landed, key=inputs.states[driver].key, ods=driver, used=inputs.used(driver))
-    wanted = [inputs.warehouse.pull(query, inputs.key).rows]
+def choose_keys(inputs: FactInputs, following: Following) -> Staged:
+    """What changed rows reach, the rows of pending dates that are due, and what a master touches."""
+    changed, driver = inputs.changed_inputs(), inputs.fact.driver
+    joined, keys = [table for table in changed if table != driver], []
     if inputs.due:
-        wanted.append(_of_due_days(inputs))
-    if inputs.table.void_days is not None and (inputs.due or joined):
-        wanted.append(_deleted(inputs, driver, BEGINNING if inputs.due else _earliest_change(inputs, joined)))
-    changed = [enrichment for enrichment in inputs.table.enrich if enrichment.master in inputs.changed_upstream()]
-    wanted += [keys_touched_by(inputs, enrichment) for enrichment in changed]
-    if changed or joined:
+        keys.append(_of_due_days(inputs))
+    if driver and inputs.table.void_days is not None:
+        logged = [table for table in joined if table in inputs.current_tables]
+        if inputs.due or logged:
+            keys.append(_deleted(inputs, driver, BEGINNING if inputs.due else _earliest_change(inputs, logged)))
+    if masters := [one for one in inputs.table.enrich if one.master in inputs.changed_upstream()]:
+        keys += [keys_touched_by(inputs, enrichment) for enrichment in masters]
         on_a_measure = sql("reasons LIKE {pattern:value}", pattern=f"%{MEASURE_FAILS} %")
-        wanted.append(_quarantined(inputs, TRUE if joined or inputs.judges_master_values else on_a_measure))
-    query = sql(
-        "SELECT DISTINCT * FROM ({wanted}) WHERE {complete}",
-        wanted=Sql(" UNION ALL ".join(f"({keys})" for keys in wanted)),
-        complete=all_of(each("{c} IS NOT NULL", inputs.key)),
-    )
-    return inputs.stage.create(query)
+        keys.append(_quarantined(inputs, TRUE if inputs.judges_master_values else on_a_measure))
+    complete = "SELECT {names} FROM ({keys}) WHERE {complete}"
+    names, is_complete = following.partition, all_of(each("{c} IS NOT NULL", following.partition))
+    partitions = [sql(complete, names=names, keys=one, complete=is_complete) for one in keys]
+    return following.distinct([no_rows(names), *following.touched_by(changed), *partitions])
 
 
 def _quarantined(inputs: FactInputs, where: Sql) -> Sql:

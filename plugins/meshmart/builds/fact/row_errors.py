@@ -8,6 +8,7 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from meshmart.engines.trying import fails, tried
 from meshmart.mysql_dialect.table import Translated
+from meshmart.project.key_columns import branches_of
 
 UNFIT = "_unfit_stream"
 
@@ -22,7 +23,7 @@ def with_unfit(stream: exp.Query, names: list[str]) -> exp.Query:
     uses = Counter(
         id(scope.sources.get(table.alias_or_name)) for scope in scopes for table in scope.tables if not table.db
     )
-    flag = _Marker(scopes, uses).mark(scopes[-1], frozenset())
+    flag = _Marker(scopes, uses).mark(scopes[-1], frozenset(), is_outermost=True)
     reason = exp.column(flag) if flag else exp.cast(exp.null(), "text")
     columns = (exp.column(name, quoted=True) for name in names)
     return exp.select(*columns, reason.as_(UNFIT)).from_(stream.subquery("stream_rows"))
@@ -32,12 +33,14 @@ class _Marker:
     def __init__(self, scopes: list[Scope], uses: Counter[int]) -> None:
         self.scopes, self.uses = scopes, uses
 
-    def mark(self, scope: Scope, deciding: Set[str]) -> str | None:
+    def mark(self, scope: Scope, deciding: Set[str], is_outermost: bool = False) -> str | None:
         """Adds a column of reasons and returns its name, unless nothing here can fail.
 
         The `deciding` columns choose rows further out. They are left alone, since a NULL would lose its row unseen.
         """
         select = scope.expression
+        if is_outermost and isinstance(select, exp.Union):
+            return self._mark_branches(select)
         if not _is_markable(select) or scope.outer_columns:
             return None
         is_grouped = bool(select.args.get("group")) or any(_aggregates(one) for one in select.expressions)
@@ -61,7 +64,7 @@ class _Marker:
             for value in filter(_is_risky, values):
                 reasons.append(_if_fails(value, reason))
                 value.replace(tried(value))
-        if scope is self.scopes[-1] and not is_grouped:
+        if is_outermost and not is_grouped:
             reasons += _mark_filter(select)
         if not reasons:
             return None
@@ -69,6 +72,24 @@ class _Marker:
         flag = f"{UNFIT}_{self.scopes.index(scope)}"
         select.append("expressions", exp.alias_(exp.Max(this=first) if is_grouped else first, flag))
         return flag
+
+    def _mark_branches(self, union: exp.Union) -> str | None:
+        parts = list(union.walk(prune=lambda node: not isinstance(node, exp.SetOperation | exp.Subquery)))
+        if any(one.args.get("limit") or (isinstance(one, exp.SetOperation) and _removes_rows(one)) for one in parts):
+            return None
+        by_query = {id(scope.expression): scope for scope in self.scopes}
+        branches = [by_query[id(branch)] for branch in branches_of(union)]
+        flags = [self.mark(branch, frozenset(), is_outermost=True) for branch in branches]
+        if not any(flags):
+            return None
+        for branch, flag in zip(branches, flags, strict=True):
+            if not flag:
+                branch.expression.append("expressions", exp.alias_(exp.cast(exp.null(), "text"), UNFIT))
+        return flags[0] or UNFIT
+
+
+def _removes_rows(operation: exp.SetOperation) -> bool:
+    return bool(operation.args.get("distinct")) or not isinstance(operation, exp.Union)
 
 
 def _is_markable(select: exp.Expr) -> bool:

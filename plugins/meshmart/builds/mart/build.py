@@ -7,6 +7,7 @@ from itertools import pairwise
 from sqlglot import exp
 
 from meshmart.builds.base import Build, Candidate, Slice
+from meshmart.builds.following import Following
 from meshmart.builds.mart.audit import audit_totals, audit_totals_of_batch
 from meshmart.builds.mart.increments import apply_delta
 from meshmart.builds.mart.inputs import MartInputs
@@ -16,6 +17,9 @@ from meshmart.checks.quarantine import Quarantine, key_text, row_text
 from meshmart.core.statements import TRUE, Sql, Staged, among, no_rows, sql
 from meshmart.engines import Shape
 
+_MOST_FOLLOWED = 0.1
+"""With more changed partitions than this share of its rows, a table is computed whole, which then costs less."""
+
 
 class MartBuild(MartInputs, Build):
     def shape(self) -> Shape:
@@ -23,7 +27,9 @@ class MartBuild(MartInputs, Build):
         return Shape(self.columns, self.table.key, [*by_date, *self.table.indexes])
 
     def compute(self, is_whole: bool) -> Slice:
-        selected = (None if is_whole else self._by_delta() or self._by_dates()) or Slice(self._select_all())
+        selected = (None if is_whole else self._by_delta() or self._by_dates() or self._by_keys()) or Slice(
+            self._select_all()
+        )
         new = self.stage.create(sql("SELECT row_number() OVER () AS _row, * FROM {selected}", selected=selected.new))
         self.stage.drop(selected.new)
         self.rows_in = new.count
@@ -46,16 +52,36 @@ class MartBuild(MartInputs, Build):
             among("scope", map(str, dates.ours)),
         )
 
+    def _by_keys(self) -> Slice | None:
+        """Where the SELECT keeps some of the key's columns apart, as sessions do visitors."""
+        if any(check.severity == "quarantine" for check in self.table.checks):
+            return None
+        if not (tree := self.catalog.join_tree(self.step, self.columns)):
+            return None
+        following, changed = Following(self, tree), self.changed_upstream()
+        if not all(map(following.can_follow, changed)):
+            return None
+        keys = following.distinct([no_rows(following.partition), *following.touched_by(changed)])
+        if keys.count > _MOST_FOLLOWED * self.state.audited_rows or not following.are_usable(keys):
+            return None
+        following.add_indexes()
+        if tree.partition != self.table.key[: len(tree.partition)]:
+            self.warehouse.add_index(self.step.table, tree.partition)
+        query = self._reading({}, following.narrowed_to(keys))
+        rows = pull_selected(self.warehouse, query, self.columns, self.step.table)
+        return Slice(following.within(rows, keys), following.published(keys))
+
     def _select(self, chosen: Mapping[str, Sql]) -> Staged:
         return pull_selected(self.warehouse, self._reading(chosen), self.columns, self.step.table)
 
-    def _reading(self, chosen: Mapping[str, Sql]) -> exp.Query:
+    def _reading(self, chosen: Mapping[str, Sql], narrowed: Mapping[str, Sql] | None = None) -> exp.Query:
         """The SELECT over some rows of its inputs. A star does not stand for meshmart's own columns."""
         has_star = any(output.is_star for one in self.select.tree.find_all(exp.Select) for output in one.expressions)
         inputs = dict.fromkeys(self.select.inputs if has_star else (), TRUE) | dict(chosen)
         rows = "SELECT {names} FROM {table} WHERE {where}"
         return self.select.reading(
             {name: sql(rows, names=self.catalog.visible(name), table=name, where=one) for name, one in inputs.items()}
+            | dict(narrowed or {})
         )
 
     def _select_all(self) -> Staged:

@@ -73,6 +73,13 @@ class MySqlWarehouse(Warehouse):
             )
             return {table: int(size or 0) for table, size in cursor.fetchall()}
 
+    def add_index(self, table: str, columns: Sequence[str]) -> None:
+        with self.driver.cursor() as cursor:
+            cursor.execute(f"SHOW INDEX FROM {quoted([table])}")
+            leading = [(index, column) for _, _, index, place, column, *_ in cursor.fetchall() if place <= len(columns)]
+        if not any({*columns} == {column for other, column in leading if other == index} for index, _ in leading):
+            self.run(f"ALTER TABLE {quoted([table])} ADD KEY ({quoted(columns)})")
+
     def slices_for(self, table: str) -> int:
         """Groups that outgrow the memory for a temporary table go to disk, where each takes many times as long."""
         return 1 + self.sizes().get(table, 0) // _BYTES_A_SLICE

@@ -8,6 +8,7 @@ from meshmart.core.errors import MeshmartError
 from meshmart.core.findings import Finding
 from meshmart.loads.landing import declared_layout
 from meshmart.operations.check.declarations import read_project
+from meshmart.operations.check.joins import unfollowed_joins
 from meshmart.operations.check.sources import SourceCheck
 from meshmart.operations.check.storage import storage_findings
 from meshmart.operations.check.warehouse import WarehouseCheck
@@ -34,8 +35,16 @@ def check(root: Path) -> Iterator[Finding]:
         yield Finding("warning", "project", "Tables, SQL and expectations are not checked. Mend the above first.")
         return
     yield from storage_findings(project)
-    # Where a source cannot say what its table holds, the declaration stands in for it.
-    found = list(mistakes(run, lambda _run, step, table: layouts.get(step.table) or declared_layout(table)))
+    advice: list[Finding] = []
+    found = list(
+        mistakes(
+            run,
+            # Where a source cannot say what its table holds, the declaration stands in for it.
+            lambda _run, step, table: layouts.get(step.table) or declared_layout(table),
+            lambda catalog, step: advice.extend(unfollowed_joins(catalog, step)),
+        )
+    )
+    yield from advice
     # A zipper's two steps share one file, and so its mistakes.
     yield from (Finding("failure", "project", text) for text in dict.fromkeys(map(str, found)))
     if not found:
