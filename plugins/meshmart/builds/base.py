@@ -212,9 +212,9 @@ class Build(Inputs, ABC):
         return batch
 
     def _last_loss(self, batch: Batch, replacement: Replacement) -> dict[str, int] | None:
-        """It is kept only for a table that another one's SELECT reads."""
+        """It is kept only for a table that a fact, a dimension or a mart reads."""
         steps = self.session.project.steps.values()
-        if not any(step.select and self.step.table in step.select.inputs for step in steps):
+        if not any(step.select and self.step.table in step.upstream for step in steps):
             return None
         known = self.state.last_loss
         before = dict.fromkeys(self.columns, self.state.last_batch) if known is None else known

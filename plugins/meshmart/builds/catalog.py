@@ -51,7 +51,7 @@ class FactColumns:
     dated: Columns
     """The stream with its business date and the keys of the date and time dimensions."""
     taken: list[dict[str, str]]
-    """For each enrichment, the fact's columns and the master's that fill them. The surrogate key is the first."""
+    """For each enrichment, the fact's columns and the master's that fill them."""
     measures: dict[str, exp.Expr]
     all: Columns
     driver: str | None
@@ -101,6 +101,10 @@ class Catalog:
                 columns = self._selected(step)
                 check_columns("columns", table.columns, columns)
                 check_columns("indexes", (name for index in table.indexes for name in index), columns)
+                for name in table.valid.columns if table.valid else ():
+                    check_columns("valid", [name], columns)
+                    if not columns[name].is_time:
+                        raise ValueError(f"valid: {name} is {columns[name]}, not a date or a timestamp.")
                 if table.date_column:
                     check_columns("date_column", [table.date_column], columns)
                     if columns[table.date_column] != DATE:
@@ -201,14 +205,14 @@ class Catalog:
         dated, taken = dict(columns), []
         for at, enrichment in enumerate(table.enrich):
             master, offered = self.project.steps[enrichment.master], self.known[enrichment.master]
-            assert isinstance(master.declaration, ZipperTable)
-            key = master.declaration.key
+            key, declared = master.master_key, master.declaration
             check_columns(f"enrich.{at}.by", enrichment.by, columns)
-            check_columns(
-                f"enrich.{at}.take",
-                enrichment.take.values(),
-                master.declaration.tracked(self.known[master.upstream[0]]),
+            takeable = (
+                declared.tracked(self.known[master.upstream[0]]) if isinstance(declared, ZipperTable) else offered
             )
+            check_columns(f"enrich.{at}.take", enrichment.take.values(), takeable)
+            if master.validity and (enrichment.surrogate_key or not enrichment.take):
+                raise ValueError(f"enrich.{at}: {master.table} has no surrogate key. List what to `take` from it.")
             ours, theirs = (
                 [str(TEXT if one.kind == "text" else one) for one in side]
                 for side in ([columns[name] for name in enrichment.by], [offered[name] for name in key])
@@ -218,7 +222,7 @@ class Catalog:
                     f"enrich.{at}.by: ({', '.join(ours)}) does not match the key of {master.table}, "
                     f"({', '.join(key)}), which is ({', '.join(theirs)}). Declare the same types."
                 )
-            taken.append({enrichment.surrogate_key or master.surrogate_key: master.surrogate_key} | enrichment.take)
+            taken.append(master.taken_by(enrichment))
             add(f"enrich.{at}", {name: offered[source] for name, source in taken[-1].items()})
         measures = {}
         for name, formula in table.measures.items():

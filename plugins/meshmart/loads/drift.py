@@ -14,6 +14,10 @@ from meshmart.project.tables import SourceTable, Table, reserved_columns
 from meshmart.sources.base import Layout
 from meshmart.state.tables import Landed, LoadState
 
+RENAMED_OR_GONE = (
+    "If it was renamed, keep its name here and give the new one as `from:`, so that its history goes on. "
+    "If it is gone for good, move it from `columns` to `omit`."
+)
 _CAPACITY = {"tinyint": 3, "smallint": 5, "mediumint": 7, "int": 10, "integer": 10, "bigint": 19}
 _CAPACITY |= {"tinytext": 255, "text": 65_535, "mediumtext": 2**24, "longtext": 2**32, "float": 7, "double": 17}
 _FAMILIES = (("char|text|enum|set|json", "text"), ("int|dec|num|float|double|real", "number"), ("date|stamp", "time"))
@@ -58,7 +62,7 @@ def plan_columns(
             raise SourceError(
                 f"{step.source_table} has no column {source}, which {step.file} declares. ",
                 layout.hint(source, may_quote=not has_secrets(step)),
-                " If it is gone for good, move it from `columns` to `omit`.",
+                f" {RENAMED_OR_GONE}",
             )
         if columns[name].kind == "date or timestamp":
             if state.last_batch and name in state.columns:
@@ -93,7 +97,8 @@ def plan_columns(
         elif earlier.first_seen and earlier.first_seen < stamp:
             raise SourceError(
                 f"{step.source_table} no longer has the column {source}. Nothing was landed. "
-                f"If it is gone for good, list it under `omit` in {step.file}."
+                f"If it was renamed, declare `{name}: {{type: {columns[name]}, from: NEW_NAME}}` under `columns` in "
+                f"{step.file}, and its history goes on. If it is gone for good, list it under `omit` there."
             )
     held = frozenset(name for name in present if is_held_by(columns[name], offered[sources[name]]))
     return Plan(sized_key(columns, table.key), landed, tuple(present), held)

@@ -23,6 +23,7 @@ from meshmart.project.stored import StoredTable
 from meshmart.project.tables import (
     KINDS,
     CalendarTable,
+    Enrichment,
     FactTable,
     SelectTable,
     SourceTable,
@@ -157,9 +158,10 @@ class Project:
                 found.append(step.table)
         return found[1:]
 
-    def is_master(self, table: str) -> bool:
+    def lookups_in(self, table: str) -> list[Enrichment]:
+        """Those of all facts that have this table as a master."""
         facts = (step.declaration for step in self.steps.values() if isinstance(step.declaration, FactTable))
-        return any(enrichment.master == table for fact in facts for enrichment in fact.enrich)
+        return [enrichment for fact in facts for enrichment in fact.enrich if enrichment.master == table]
 
 
 def settings_file(root: Path) -> str | None:
@@ -239,9 +241,9 @@ def _in_order(steps: dict[str, Step]) -> dict[str, Step]:
     for step in steps.values():
         named: dict[str, list[str]] = {}
         if isinstance(step.declaration, FactTable):
-            masters = [other.table for other in steps.values() if other.kind == "history"]
+            masters = [other.table for other in steps.values() if other.kind == "history" or other.validity]
             named = {enrichment.master: masters for enrichment in step.declaration.enrich}
-            need = "enrich: the master must be a zipper's table"
+            need = "enrich: the master must be a zipper's table or a dimension with `valid`"
         elif isinstance(step.declaration, CalendarTable):
             dated = [other.table for other in steps.values() if other.date_column]
             named = dict.fromkeys(step.upstream, dated)

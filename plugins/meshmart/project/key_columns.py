@@ -103,7 +103,7 @@ class KeyColumns:
         if isinstance(table, FactTable):
             names += [table.date_column, "date_key", "time_key"]
             for one in table.enrich:
-                names += [one.surrogate_key or self.steps[one.master].surrogate_key, *one.take]
+                names += self.steps[one.master].taken_by(one)
             names += [*table.measures, *FACT_FLAGS]
         return list(dict.fromkeys(names or table.columns))
 
@@ -165,7 +165,7 @@ class KeyColumns:
             return None
         source = sources_of(home[0])[home[1]]
         if not isinstance(source, Scope):
-            return self._of_table(self._step(source.name), value.name)
+            return self.of_table(self._step(source.name), value.name)
         names = self.names(source)
         # The inner mention of a recursive step leads back to itself.
         if value.name not in names or scope.expression.find_ancestor(exp.SetOperation) is source.expression:
@@ -190,14 +190,14 @@ class KeyColumns:
             tuple(passage for one in found for passage in one.passages),
         )
 
-    def _of_table(self, step: Step, name: str) -> Collated | None:
+    def of_table(self, step: Step, name: str) -> Collated | None:
         table = step.declaration
         if isinstance(table, SourceTable):
             landing = step.upstream[0] if step.upstream else step.table
             return collated_columns(table, self.states.get(landing)).get(name)
         for enrichment in table.enrich if isinstance(table, FactTable) else ():
             if name in enrichment.take:
-                return self._of_table(self.steps[enrichment.master], enrichment.take[name])
+                return self.of_table(self.steps[enrichment.master], enrichment.take[name])
         tree = self.trees.get(step.table)
         names = [output for output, _ in self.outputs(branches_of(tree)[0])] if tree else []
         found = self.of_output(tree, names.index(name)) if tree and name in names else None
@@ -206,6 +206,6 @@ class KeyColumns:
         for enrichment in table.enrich if isinstance(table, FactTable) else ():
             master = self.steps[enrichment.master]
             for ours, theirs in zip(enrichment.by, master.declaration.key, strict=False):
-                if ours == name and (key := self._of_table(master, theirs)):
+                if ours == name and (key := self.of_table(master, theirs)):
                     return replace(found or replace(key, size=None), is_key=True, folding=key.folding)
         return found

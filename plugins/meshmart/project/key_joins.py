@@ -1,6 +1,6 @@
 """Rewrites users' joins on keys, so that the spellings which the source treats as equal meet."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
@@ -53,6 +53,11 @@ class KeyJoins:
             else step
             for table, step in self.steps.items()
         }
+
+    def foldings_of(self, step: Step, names: Sequence[str]) -> dict[str, Folding]:
+        """For those of a derived table's columns that have more than one spelling."""
+        columns = _Rewriting(self.steps, self.states).columns
+        return {name: one.folding for name in names if (one := columns.of_table(step, name)) and one.folding}
 
     def of_query(self, select: Select) -> Select:
         """For a report or an audit."""

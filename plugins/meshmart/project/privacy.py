@@ -98,7 +98,7 @@ def _unmarked(project: Project, step: Step, found: Mapping[str, Relation]) -> Re
         return selected
     added = [*_all(FACT_FLAGS), *_all([table.date_column, "date_key", "time_key"], selected.of(table.event_time))]
     for one in table.enrich:
-        added += _all([one.surrogate_key or project.steps[one.master].surrogate_key])
+        added += _all(name for name in project.steps[one.master].taken_by(one) if name not in one.take)
         added += [(ours, found[one.master].of(theirs)) for ours, theirs in one.take.items()]
     row = _with_marks(step, selected.beside(Relation(others=tuple(added))))
     for name, formula in table.measures.items():

@@ -5,7 +5,16 @@ from functools import cached_property
 
 from meshmart.core.errors import DeclarationError
 from meshmart.project.selects import Select, parse_mysql
-from meshmart.project.tables import FACT_FLAGS, Audit, SourceTable, Table, ZipperTable
+from meshmart.project.tables import (
+    FACT_FLAGS,
+    Audit,
+    Enrichment,
+    SelectTable,
+    SourceTable,
+    Table,
+    Validity,
+    ZipperTable,
+)
 
 CURRENT = "_current"
 LAYERS = ("ods", "dw", "dm")
@@ -55,6 +64,21 @@ class Step:
     def surrogate_key(self) -> str:
         assert isinstance(self.declaration, ZipperTable)
         return self.declaration.surrogate_key or self.table.removeprefix("dw_").removeprefix("dim_") + "_key"
+
+    @property
+    def validity(self) -> Validity | None:
+        return self.declaration.valid if isinstance(self.declaration, SelectTable) else None
+
+    @property
+    def master_key(self) -> tuple[str, ...]:
+        """What a fact looks its rows up by."""
+        return tuple(name for name in self.declaration.key if not self.validity or name != self.validity.start)
+
+    def taken_by(self, enrichment: Enrichment) -> dict[str, str]:
+        """The fact's columns, and this master's that fill them. A zipper's surrogate key is the first."""
+        if self.validity:
+            return enrichment.take
+        return {enrichment.surrogate_key or self.surrogate_key: self.surrogate_key} | enrichment.take
 
     @property
     def date_column(self) -> str | None:

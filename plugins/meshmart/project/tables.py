@@ -201,6 +201,8 @@ class Enrichment(Document):
         BeforeValidator(lambda take: {name: name for name in take} if isinstance(take, list) else take),
     ] = {}
     surrogate_key: Name | None = None
+    optional: bool = Field(False, exclude_if=lambda optional: not optional)
+    """A NULL in `by` then means that the fact has no such master, as a guest is no customer."""
 
 
 _LONGEST_VOID_DAYS = 365_000
@@ -225,6 +227,26 @@ class FactTable(Table):
     measures: dict[Name, str] = {}
 
 
+class Validity(Document):
+    """The columns that say when a row holds. Without an end, it does until its key's next row begins."""
+
+    start: Name = Field(alias="from")
+    through: Name | None = None
+    """The last day or time at which it holds."""
+    before: Name | None = None
+    """The first at which it no longer does."""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(filter(None, (self.start, self.through, self.before)))
+
+    @model_validator(mode="after")
+    def _has_one_end(self) -> Self:
+        if self.through and self.before:
+            raise ValueError("give either through or before, not both")
+        return self
+
+
 class SelectTable(Table):
     kind: Literal["dimension", "mart"]
     select: str | None = None
@@ -233,6 +255,13 @@ class SelectTable(Table):
     joins_change_rows: Annotated[bool, Field(exclude=True)] = False
     """Its joins are meant to multiply or drop rows, so that its sums need not add up to those of its input."""
     serve: Serve = False
+    valid: Validity | None = Field(None, exclude_if=lambda valid: valid is None)
+
+    @model_validator(mode="after")
+    def _has_a_row_for_each_start(self) -> Self:
+        if self.valid and (self.valid.start not in self.key or len(self.key) < 2):
+            raise ValueError(f"key: list the columns that a fact looks a row up by, and then {self.valid.start}")
+        return self
 
 
 class CalendarTable(Table):

@@ -9,8 +9,7 @@ from meshmart.builds.fact.enrichment import lookup_instant
 from meshmart.builds.fact.inputs import FactInputs
 from meshmart.builds.fact.row_errors import UNFIT, with_unfit
 from meshmart.builds.fact.stream import pull_stream
-from meshmart.builds.history.placeholder import PLACEHOLDER_KEY
-from meshmart.builds.history.spellings import spellings_of
+from meshmart.builds.history.placeholder import is_version
 from meshmart.checks.gate import Result
 from meshmart.checks.quarantine import key_text
 from meshmart.core.column_types import DATE, INTEGER, TEXT, Columns
@@ -143,20 +142,22 @@ def _on_right_versions(inputs: FactInputs, at: int, groups: Staged) -> Result:
     """Judges groups of facts that share a version by their first and last time, and not row by row."""
     enrichment, taken, event = inputs.table.enrich[at], inputs.fact.taken[at], inputs.columns[inputs.table.event_time]
     master = inputs.session.project.steps[enrichment.master]
+    if master.validity:
+        return _with_values_of_their_time(inputs, at, groups)
     versions = _pull_master(inputs, master, taken, groups)
-    spellings = spellings_of(inputs.session, master.table)
+    spellings = inputs.masters[at].spellings
     same = [sql("{a:g} IS NOT DISTINCT FROM {b:v}", a=ours, b=other) for ours, other in taken.items()]
     wrong = sql(
         """WITH versions AS (
                SELECT *, lag(valid_from) OVER w IS NULL AS _is_first, lead(valid_from) OVER w AS _next
-               FROM ({master}) WHERE {surrogate} <> {placeholder}
+               FROM ({master}) WHERE {is_version}
                WINDOW w AS (PARTITION BY {key} ORDER BY valid_from))
            SELECT COALESCE(SUM(_facts), 0) FROM {groups} AS g LEFT JOIN versions AS v ON {ours:g} = {surrogate:v}
-           WHERE CASE WHEN {ours:g} = {placeholder} THEN EXISTS (FROM versions AS k WHERE {known})
+           WHERE CASE WHEN {ours:g} < 0 THEN EXISTS (FROM versions AS k WHERE {known})
                       ELSE NOT ({same} AND (v._is_first OR {first} >= v.valid_from)
                                 AND (v._next IS NULL OR {last} < v._next)) END""",
         surrogate=master.surrogate_key,
-        placeholder=PLACEHOLDER_KEY,
+        is_version=is_version(master.surrogate_key),
         master=spellings.keyed(versions.rows),
         groups=groups,
         key=spellings.key,
@@ -170,3 +171,27 @@ def _on_right_versions(inputs: FactInputs, at: int, groups: Staged) -> Result:
     inputs.stage.drop(versions)
     inputs.stage.drop(groups)
     return Result.of(f"each fact is on the version of {master.table} of its time", facts)
+
+
+def _with_values_of_their_time(inputs: FactInputs, at: int, groups: Staged) -> Result:
+    """Without a surrogate key, each group's first and last fact must have the values that held then."""
+    master, by, taken = inputs.masters[at], inputs.table.enrich[at].by, inputs.fact.taken[at]
+    wrong = sql(
+        """WITH versions AS (
+               SELECT *, lag(valid_from) OVER w IS NULL AS _is_first, lead(valid_from) OVER w AS _next
+               FROM {master} WINDOW w AS (PARTITION BY {key} ORDER BY valid_from)
+           ), ends AS (SELECT *, {first} AS _at FROM {groups} UNION SELECT *, {last} FROM {groups})
+           FROM ends AS g LEFT JOIN versions AS v
+           ON {known} AND (v._is_first OR g._at >= v.valid_from) AND (v._next IS NULL OR g._at < v._next)
+           WHERE {differs}""",
+        master=master.versions(taken.values()),
+        key=master.spellings.key,
+        groups=groups,
+        first=lookup_instant(inputs.session.clock, "_first", inputs.columns[inputs.table.event_time]),
+        last=lookup_instant(inputs.session.clock, "_last", inputs.columns[inputs.table.event_time]),
+        known=master.spellings.same("g", "v", by),
+        differs=any_of(
+            sql("{a:g} IS DISTINCT FROM {b:v}", a=ours, b=master.in_versions(theirs)) for ours, theirs in taken.items()
+        ),
+    )
+    return Result.of(f"each fact has the values of {master.table} of its time", inputs.stage.count(wrong))

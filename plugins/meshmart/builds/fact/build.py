@@ -62,7 +62,8 @@ class FactBuild(FactInputs, Build):
         return sorted(one for (one,) in self.warehouse.rows(sql(late, ods=self.fact.driver, live=LIVE)))
 
     def compute(self, is_whole: bool) -> Slice:
-        following = self.following
+        following, changed = self.following, self.changed_upstream()
+        is_whole = is_whole or any(master.has_lost_keys for master in self.masters if master.table in changed)
         if not is_whole and following and all(map(following.can_follow, self.changed_inputs())):
             keys = choose_keys(self, following)
             if following.are_usable(keys) and (self.fact.driver or not self._holds_keyless_rows()):

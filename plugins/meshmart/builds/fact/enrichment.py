@@ -1,20 +1,13 @@
 """Joins a fact's staged stream to its masters, and computes its measures."""
 
-from dataclasses import replace
+from functools import partial
 
-from meshmart.builds.catalog import FactColumns
 from meshmart.builds.fact.inputs import FactInputs
 from meshmart.builds.fact.measures import measured
-from meshmart.builds.history.certainty import is_in_doubt
-from meshmart.builds.history.placeholder import PLACEHOLDER_KEY, placeholder_row
-from meshmart.builds.history.spellings import Spellings, spellings_of
 from meshmart.core.business_time import Clock
 from meshmart.core.column_types import DATE, ColumnType
-from meshmart.core.statements import Sql, Staged, any_of, sql
+from meshmart.core.statements import FALSE, Sql, Staged, any_of, each, sql
 from meshmart.engines.stage import AT, Lookup
-from meshmart.project.tables import SURE_SPAN, FactTable
-from meshmart.state.session import Session
-from meshmart.state.tables import TableState
 
 
 def lookup_instant(clock: Clock, event: str, column: ColumnType) -> Sql:
@@ -27,7 +20,7 @@ def lookup_instant(clock: Clock, event: str, column: ColumnType) -> Sql:
 
 def enrich(inputs: FactInputs, stream: Sql) -> Staged:
     """Takes rows with the fact's dated columns, `_unfit` and `is_archived`, and gives the facts, numbered."""
-    session, table, fact, stage, masters = inputs.session, inputs.table, inputs.fact, inputs.stage, inputs.states
+    session, table, fact, stage = inputs.session, inputs.table, inputs.fact, inputs.stage
     instant = lookup_instant(session.clock, table.event_time, fact.dated[table.event_time])
     rows = sql("SELECT *, {instant} AS {at} FROM ({stream})", instant=instant, at=AT, stream=stream)
     # A master that is looked up by a column taken from another one needs a further pass.
@@ -41,48 +34,47 @@ def enrich(inputs: FactInputs, stream: Sql) -> Staged:
     for positions in passes:
         lookups = []
         for at in positions:
-            spellings = spellings_of(session, table.enrich[at].master)
-            rows, by = spellings.looked_up_by(rows, table.enrich[at].by, f"_m{at}")
-            lookups.append(replace(_lookup(session, table, fact, masters, at, spellings), by=by))
+            master, taken = inputs.masters[at], fact.taken[at] | _sure_span(inputs, at)
+            rows, by = master.spellings.looked_up_by(rows, table.enrich[at].by, f"_m{at}")
+            versions = partial(master.versions, taken.values())
+            take = {ours: master.in_versions(theirs) for ours, theirs in taken.items()}
+            lookups.append(Lookup(f"m{at}", versions, master.state.last_batch, master.spellings.key, by, take))
         rows = stage.look_up(rows, lookups, budget, kept)
     rows = measured(stage, fact, rows)
-    values = [*_finished(session, table, fact, masters), sql("_unfit")]
+    values = [*_finished(inputs), sql("_unfit")]
     return stage.create(sql("SELECT row_number() OVER () AS _row, {values} FROM ({rows})", values=values, rows=rows))
 
 
-def _sure_span(table: FactTable, fact: FactColumns, at: int) -> dict[str, str]:
-    """An event that has only a date goes by the day's close, and needs none."""
-    return {f"_m{at}{name}": name for name in SURE_SPAN} if fact.dated[table.event_time] != DATE else {}
+def _sure_span(inputs: FactInputs, at: int) -> dict[str, str]:
+    return {f"_m{at}{name}": name for name in inputs.masters[at].sure_span(inputs.fact.dated[inputs.table.event_time])}
 
 
-def _lookup(
-    session: Session, table: FactTable, fact: FactColumns, masters: dict[str, TableState], at: int, spellings: Spellings
-) -> Lookup:
-    enrichment, taken = table.enrich[at], fact.taken[at] | _sure_span(table, fact, at)
-    step, state = session.project.steps[enrichment.master], masters[enrichment.master]
-    needed = {name: state.columns[name] for name in (*step.declaration.key, "valid_from", *taken.values())}
-    versions = "SELECT {needed} FROM {master} WHERE {surrogate} <> {placeholder}"
-    query = sql(versions, needed=needed, master=step.table, surrogate=step.surrogate_key, placeholder=PLACEHOLDER_KEY)
-
-    def staged() -> Staged:
-        rows = session.warehouse.pull(query, needed)
-        return session.stage.replace(rows, spellings.keyed(rows.rows)) if spellings.foldings else rows
-
-    return Lookup(f"m{at}", staged, state.last_batch, spellings.key, enrichment.by, taken)
-
-
-def _finished(session: Session, table: FactTable, fact: FactColumns, masters: dict[str, TableState]) -> list[Sql]:
-    """The placeholder's values go in after the measures, which must stay NULL without a master."""
+def _finished(inputs: FactInputs) -> list[Sql]:
+    """The stand-ins' values go in after the measures, which must stay NULL without a master."""
+    fact, unknown, assumed = inputs.fact, list[Sql](), list[Sql]()
     values = {name: sql("{c}", c=name) for name in fact.all}
-    matched = [sql("{c}", c=f"_m{at}_matched") for at in range(len(table.enrich))]
-    for at, enrichment in enumerate(table.enrich):
-        master = session.project.steps[enrichment.master]
-        row = placeholder_row(masters[master.table].columns, master.declaration.key, master.surrogate_key)
+    for at, (enrichment, master) in enumerate(zip(inputs.table.enrich, inputs.masters, strict=True)):
+        matched = sql("{c}", c=f"_m{at}_matched")
+        # A key that was to come from an unknown master is itself unknown.
+        earlier = (one for one, taken in zip(unknown, fact.taken, strict=False) if taken.keys() & set(enrichment.by))
+        has_no_key = sql("{any} AND NOT {lost}", any=any_of(each("{c} IS NULL", enrichment.by)), lost=any_of(earlier))
+        is_none = has_no_key if enrichment.optional else FALSE
+        none, placeholder = master.stand_in(is_none=True), master.stand_in(is_none=False)
         for name, source in fact.taken[at].items():
-            filled = "CASE WHEN {matched} THEN {c} ELSE TRY_CAST({value:value} AS {type}) END"
-            values[name] = sql(filled, matched=matched[at], c=name, value=row[source], type=fact.all[name])
-    values["is_placeholder"] = any_of(sql("NOT {flag}", flag=flag) for flag in matched)
-    spans = filter(None, (_sure_span(table, fact, at) for at in range(len(table.enrich))))
-    assumed = [sql("{c}", c=f"_m{at}_assumed") for at in range(len(table.enrich))]
-    values["is_assumed"] = any_of([*assumed, *(is_in_doubt(table.event_time, *span) for span in spans)])
+            values[name] = sql(
+                """CASE WHEN {matched} THEN {c} WHEN {is_none} THEN TRY_CAST({none:value} AS {type})
+                        ELSE TRY_CAST({placeholder:value} AS {type}) END""",
+                matched=matched,
+                c=name,
+                is_none=is_none,
+                none=none.get(source),
+                placeholder=placeholder.get(source),
+                type=fact.all[name],
+            )
+        unknown.append(sql("NOT ({matched} OR {is_none})", matched=matched, is_none=is_none))
+        assumed += [
+            sql("{c}", c=f"_m{at}_assumed"),
+            master.is_in_doubt(inputs.table.event_time, _sure_span(inputs, at)),
+        ]
+    values |= {"is_placeholder": any_of(unknown), "is_assumed": any_of(assumed)}
     return [sql("{value} AS {c}", value=value, c=name) for name, value in values.items()]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from sqlglot import exp
 
 from meshmart.builds.cache import BuildCache
+from meshmart.builds.fact.masters import master_of
 from meshmart.builds.inputs import Inputs
 from meshmart.checks.expectations import columns_needed
 from meshmart.core.statements import Sql, Staged, sql
@@ -30,6 +31,7 @@ class FactInputs(Inputs):
         self.due = sorted(day for day in self.waiting if day in session.request.window)
         views = (name for name in self.select.inputs if name != table_behind(name))
         self.current_tables = list(dict.fromkeys(map(table_behind, views)))
+        self.masters = [master_of(self, enrichment.master) for enrichment in self.table.enrich]
 
     def stream_over(self, substitutes: Mapping[str, Sql]) -> exp.Query:
         """The views are spelled out, since the state knows how to find their rows faster."""

@@ -25,8 +25,8 @@ def choose_keys(inputs: FactInputs, following: Following) -> Staged:
         logged = [table for table in joined if table in inputs.current_tables]
         if inputs.due or logged:
             keys.append(_deleted(inputs, driver, BEGINNING if inputs.due else _earliest_change(inputs, logged)))
-    if masters := [one for one in inputs.table.enrich if one.master in inputs.changed_upstream()]:
-        keys += [keys_touched_by(inputs, enrichment) for enrichment in masters]
+    if masters := [at for at, one in enumerate(inputs.masters) if one.table in inputs.changed_upstream()]:
+        keys += [keys_touched_by(inputs, inputs.table.enrich[at], inputs.masters[at]) for at in masters]
         on_a_measure = sql("reasons LIKE {pattern:value}", pattern=f"%{MEASURE_FAILS} %")
         keys.append(_quarantined(inputs, TRUE if inputs.judges_master_values else on_a_measure))
     complete = "SELECT {names} FROM ({keys}) WHERE {complete}"

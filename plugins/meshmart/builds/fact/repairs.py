@@ -1,22 +1,18 @@
 """Which facts a change in a master touches."""
 
 from meshmart.builds.fact.inputs import FactInputs
-from meshmart.builds.history.spellings import spellings_of
+from meshmart.builds.fact.masters import Master
 from meshmart.core.business_time import BEGINNING
 from meshmart.core.column_types import DATE
 from meshmart.core.statements import FALSE, TRUE, Sql, sql
 from meshmart.project.tables import Enrichment
 
 
-def keys_touched_by(inputs: FactInputs, enrichment: Enrichment) -> Sql:
+def keys_touched_by(inputs: FactInputs, enrichment: Enrichment, master: Master) -> Sql:
     """Of the changed keys' facts, those on the placeholder and those from the earliest change on."""
-    warehouse, master, used = inputs.warehouse, enrichment.master, inputs.used(enrichment.master)
-    columns = inputs.states[master].columns
-    key = {name: columns[name] for name in inputs.session.project.steps[master].declaration.key}
-    newer = sql("SELECT {key} FROM {master} WHERE _batch > {used}", key=key, master=master, used=used)
-    changed = warehouse.pull(newer, key)
-    earliest = "SELECT MIN(affects_from) FROM meta_batch WHERE table_name = {master:value} AND batch_id > {used}"
-    since = warehouse.value(sql(earliest, master=master, used=used))
+    warehouse, key = inputs.warehouse, master.key
+    newer = sql("SELECT {key} FROM {master} WHERE _batch > {used}", key=key, master=master.table, used=master.used)
+    changed, since = warehouse.pull(newer, key), master.changed_since()
     late = TRUE if since else FALSE
     if since and since > BEGINNING:
         late = sql("{day} >= {first}", day=inputs.table.date_column, first=inputs.session.clock.day_of(since))
@@ -26,6 +22,6 @@ def keys_touched_by(inputs: FactInputs, enrichment: Enrichment) -> Sql:
     candidates = """SELECT {needed} FROM {table} WHERE is_placeholder = TRUE
                     UNION ALL SELECT {needed} FROM {table} WHERE {late}"""
     facts = warehouse.pull(sql(candidates, needed=needed, table=inputs.step.table, late=late), needed)
-    on = spellings_of(inputs.session, master).same("f", "m", enrichment.by)
+    on = master.spellings.same("f", "m", enrichment.by)
     touched = "SELECT {key:f} FROM {facts} AS f SEMI JOIN {changed} AS m ON {on}"
     return sql(touched, key=inputs.key, facts=facts, changed=changed, on=on)

@@ -1,11 +1,11 @@
 """A zipper's DW table: one row for each version, computed again for the keys whose ODS rows changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from meshmart.builds.base import Build, Slice
 from meshmart.builds.cache import BuildCache
 from meshmart.builds.history.certainty import blind_spans
-from meshmart.builds.history.placeholder import PLACEHOLDER_KEY, placeholder_row
+from meshmart.builds.history.placeholder import is_version, none_row, placeholder_row
 from meshmart.builds.history.spellings import Spellings
 from meshmart.builds.history.versions import overlapping, reads, versions
 from meshmart.checks.gate import Gate, Result
@@ -15,6 +15,7 @@ from meshmart.core.statements import Sql, Staged, matching, sql
 from meshmart.engines import Shape
 from meshmart.loads.ods import stored_shape
 from meshmart.loads.replacement import Replacement
+from meshmart.project.key_columns import key_foldings
 from meshmart.project.tables import ZipperTable
 from meshmart.state.ledger import Batch
 from meshmart.state.schema import META
@@ -45,8 +46,9 @@ class HistoryBuild(Build):
         self.table, self.ods = self.step.declaration, self.step.upstream[0]
         self.landed = self.states[self.ods].columns
         self.unit = self.table.key
-        self.spellings = Spellings(self.table, self.states[self.ods])
-        self.is_master = session.project.is_master(session.table)
+        self.spellings = Spellings(self.table.key, key_foldings(self.table, self.states[self.ods]))
+        lookups = session.project.lookups_in(session.table)
+        self.is_master, self.is_optional = bool(lookups), any(one.optional for one in lookups)
 
     def shape(self) -> Shape:
         return Shape(
@@ -56,15 +58,17 @@ class HistoryBuild(Build):
         )
 
     def definition(self) -> list[object]:
-        return [self.is_master, self.spellings.definition]
+        return [self.is_master, self.spellings.definition, *["optional"] * self.is_optional]
 
-    def _placeholder(self) -> Sql:
-        row = placeholder_row(self.columns, self.table.key, self.step.surrogate_key)
-        values = [
-            sql("TRY_CAST({value:value} AS {type}) AS {c}", value=row[c], type=type, c=c)
-            for c, type in self.columns.items()
-        ]
-        return sql("SELECT {values} WHERE {is_master}", values=values, is_master=self.is_master)
+    def _stand_ins(self) -> Sql:
+        def selected(row: Mapping[str, object], is_wanted: bool) -> Sql:
+            typed = "TRY_CAST({value:value} AS {type}) AS {c}"
+            values = [sql(typed, value=row[c], type=type, c=c) for c, type in self.columns.items()]
+            return sql("SELECT {values} WHERE {is_wanted}", values=values, is_wanted=is_wanted)
+
+        shape = self.columns, self.table.key, self.step.surrogate_key
+        rows = selected(placeholder_row(*shape), self.is_master), selected(none_row(*shape), self.is_optional)
+        return Sql(" UNION ALL ".join(rows))
 
     def compute(self, is_whole: bool) -> Slice:
         keys = None if is_whole else self._changed_keys()
@@ -96,7 +100,7 @@ class HistoryBuild(Build):
             same = "FROM {spelled} AS s SEMI JOIN {changed} AS c ON {same}"
             changed = self.stage.create(sql(same, spelled=spelled, changed=changed, same=self.spellings.same("s", "c")))
         # A real key may equal the placeholder's, and the rows of one key are replaced together.
-        both = sql("FROM {changed} UNION SELECT {key} FROM ({row})", changed=changed, key=key, row=self._placeholder())
+        both = sql("FROM {changed} UNION SELECT {key} FROM ({row})", changed=changed, key=key, row=self._stand_ins())
         return self.warehouse.share(self.stage.create(both), key)
 
     def _stamps(self) -> Staged:
@@ -114,7 +118,7 @@ class HistoryBuild(Build):
             self._stamps(),
             self.step.surrogate_key,
         )
-        changes = spellings.as_one_key(gate, stamps, self.step.file)
+        changes = spellings.as_one_key(gate, self.landed, stamps, self.step.file)
         bad = sql(
             """SELECT {names} FROM {unknown}
                UNION ALL SELECT {names} FROM {new} AS n ANTI JOIN ({passing}) AS p ON p._row = n._row""",
@@ -131,7 +135,7 @@ class HistoryBuild(Build):
         gate.verdict(_NO_OVERLAP, f"{overlaps:,} do" if overlaps else "")
         repeated = self.stage.value(sql("SELECT COUNT(*) - COUNT(DISTINCT {c}) FROM {rows}", c=surrogate, rows=history))
         gate.verdict("surrogate keys are unique", f"{repeated:,} repeat" if repeated else "")
-        return sql("FROM {history} UNION ALL {row}", history=history, row=self._placeholder())
+        return sql("FROM {history} UNION ALL {row}", history=history, row=self._stand_ins())
 
     def audit_published(self, since: int, trusted: int) -> Iterator[Result]:
         changed = sql("SELECT * FROM {table} WHERE _batch > {since}", table=self.step.table, since=since)
@@ -162,7 +166,7 @@ class HistoryBuild(Build):
             return False
         key, real = (
             self.spellings.key,
-            sql("{c} <> {placeholder}", c=self.step.surrogate_key, placeholder=PLACEHOLDER_KEY),
+            is_version(self.step.surrogate_key),
         )
         seen = dict.fromkeys([*key, *self.table.key, "valid_from", "_sure_from", *self.table.tracked(self.landed)])
         old = sql("FROM {old} WHERE {real}", old=replacement.old, real=real)

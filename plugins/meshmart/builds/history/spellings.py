@@ -1,13 +1,10 @@
 """A master's key whose spellings, such as `P1` and `p1 `, are one to the source."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from meshmart.checks.gate import Gate
 from meshmart.core.statements import Sql, Staged, all_of, matching, sql
-from meshmart.project.key_columns import key_foldings
-from meshmart.project.tables import SourceTable
-from meshmart.state.session import Session
-from meshmart.state.tables import TableState
+from meshmart.project.collations import Folding
 
 # Within one read, the spelling that stays comes last; but a query's deletions follow the rows that it found.
 _IN_ORDER = """
@@ -32,16 +29,10 @@ _AT_ONCE = """
     GROUP BY {key} HAVING COUNT(*) > 1"""
 
 
-def spellings_of(session: Session, master: str) -> "Spellings":
-    step = session.project.steps[master]
-    assert isinstance(step.declaration, SourceTable)
-    return Spellings(step.declaration, session.ledger.state(step.upstream[0], TableState))
-
-
 class Spellings:
-    def __init__(self, table: SourceTable, state: TableState) -> None:
-        self.spelled, self.landed, self.foldings = table.key, state.columns, key_foldings(table, state)
-        self.key = [f"_key_{at}" if name in self.foldings else name for at, name in enumerate(table.key)]
+    def __init__(self, key: Sequence[str], foldings: Mapping[str, Folding]) -> None:
+        self.spelled, self.foldings = key, foldings
+        self.key = [f"_key_{at}" if name in foldings else name for at, name in enumerate(key)]
         """The columns that tell keys apart in `keyed` rows."""
 
     @property
@@ -74,7 +65,7 @@ class Spellings:
             for ours, name in zip(by or self.spelled, self.spelled, strict=True)
         )
 
-    def as_one_key(self, gate: Gate, stamps: Staged, file: str) -> Sql:
+    def as_one_key(self, gate: Gate, landed: Iterable[str], stamps: Staged, file: str) -> Sql:
         """The passing ODS rows, keyed. A key that is respelled has changed, and was not deleted."""
         if not self.foldings:
             return gate.passing()
@@ -94,7 +85,7 @@ class Spellings:
                 f"{twice:,} have several, which their collation treats as equal. If those are one key, keep one row "
                 f"of each in the source. If they are not, declare `collations: {{{exact}}}` in {file}",
             )
-        kept = dict.fromkeys([*self.landed, *self.key, "_op", "_changed_at", "_batch"])
+        kept = dict.fromkeys([*landed, *self.key, "_op", "_changed_at", "_batch"])
         ordered = sql(_IN_ORDER, rows=respelled, stamps=stamps, kept=kept, key=self.key, spelled=self.spelled)
         query = "SELECT {kept}, _stamp FROM ({others}) UNION ALL FROM {ordered}"
         return sql(query, kept=kept, others=others, ordered=stage.create(ordered))

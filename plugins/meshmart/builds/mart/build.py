@@ -12,10 +12,13 @@ from meshmart.builds.mart.audit import audit_totals, audit_totals_of_batch
 from meshmart.builds.mart.increments import apply_delta
 from meshmart.builds.mart.inputs import MartInputs
 from meshmart.builds.pulling import pull_selected
+from meshmart.builds.validity import check_periods, spellings_in
 from meshmart.checks.gate import Gate, Result
 from meshmart.checks.quarantine import Quarantine, key_text, row_text
 from meshmart.core.statements import TRUE, Sql, Staged, among, no_rows, sql
 from meshmart.engines import Shape
+from meshmart.loads.replacement import Replacement
+from meshmart.state.ledger import Batch
 
 _MOST_FOLLOWED = 0.1
 """With more changed partitions than this share of its rows, a table is computed whole, which then costs less."""
@@ -26,7 +29,18 @@ class MartBuild(MartInputs, Build):
         by_date = [[self.date_column]] if self.date_column and self.table.key[:1] != (self.date_column,) else []
         return Shape(self.columns, self.table.key, [*by_date, *self.table.indexes])
 
+    def is_rewrite(self, batch: Batch, replacement: Replacement) -> bool:
+        """The same rows hold at other times once `valid` is edited."""
+        if is_retimed := bool(self.table.valid) and self.is_redefined:
+            self.state.last_batch = batch.batch_id
+        return is_retimed
+
+    def definition(self) -> list[object]:
+        return [spellings_in(self.session.project, self.states, self.step).definition] if self.table.valid else []
+
     def compute(self, is_whole: bool) -> Slice:
+        # Periods are checked against their neighbours.
+        is_whole = is_whole or bool(self.table.valid)
         selected = (None if is_whole else self._by_delta() or self._by_dates() or self._by_keys()) or Slice(
             self._select_all()
         )
@@ -104,6 +118,10 @@ class MartBuild(MartInputs, Build):
         gate.complete([*self.unit, *filter(None, [self.date_column]), *self.table.required], "block")
         if self.table.key:
             gate.unique_key("block")
+        if self.table.valid:
+            check_periods(
+                gate, self.table.valid, spellings_in(self.session.project, self.states, self.step), self.session.clock
+            )
         return super().check(gate, old, is_whole)
 
     def collect(self, quarantine: Quarantine, gate: Gate) -> None:

@@ -33,7 +33,7 @@ def _due(ranges: Sequence[Range], limits: Reconcile, recent: datetime) -> set[in
 def reconcile(
     source: RangedTable, stored: Sequence[Range], limits: Reconcile, stamp: datetime, void_days: int
 ) -> Coverage:
-    """For the daily flow. A first read leaves checksums to the next run where they are dear and that run covers all."""
+    """For the daily flow. A first read leaves costly checksums to the next run, if that run covers all."""
     is_large = not stored and source.table.has_more_than(_LARGE_TABLE_RANGES * limits.range_rows)
     if is_large and not source.table.has_more_than(limits.daily_rows):
         return Coverage([Range(None, checked_at=stamp)], due={0}, changed={0}, is_uncut=True)

@@ -11,7 +11,7 @@ from meshmart.core.business_time import now
 from meshmart.core.errors import MeshmartError, SourceError
 from meshmart.core.findings import Finding
 from meshmart.loads.database.binlog import is_logged
-from meshmart.loads.drift import declared_sources, plan_columns
+from meshmart.loads.drift import RENAMED_OR_GONE, declared_sources, plan_columns
 from meshmart.operations.check.warehouse import LOGIN_REMEDY, worded
 from meshmart.project.privacy import has_secrets
 from meshmart.project.settings import MAIN_SOURCE
@@ -107,7 +107,7 @@ class SourceCheck:
         missing = [name for name in declared if name not in offered]
         for name in missing:
             hint = layout.hint(name, may_quote=not has_secrets(step))
-            remedy = f"{hint} If it is gone for good, move it from `columns` to `omit`."
+            remedy = f"{hint} {RENAMED_OR_GONE}"
             yield Finding("failure", subject, f"{holder} has no column {name}, which {step.file} declares. {remedy}")
         if missing:
             return

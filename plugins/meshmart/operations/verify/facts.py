@@ -17,8 +17,6 @@ from meshmart.project.selects import lower_names, parse_mysql
 from meshmart.project.steps import CURRENT, table_behind
 from meshmart.project.tables import FactTable
 
-_NO_MASTER = -1
-
 
 def _lenient(stream: exp.Query) -> exp.Query:
     """Gives NULL for a value that fails, since an engine may compute it before it leaves its row out."""
@@ -168,8 +166,8 @@ class FactComparison(Comparison):
         """To a measure, what a fact took from a placeholder is NULL."""
         values = {name: sql("{c}", c=name) for name in self.stored}
         for enrichment in self.table.enrich:
-            surrogate = enrichment.surrogate_key or self.session.project.steps[enrichment.master].surrogate_key
-            for name in (surrogate, *enrichment.take):
-                known = "CASE WHEN {surrogate} <> {none} THEN {c} END AS {c}"
-                values[name] = sql(known, surrogate=surrogate, none=_NO_MASTER, c=name)
+            if not (master := self.session.project.steps[enrichment.master]).validity:
+                surrogate, *_ = taken = master.taken_by(enrichment)
+                for name in taken:
+                    values[name] = sql("CASE WHEN {surrogate} >= 0 THEN {c} END AS {c}", surrogate=surrogate, c=name)
         return sql("SELECT {values} FROM {rows}", rows=self.stored_rows, values=values.values())
