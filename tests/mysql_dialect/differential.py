@@ -1,9 +1,10 @@
 """Asks MySQL 8.4 and an engine the same questions about one table of awkward values.
 
-    MESHMART_TEST_ORACLE=mysql+pymysql://… python tests/differential.py FAMILY [duckdb] [mariadb] [spark] [mysql]
+    MESHMART_TEST_ORACLE=mysql+pymysql://… python -m tests.mysql_dialect.differential FAMILY [ENGINE…]
 
-records MySQL's answers to a family's samples in mysql_answers/, and prints where the engines differ. That server
-needs its zone tables. `mariadb` and `spark` are the servers in MESHMART_TEST_MYSQL and MESHMART_TEST_SPARK.
+records in mysql_answers/ MySQL's answers to a family's samples, or to `everyday`, and prints where the engines differ.
+That server needs its zone tables. An engine is `duckdb`, `mysql` for that server, or `mariadb` and `spark`, which are
+the servers in MESHMART_TEST_MYSQL and MESHMART_TEST_SPARK.
 """
 
 import json
@@ -12,14 +13,18 @@ import os
 import sys
 import tempfile
 from contextlib import contextmanager
-from datetime import UTC, date, timedelta
+from datetime import UTC, date
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import sqlalchemy as sa
+from pymysql.constants import FIELD_TYPE
 from sqlglot import exp
 
 from meshmart.core.column_types import ColumnType
+from meshmart.core.errors import DeclarationError
 from meshmart.core.statements import Sql, sql
 from meshmart.engines import Shape, engine_for
 from meshmart.mysql_dialect.parsing import parse
@@ -76,11 +81,7 @@ def _query(expressions):
 def _plain(value):
     """As JSON holds it. A float stays one, and an exact number becomes text."""
     if isinstance(value, bool | int | Decimal):
-        return f"{Decimal(value):f}".rstrip("0").rstrip(".") if value % 1 else str(int(value))
-    if isinstance(value, timedelta):
-        seconds, micros = divmod(abs(value) // timedelta(microseconds=1), 10**6)
-        clock = f"{'-' * (value < timedelta(0))}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-        return clock + (f".{micros:06}" if micros else "")
+        return f"{Decimal(value):f}".rstrip("0").rstrip(".") if value != int(value) else str(int(value))
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return str(value) if isinstance(value, date) else value
@@ -89,12 +90,15 @@ def _plain(value):
 def _answers(ask, questions):
     """For each question its values, or an error's text. Expressions are asked together until one fails."""
     whole = [[one] for one in questions if one.startswith(("SELECT ", "WITH "))]
-    single = [one for one in questions if [one] not in whole]
-    batches, found = whole + [single[at : at + _BATCH] for at in range(0, len(single), _BATCH)], {}
+    batches, found = list(whole), {}
+    # Beside a window, MySQL would take the other columns through a temporary table.
+    for has_window in (False, True):
+        single = [one for one in questions if [one] not in whole and (" OVER " in one) == has_window]
+        batches += [single[at : at + _BATCH] for at in range(0, len(single), _BATCH)]
     while batches:
         batch = batches.pop()
         try:
-            rows = ask(_query(batch))
+            rows = ask(batch)
         except Exception as error:
             if len(batch) > 1:
                 batches += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
@@ -116,7 +120,18 @@ def mysqls_answers(samples):
     try:
         create = f"CREATE TABLE awkward ({columns}) COLLATE utf8mb4_0900_bin"
         execute(url, create, "SET time_zone = '+00:00'", f"INSERT INTO awkward VALUES {_values('mysql')}")
-        found = _answers(lambda query: execute(url, session, query), list(asked.values()))
+        with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
+            driver = connection.connection.driver_connection
+            # A time stays the text that MySQL shows, with its digits of seconds.
+            del driver.decoders[FIELD_TYPE.TIME]
+            cursor = driver.cursor()
+            cursor.execute(session)
+
+            def ask(batch):
+                cursor.execute(_query(batch))
+                return cursor.fetchall()
+
+            found = _answers(ask, list(asked.values()))
     finally:
         server.drop_databases()
     return {ours: found[theirs] for ours, theirs in asked.items()}
@@ -124,6 +139,19 @@ def mysqls_answers(samples):
 
 def typed(query):
     return typed_query(parse(query)[0], {"awkward": COLUMNS}, ZONE, "sample", "shown")
+
+
+def is_accepted(question):
+    try:
+        typed(_query([question]))
+    except DeclarationError:
+        return False
+    return True
+
+
+def everyday_samples():
+    lines = Path(__file__).with_name("everyday.sql").read_text(encoding="utf-8").splitlines()
+    return [(line.split(" -- ")[0], line.split(" -- ")[-1]) for line in lines if line and not line.startswith("--")]
 
 
 @contextmanager
@@ -142,9 +170,17 @@ def engines_answers(warehouse, questions):
     def local(value):
         return value and value.replace(tzinfo=UTC).astimezone(ZoneInfo(ZONE)).replace(tzinfo=None)
 
-    def ask(query):
-        tree = typed(query)
-        kinds = [type.kind for _, type in outputs_of(tree)]
+    @lru_cache(maxsize=_BATCH)
+    def alone(question):
+        return typed(_query([question]))
+
+    def ask(batch):
+        """Each expression is typed once, however often its batch is split."""
+        trees = [alone(question) for question in batch]
+        tree = trees[0].copy()
+        for at, other in enumerate(trees[1:], 1):
+            tree.append("expressions", other.expressions[0].this.as_(f"c{at}"))
+        kinds = [type.kind for one in trees for _, type in outputs_of(one)]
         return [
             [local(value) if kind == "instant" else value for value, kind in zip(row, kinds, strict=True)]
             for row in warehouse.rows(tree)
@@ -195,14 +231,16 @@ def report(expected, engines):
                 server.drop_databases()
         for question, difference in found.items():
             print(f"{engine}: {question}\n    {difference}")
-        print(f"{engine}: {len(found)} of {len(expected)} differ", flush=True)
+        stops = sum(isinstance(one, tuple) for one in found.values())
+        print(f"{engine}: of {len(expected)}, {len(found) - stops} give other values and {stops} stop", flush=True)
 
 
 if __name__ == "__main__":
     name, *engines = sys.argv[1:]
     # Anything but a family's name is a list of expressions, one to a line.
-    answers = mysqls_answers(FAMILIES[name].samples if name in FAMILIES else name.strip().splitlines())
-    if name in FAMILIES:
+    lists = {"everyday": everyday_samples(), **{one.name: one.samples for one in FAMILIES.values()}}
+    answers = mysqls_answers(lists.get(name) or name.strip().splitlines())
+    if name in lists:
         record(name, answers)
     else:
         print(*(f"{question} = {values}" for question, values in answers.items()), sep="\n")

@@ -4,7 +4,7 @@ import pytest
 
 from meshmart.mysql_dialect.reference import regenerated
 from meshmart.mysql_dialect.table import ENTRIES, FAMILIES
-from tests.mysql_dialect.differential import awkward_warehouse, differences, recorded
+from tests.mysql_dialect.differential import awkward_warehouse, differences, everyday_samples, is_accepted, recorded
 from tests.support.projects import REPOSITORY
 
 
@@ -16,9 +16,22 @@ def test_expressions_give_mysqls_results(new_warehouse):
         assert differences(warehouse, {sample: answers[sample] for sample in samples}) == {}
 
 
+@pytest.mark.also_on_spark
 def test_composed_expressions_give_mysqls_results(new_warehouse):
     with awkward_warehouse(new_warehouse()) as warehouse:
         assert differences(warehouse, recorded("composed")) == {}
+
+
+def test_at_most_a_tenth_of_everyday_sql_is_refused():
+    questions = [question for question, _ in everyday_samples()]
+    assert len([one for one in questions if not is_accepted(one)]) <= len(questions) // 10
+
+
+def test_everyday_sql_gives_mysqls_results(new_warehouse):
+    answers = recorded("everyday")
+    accepted = {question: answers[question] for question, _ in everyday_samples() if is_accepted(question)}
+    with awkward_warehouse(new_warehouse()) as warehouse:
+        assert differences(warehouse, accepted) == {}
 
 
 def test_every_entry_has_samples():

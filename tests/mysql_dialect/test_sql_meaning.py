@@ -67,6 +67,15 @@ def test_marts_measures_reports_and_audits_give_mysqls_values(project):
     assert project.lines("SELECT tax, hour, third FROM dw_sales") == ["0.29,21,0.214286"]
 
 
+def test_a_mart_reads_as_much_of_a_text_as_is_a_number(project):
+    """MySQL warns of the rest, and in strict mode a warning stops it from writing a table."""
+    load_sales(project, "1,,1.50,12.5kg,", "2,,1.50,none,")
+    values = "CAST(code AS SIGNED) AS whole, CAST(code * 2 AS SIGNED) AS twice, CAST(code AS DECIMAL(5,1)) AS exact"
+    project.declare("dm_weights", f"SELECT id, {values} FROM ods_sales", kind="mart")
+    project.run()
+    assert project.query("SELECT whole, twice, exact FROM dm_weights ORDER BY id") == [(12, 25, 12.5), (0, 0, 0)]
+
+
 def test_the_sql_command_and_verify_use_the_shops_time(embedded):
     load_sales(embedded, "1,2024-11-30 21:05:00,1.50,a,")
     declare_fact(embedded, measures={"hour": "HOUR(paid_at)"})

@@ -5,9 +5,10 @@ from sqlglot import exp
 from meshmart.mysql_dialect.calls import NotAcceptedError, marked
 from meshmart.mysql_dialect.common import refuse_to_order
 from meshmart.mysql_dialect.expressions import Expressions
+from meshmart.mysql_dialect.families.moments import MICROSECONDS
 from meshmart.mysql_dialect.ordering import peers_ending
 from meshmart.mysql_dialect.table import Form, TranslatedAggregate, constant_of, quoted, type_of
-from meshmart.mysql_dialect.types import INTEGER, NUMBERS, TEXT
+from meshmart.mysql_dialect.types import INTEGER, MOMENTS, NUMBERS, TEXT
 
 _NAMES: dict[type[exp.Expr], str] = {
     exp.Variance: "VAR_SAMP",
@@ -51,15 +52,20 @@ class Aggregates(Expressions):
             self.sort_key(key.this)
         if isinstance(function, _FRAMELESS):
             window.set("spec", None)
-        # MariaDB has no ranges of intervals, so days are counted.
+        # MariaDB has no ranges of intervals, so days or microseconds are counted.
         spans = list(window.args["spec"].find_all(exp.Interval)) if window.args.get("spec") else []
+        if not spans:
+            return
+        kind = type_of(keys[0].this).kind if len(keys) == 1 else None
+        unit = "DAY" if kind == "date" else "MICROSECOND"
         for span in spans:
-            days = {"DAY": 1, "WEEK": 7}.get(span.text("unit").upper())
-            if not days or not span.name.isdigit() or [type_of(key.this).kind for key in keys] != ["date"]:
-                raise NotAcceptedError("This RANGE", "Order by a date and count days or weeks, or order by a number.")
-            span.replace(exp.Literal.number(int(span.name) * days))
-        if spans:
-            keys[0].set("this", self.expanded("DATEDIFF(@0, '1970-01-01')", [keys[0].this]))
+            steps = MICROSECONDS.get(span.text("unit").upper(), 0) // MICROSECONDS[unit]
+            if not steps or not span.name.isdigit() or kind not in MOMENTS:
+                raise NotAcceptedError(
+                    "This RANGE", "Count weeks or less, or order by a number such as YEAR(d) * 12 + MONTH(d)."
+                )
+            span.replace(exp.Literal.number(int(span.name) * steps))
+        keys[0].set("this", self.expanded(f"TIMESTAMPDIFF({unit}, '1970-01-01', @0)", [keys[0].this]))
 
     def _call(self, function: exp.Expr, window: exp.Window | None) -> exp.Expr:
         assert isinstance(function, exp.Func)

@@ -22,10 +22,13 @@ from meshmart.mysql_dialect.table import (
     RefusalError,
     Rule,
     Translated,
+    as_given,
+    branches_of,
     constant_of,
     type_of,
+    unwrapped,
 )
-from meshmart.mysql_dialect.types import Type, decimal
+from meshmart.mysql_dialect.types import MOMENTS, NUMBERS, Type, decimal
 
 # A kind that has no conversion of its own to some other gets there through these.
 _THROUGH = {"boolean": "integer", "instant": "datetime"}
@@ -66,7 +69,21 @@ def _target(kind: str, parameter: Parameter) -> str | None:
         return kind
     if kind in ("null", "boolean") and "integer" in parameter.kinds:
         return "integer"
+    if kind in (*MOMENTS, "time") and parameter.kinds[0] in NUMBERS:
+        # Its text would be read as a number, up to the first hyphen or colon.
+        return None
     return next((one for one in parameter.kinds if kind == "null" or _route(kind, one)), None)
+
+
+def _leaves_converting_to_branches(choice: exp.Expr, kind: str) -> bool:
+    """MySQL converts the chosen value from its own type. So a number is spelled with its own places."""
+    type = type_of(choice)
+    if type.is_text and kind == "text":
+        return bool(branches_of(choice))
+    if not isinstance(choice, exp.If | exp.Case) or kind not in ("text", "integer", "double"):
+        return False
+    given = {type_of(as_given(one)).kind for one in branches_of(choice)} - {"null", type.kind}
+    return (type.kind, kind) == ("decimal", "text") or (type.kind in ("double", "text") and bool(given))
 
 
 @lru_cache(maxsize=1024)
@@ -100,7 +117,11 @@ class Calls(ABC):
             given = [self.converted(one, str(target)) for one, target in zip(arguments, targets, strict=True)]
             if parameters and parameters[0].kinds == ("same",):
                 shared = common_type(given, is_compared=False)
+                if shared.kind == "text" and any(kind in MOMENTS for kind in kinds):
+                    raise NotAcceptedError(f"{shown} of a date and another type", "CAST all AS DATE or AS DATETIME.")
                 given = [self.fitted(one, shared) for one in given]
+                if shared.is_text:
+                    given[0] = marked(exp.Paren(this=given[0]), replace(type_of(given[0]), is_text=True))
             for at, parameter in enumerate(parameters):
                 if parameter.is_literal and constant_of(given[at]) is None:
                     raise NotAcceptedError(f"{shown} with this argument", f"Write argument {at + 1} as a literal.")
@@ -139,18 +160,26 @@ class Calls(ABC):
         if (given := type_of(node)).carried >= type.carried or (given.kind == "integer" and type.carried <= 18):
             return node
         # Where 38 digits are not enough for both sides, DuckDB and Spark would give up those after the point.
-        wide = decimal(given.scale, type.carried, given.digits)
+        wide = decimal(given.scale, type.carried, given.digits, given.sure)
         cast = f"CAST(@0 AS DECIMAL({wide.precision},{wide.carried}))"
         return translated("SCALED", [node], Form(wide, cast, cast, "@0"))
 
-    def _as_texts(self, choice: exp.Expr) -> exp.Expr:
-        """MySQL spells the chosen number with its own places, and not with those of the widest."""
-        places = [(one, "true") for one in choice.args.get("ifs") or [choice]]
-        for owner, key in (*places, (choice, "default"), (choice, "false")):
-            if value := owner.args.get(key):
-                is_scaled = isinstance(value, Translated) and value.name == "SCALED"
-                owner.set(key, self.converted(value.expressions[0] if is_scaled else value, "text"))
-        return marked(choice, Type("text"))
+    def _converted_in_branches(self, choice: exp.Expr, kind: str) -> exp.Expr:
+        for branch in branches_of(choice):
+            branch.replace(self.converted(as_given(branch).copy(), kind))
+        return marked(choice, Type(kind))
+
+    def round_as_spelled(self, value: exp.Expr) -> None:
+        """In a result, a CASE or an IF shows a quotient with its own places. Changes the typed value."""
+        choice = unwrapped(value)
+        is_exact = isinstance(choice, exp.If | exp.Case) and type_of(choice).kind == "decimal"
+        for branch in branches_of(choice) if is_exact else ():
+            self.round_as_spelled(own := as_given(branch))
+            if type_of(own).hidden and type_of(own).scale < type_of(choice).scale:
+                branch.replace(self.fitted(self.rounded(own, type_of(own).scale), type_of(choice)))
+
+    def rounded(self, value: exp.Expr, places: int) -> exp.Expr:
+        return self.expanded(f"CAST(@0 AS DECIMAL(38,{places}))", [value])
 
     def converted(self, node: exp.Expr, kind: str) -> exp.Expr:
         """Takes the node from its place."""
@@ -160,8 +189,8 @@ class Calls(ABC):
         if source.kind == "null":
             null = f"CAST(NULL AS {_NULLS.get(kind, 'STRING')})"
             return translated(f"NULL {kind}", [], Form(Type(kind), null, null, "NULL"))
-        if (source.kind, kind) == ("decimal", "text") and isinstance(choice := node.unnest(), exp.If | exp.Case):
-            return self._as_texts(choice.copy())
+        if _leaves_converting_to_branches(choice := unwrapped(node), kind):
+            return self._converted_in_branches(choice.copy(), kind)
         if source.is_converted and kind == "instant":
             return marked(exp.Paren(this=node), replace(source, kind=kind, is_converted=False))
         if not (route := _route(source.kind, kind)):

@@ -8,8 +8,9 @@ from sqlglot import exp
 from meshmart.core.column_types import MAX_PRECISION
 from meshmart.mysql_dialect.calls import Calls, NotAcceptedError, enclosed, marked
 from meshmart.mysql_dialect.common import common_type, refuse_to_order
+from meshmart.mysql_dialect.kept import is_kept
 from meshmart.mysql_dialect.spelling import as_call
-from meshmart.mysql_dialect.table import ADVICE, constant_of, type_of
+from meshmart.mysql_dialect.table import ADVICE, branches_of, constant_of, type_of
 from meshmart.mysql_dialect.types import BOOLEAN, DOUBLE, NULL, TEXT, Type
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ)
@@ -57,8 +58,8 @@ class Expressions(Calls):
         assert parent is not None and key is not None
         parent.set(key, self.fitted(node, type), index)
 
-    def unify(self, nodes: Sequence[exp.Expr | None], is_compared: bool) -> Type:
-        values = [self.place(one) for one in nodes if one is not None]
+    def unify(self, nodes: Sequence[exp.Expr], is_compared: bool) -> Type:
+        values = [self.place(one) for one in nodes]
         type = common_type(values, is_compared)
         for value in values:
             self.fit(value, type)
@@ -67,6 +68,10 @@ class Expressions(Calls):
     def typed(self, node: exp.Expr) -> exp.Expr:
         if "type" in node.meta:
             return node
+        value = self._typed(node)
+        return self.rounded(value, type_of(value).scale) if is_kept(node) and type_of(value).hidden else value
+
+    def _typed(self, node: exp.Expr) -> exp.Expr:
         match node:
             case exp.Column():
                 return self.column(node)
@@ -102,18 +107,19 @@ class Expressions(Calls):
         return self._condition(node)
 
     def _choice(self, node: exp.Expr) -> exp.Expr:
-        if isinstance(node, exp.Coalesce):
-            results = [node.this, *node.expressions]
-        else:
+        if not isinstance(node, exp.Coalesce):
             branches = node.args["ifs"] if isinstance(node, exp.Case) else [node]
             if isinstance(node, exp.Case) and node.this:
                 refuse_to_order(type_of(self.place(node.this)))
+                for branch in branches if type_of(node.this).kind == "time" else ():
+                    self.place(branch.this, "time")
                 self.unify([node.this, *(one.this for one in branches)], is_compared=True)
             else:
                 for branch in branches:
                     self.place(branch.this, "boolean")
-            results = [*(one.args["true"] for one in branches), node.args.get("default") or node.args.get("false")]
-        return marked(node, self.unify(results, is_compared=False))
+        for branch in branches_of(node):
+            self.place(branch).meta["is_branch"] = True
+        return marked(node, self.unify(branches_of(node), is_compared=False))
 
     def _condition(self, node: exp.Expr) -> exp.Expr:
         match node:

@@ -30,6 +30,8 @@ class _Parser(OrderedParser):
         **{name: MySQLParser.FUNCTION_PARSERS[name] for name in _WITH_KEYWORDS.split()},
         "MID": MySQLParser.FUNCTION_PARSERS["SUBSTRING"],
         "JSON_VALUE": lambda self: self._json_value(),
+        "JSON_TABLE": lambda self: self._unread("JSON_TABLE"),
+        "MATCH": MySQLParser.FUNCTION_PARSERS["MATCH"],
     }
     COLUMN_OPERATORS = {
         **MySQLParser.COLUMN_OPERATORS,
@@ -47,8 +49,16 @@ class _Parser(OrderedParser):
             sizes = [exp.Literal.number(size.name) for size in type.expressions] if type else []
             value = call("MESHMART_JSON_RETURNING", *arguments, name, *sizes)
         if self._match_texts(("DEFAULT", "NULL", "ERROR")):
-            self.raise_error("ON EMPTY and ON ERROR are not accepted. Write COALESCE(JSON_VALUE(…), default)")
+            return self._unread("JSON_VALUE WITH ON EMPTY OR ON ERROR")
         return value
+
+    def _unread(self, name: str) -> exp.Expr:
+        """Skips to the end of a call that will be refused by this name."""
+        depth = 0
+        while self._curr and (depth or self._curr.token_type != TokenType.R_PAREN):
+            depth += {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}.get(self._curr.token_type, 0)
+            self._advance()
+        return call(name)
 
 
 def parse(text: str) -> list[exp.Expr]:

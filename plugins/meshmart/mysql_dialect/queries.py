@@ -12,9 +12,12 @@ from meshmart.core.suggestions import suggestion
 from meshmart.mysql_dialect.aggregates import Aggregates
 from meshmart.mysql_dialect.calls import NotAcceptedError, marked
 from meshmart.mysql_dialect.common import common_type, refuse_to_order
+from meshmart.mysql_dialect.kept import mark_kept
 from meshmart.mysql_dialect.ordering import number_sort_keys, settle_limit, settle_windows, spell_out_windows
-from meshmart.mysql_dialect.table import type_of
-from meshmart.mysql_dialect.types import UNKNOWN, Type
+from meshmart.mysql_dialect.places import refuse_unsure
+from meshmart.mysql_dialect.rollups import number_rollup_keys
+from meshmart.mysql_dialect.table import ADVICE, type_of
+from meshmart.mysql_dialect.types import ALL_PLACES, UNKNOWN, Type
 
 Outputs = list[tuple[str, Type]]
 Use = Literal["stored", "shown"]
@@ -126,7 +129,7 @@ class _Scope(Aggregates):
         outputs = self.query(query)
         if any(type.hidden for _, type in outputs) and _is_materialized(query):
             self.fit_query(query, [replace(type, hidden=0) for _, type in outputs])
-            return [(name, replace(type, hidden=0)) for name, type in outputs]
+            return [(name, replace(type, hidden=0, sure=ALL_PLACES) if type.hidden else type) for name, type in outputs]
         return outputs
 
     def _combined(self, query: exp.SetOperation) -> Outputs:
@@ -159,7 +162,7 @@ class _Scope(Aggregates):
             self.sources[source.alias_or_name.lower()] = None if source.db else self.tables.get(source.name.lower())
         else:
             name = source.this.name if isinstance(source.this, exp.Anonymous) else source.key
-            raise NotAcceptedError(f"{name.upper()} in FROM", "Read a table or a SELECT.")
+            raise NotAcceptedError(f"{name.upper()} in FROM", ADVICE.get(name.upper(), "Read a table or a SELECT."))
         self._joins(source)
 
     def _joins(self, node: exp.Expr) -> None:
@@ -185,6 +188,8 @@ class _Scope(Aggregates):
             self.place(where.this, "boolean")
         spell_out_windows(select)
         number_sort_keys(select)
+        number_rollup_keys(select)
+        mark_kept(select)
         outputs = [output for one in list(select.expressions) for output in self._output(one)]
         if select.args.get("distinct"):
             refuse_to_order(*(type for _, type in outputs))
@@ -267,11 +272,13 @@ class _Scope(Aggregates):
         while scope and not (own := scope.own_type(node)):
             scope = scope.outer
         if not own:
-            raise _UnknownColumnError(f"there is no column {node.sql('mysql')}. {suggestion(node.name, self._names())}")
+            advice = suggestion(node.name, names) if (names := self._names()) else "The SELECT reads no table."
+            raise _UnknownColumnError(f"there is no column {node.sql('mysql')}. {advice}")
         return marked(node, own)
 
     def _names(self) -> list[str]:
-        return list(dict.fromkeys(name for one in self.sources.values() for name, _ in one or ()))
+        own = list(dict.fromkeys(name for one in self.sources.values() for name, _ in one or ()))
+        return own or (self.outer._names() if self.outer else [])
 
     def subquery(self, query: exp.Expr) -> list[exp.Expr]:
         return [marked(exp.column("value"), type) for _, type in self.query(query)] or [marked(exp.null(), UNKNOWN)]
@@ -289,13 +296,21 @@ class _Scope(Aggregates):
                 output, (name, _) = select.expressions[at], given[at]
                 value = self.fitted(output.unalias().copy(), types[at])
                 if types[at].kind == "decimal" and type_of(value).carried > types[at].carried:
-                    value = self.expanded(f"CAST(@0 AS DECIMAL(38,{types[at].carried}))", [value])
+                    value = self.rounded(value, types[at].carried)
+                if types[at].may_hide_digits and types[at].kind != "time":
+                    value = self.expanded("MESHMART_SHOWN_DIGITS(@0)", [value])
                 label = output.alias_or_name if isinstance(output, exp.Alias | exp.Column) else f"value_{at}"
                 select.set("expressions", exp.alias_(value, label, quoted=True, copy=False), at)
                 given[at] = (name, type_of(value))
 
     def finish(self, query: exp.Expr, use: Use, outputs: Outputs, declared: Columns) -> None:
         types = [_as_result(type, use, declared.get(name)) for name, type in outputs]
+        for (name, _), type in zip(outputs, types, strict=True):
+            refuse_unsure(type, declared[name].scale if name in declared else type.scale)
+        if isinstance(query, exp.Select) and not query.args.get("distinct") and not query.find(exp.Window):
+            for output in query.expressions:
+                if not _is_star(output) and output.alias_or_name.lower() not in declared:
+                    self.round_as_spelled(output.unalias())
         self.fit_query(query, types)
         query.meta["outputs"] = [(name, type) for (name, _), type in zip(outputs, types, strict=True)]
 
@@ -303,7 +318,7 @@ class _Scope(Aggregates):
 def _differs(old: Type, new: Type) -> bool:
     if old.kind == "null" or new.kind in ("null", "unknown"):
         return False
-    return old.kind != new.kind or (old.kind == "decimal" and old.carried != new.carried)
+    return old.kind != new.kind or new.may_hide_digits or (old.kind == "decimal" and old.carried != new.carried)
 
 
 def _as_result(type: Type, use: Use, declared: ColumnType | None) -> Type:

@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from functools import lru_cache
 
 from sqlglot import exp
 
+from meshmart.mysql_dialect.rollups import order_outside_rollups
 from meshmart.mysql_dialect.table import Form, Translated, form_of
 
 _PLACE = re.compile(r"@(\d+|\*|'[0-9a-f]*')")
@@ -19,9 +21,14 @@ _BINDINGS = {
 
 def render(root: exp.Expr, engine: str) -> None:
     """Changes the tree, whose root is no call. The engine is duckdb, spark, mysql or mariadb."""
+    if engine == "mariadb":
+        order_outside_rollups(root)
     for node in reversed(list(root.walk())):
         if form := form_of(node):
-            node.replace(exp.Var(this=f"({_text(node, form, engine)})"))
+            text = _text(node, form, engine)
+            # Spark's parser takes very long over many parentheses in a row.
+            is_closed = isinstance(node.parent, exp.Paren) or _is_one_call(_template(node, form, engine))
+            node.replace(exp.Var(this=text if is_closed else f"({text})"))
 
 
 def guard(node: exp.Expr) -> exp.Expr:
@@ -33,9 +40,25 @@ def guard(node: exp.Expr) -> exp.Expr:
     return node
 
 
+def _dialect(engine: str) -> str:
+    return "mysql" if engine == "mariadb" else engine
+
+
+def _template(node: exp.Expr, form: Form, engine: str) -> str:
+    return getattr(form, engine) or getattr(form, _dialect(engine)) or f"{node.name}(@*)"
+
+
+@lru_cache(maxsize=1024)
+def _is_one_call(template: str) -> bool:
+    """Or one argument, which needs no parentheses either."""
+    outline, found = re.sub(r"'[^']*'", "", template), 1
+    while found:
+        outline, found = re.subn(r"\([^()]*\)", "…", outline)
+    return bool(re.fullmatch(r"\w*…|@\d+", outline))
+
+
 def _text(node: exp.Expr, form: Form, engine: str) -> str:
-    dialect = "mysql" if engine == "mariadb" else engine
-    template = getattr(form, engine) or getattr(form, dialect) or f"{node.name}(@*)"
+    dialect, template = _dialect(engine), _template(node, form, engine)
     arguments = node.expressions if isinstance(node, Translated) else [node.this, *node.expressions]
     texts = [_argument(one, dialect) for one in arguments]
 
@@ -60,6 +83,8 @@ def _text(node: exp.Expr, form: Form, engine: str) -> str:
 
 
 def _argument(node: exp.Expr, dialect: str) -> str:
+    while isinstance(node, exp.Paren) and isinstance(node.this, exp.Paren | exp.Column):
+        node = node.this
     text = node.sql(dialect, identify=True, comments=False)
     is_closed = isinstance(node, exp.Var | exp.Column | exp.Paren | exp.Literal | exp.Null) and not text.startswith("-")
     return text if is_closed else f"({text})"

@@ -189,6 +189,36 @@ def type_of(node: exp.Expr) -> Type:
     return node.meta["type"]
 
 
+def unwrapped(node: exp.Expr) -> exp.Expr:
+    return unwrapped(node.this) if isinstance(node, exp.Paren) else node
+
+
+def branches_of(node: exp.Expr) -> list[exp.Expr]:
+    """The values that a CASE, IF or COALESCE chooses from. Any other node has none."""
+    if isinstance(node, exp.Coalesce):
+        return [node.this, *node.expressions]
+    if not isinstance(node, exp.Case | exp.If):
+        return []
+    chosen = [one.args["true"] for one in node.args.get("ifs") or [node]]
+    return [*chosen, *filter(None, [node.args.get("default") or node.args.get("false")])]
+
+
+def as_given(branch: exp.Expr) -> exp.Expr:
+    """A typed branch, without its conversion to the type of all branches."""
+    return next((one for one in branch.walk() if one.meta.get("is_branch")), branch)
+
+
+def choices_of(node: exp.Expr) -> list[exp.Expr]:
+    """All that a typed node may hand on as it is, or the node itself."""
+    node = unwrapped(node)
+    branches = node.expressions[1:] if isinstance(node, Translated) and node.name == "ELT" else branches_of(node)
+    return [choice for branch in branches for choice in choices_of(branch)] or [node]
+
+
+def may_come_from(node: exp.Expr, *names: str) -> bool:
+    return any(isinstance(one, Translated) and one.name in names for one in choices_of(node))
+
+
 def constant_of(node: exp.Expr) -> Any:
     node = node.unnest() if isinstance(node, exp.Paren) else node
     if not isinstance(node, exp.Literal):

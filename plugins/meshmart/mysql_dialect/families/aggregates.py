@@ -28,14 +28,20 @@ aggregates.add(
     "SUM(x) OVER (PARTITION BY b ORDER BY id ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING)",
     "SUM(f) OVER (ORDER BY n)",
     "SUM(i) OVER (ORDER BY d RANGE BETWEEN INTERVAL 30 DAY PRECEDING AND CURRENT ROW)",
+    "SUM(i) OVER (ORDER BY ts RANGE BETWEEN INTERVAL 1 HOUR PRECEDING AND INTERVAL 30 DAY FOLLOWING)",
     "SELECT SUM(SUM(x)) OVER w FROM awkward GROUP BY n WINDOW w AS (ORDER BY n) ORDER BY n",
     "SELECT SUM(x) FROM awkward WHERE id > 99",
+    "SELECT SUM(i / 7) * 1000, AVG(x / 1.19), MAX(i / 7) * 1000 FROM awkward",
+    _grouped("SUM(i / 7) * 1000", "AVG(x / 1.19)", "MAX(i / 7) * 1000", "SUM(i) * (b / 7)"),
+    _grouped("SUM(i / 7) * 1000", "COUNT(DISTINCT n)"),
+    _grouped("(AVG(i) - LAG(AVG(i)) OVER (ORDER BY b)) * 1000"),
+    "(i / 7 + SUM(i / 7) OVER (ORDER BY id)) * 1000",
     note="Doubles are added exactly, so that their order does not matter.",
 )
 def _sum(call: Call) -> Form | str:
     (type,) = call.types
     if type.kind != "double":
-        return Form(decimal(type.scale, type.carried) if type.kind == "decimal" else INTEGER)
+        return Form(decimal(type.scale, type.carried, sure=type.sure) if type.kind == "decimal" else INTEGER)
     high = "CAST(@0 AS DECIMAL(38,8))"
     return f"CAST(SUM({high}) AS DOUBLE) + CAST(SUM(CAST((@0 - {high}) * 1e18 AS DECIMAL(38,12))) AS DOUBLE) / 1e18"
 
@@ -126,6 +132,7 @@ windows.add(
     "RANK() OVER (ORDER BY n)",
     "DENSE_RANK() OVER (ORDER BY n DESC)",
     "RANK() OVER ()",
+    "RANK() OVER (ORDER BY i / 70000)",
     "SELECT RANK() OVER (ORDER BY x), SUM(i) OVER (), AVG(x) OVER (PARTITION BY n) FROM awkward ORDER BY id",
     ("ROW_NUMBER() OVER (ORDER BY id) - 5", "id - 5"),
 )

@@ -1,15 +1,19 @@
 """Arithmetic. Exact numbers stay exact, and a quotient has the digits that MySQL gives it."""
 
 from meshmart.core.column_types import MAX_PRECISION
+from meshmart.mysql_dialect.places import (
+    INCREMENT,
+    WORD,
+    fewest_places,
+    quotient_places,
+    sure_in_product,
+    sure_in_quotient,
+)
 from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
-from meshmart.mysql_dialect.types import DOUBLE, INTEGER, Type, decimal
+from meshmart.mysql_dialect.types import ALL_PLACES, DOUBLE, INTEGER, Type, decimal
 
 arithmetic = Family("arithmetic", "Arithmetic")
 
-_INCREMENT = 4
-"""MySQL's div_precision_increment."""
-_WORD = 9
-"""MySQL computes with so many digits at a time."""
 _MOST_CARRIED = 24
 _NARROW = 18
 """DuckDB computes in 64 bits, and overflows, if both sides have at most so many digits."""
@@ -43,7 +47,7 @@ def _overflowing(type: Type, name: str, left: str, right: str, spark_left: str) 
 
 def _shed(call: Call) -> str | None:
     """The call again with fewer hidden digits, where they would leave too few before the point."""
-    kept = [max(min(type.carried, 2 * _WORD), type.scale) for type in call.types]
+    kept = [max(min(type.carried, 2 * WORD), type.scale) for type in call.types]
     if kept == [type.carried for type in call.types]:
         return None
     left, right = (
@@ -55,7 +59,8 @@ def _shed(call: Call) -> str | None:
 
 @arithmetic.rule("MESHMART_CARRY", "decimal, integer!")
 def _carry(call: Call) -> Form:
-    return everywhere(decimal(call.types[0].scale, call.constant(1)), _exactly("@0", call.constant(1)))
+    given, carried = call.types[0], call.constant(1)
+    return everywhere(decimal(given.scale, carried, sure=min(given.sure, carried)), _exactly("@0", carried))
 
 
 @arithmetic.rule("+", "number, number", "i + n", "x + y", "x / 3 + y", "2000000000 + 2000000000", written="@0 + @1")
@@ -78,23 +83,25 @@ def _operation(call: Call) -> Form | str:
         return _in_doubles(call) or _overflowing(DOUBLE, call.name, "@0", "@1", "@0")
     if kind == "integer":
         return _overflowing(INTEGER, call.name, "CAST(@0 AS BIGINT)", "@1", "CAST(@0 AS BIGINT)")
+    left, right = call.arguments
+    sure = min(sure_in_product(left, right), sure_in_product(right, left)) if call.name == "*" else min(a.sure, b.sure)
     if call.name != "*":
         needed = max(a.digits, b.digits) + max(a.carried, b.carried)
-        type = decimal(max(a.scale, b.scale), max(a.carried, b.carried), max(a.digits, b.digits) + 1)
+        type = decimal(max(a.scale, b.scale), max(a.carried, b.carried), max(a.digits, b.digits) + 1, sure)
     elif a.carried + b.carried > _MOST_CARRIED:
-        return _shed(call) or _long_product(a, b)
+        return _shed(call) or _long_product(a, b, sure)
     else:
         needed = a.digits + a.carried + b.digits + b.carried
-        type = decimal(a.scale + b.scale, a.carried + b.carried, a.digits + b.digits)
+        type = decimal(a.scale + b.scale, a.carried + b.carried, a.digits + b.digits, sure)
     wide = _exactly("@0", a.carried, max(a.digits + a.carried, _NARROW + 1)) if needed > _NARROW else "@0"
     return _overflowing(type, call.name, wide, "@1", "@0")
 
 
-def _long_product(a: Type, b: Type) -> Form:
+def _long_product(a: Type, b: Type, sure: int) -> Form:
     """Whole parts and fractions are multiplied apart, since 38 digits do not hold all of the product."""
     if a.carried + b.carried >= MAX_PRECISION:
         raise RefusalError("The product would have too many places. Round a factor first.")
-    type = decimal(min(a.scale + b.scale, _MOST_CARRIED), _MOST_CARRIED)
+    type = decimal(min(a.scale + b.scale, _MOST_CARRIED), _MOST_CARRIED, sure=min(sure, _MOST_CARRIED - 1))
     left, right = _exactly("@0 % 1", a.carried), _exactly("@1 % 1", b.carried)
     parts = (f"{_exactly(f'@0 - {left}', 0)} * @1", f"{left} * {_exactly(f'@1 - {right}', 0)}", f"{left} * {right}")
     exact = _exactly(" + ".join(_exactly(part, _MOST_CARRIED) for part in parts), _MOST_CARRIED)
@@ -109,7 +116,7 @@ def _negative(call: Call) -> Form | str:
 
 def _unscaled(place: str, type: Type, more: int = 0) -> str:
     """In DuckDB, a decimal's digits as a whole number, with so many more zeros."""
-    if type.carried > _WORD:
+    if type.carried > WORD:
         digits = f"replace(CAST({_exactly(place, type.carried)} AS VARCHAR), '.', '')"
     else:
         digits = f"{_exactly(place, type.carried)} * {10**type.carried}" if type.carried else place
@@ -118,10 +125,6 @@ def _unscaled(place: str, type: Type, more: int = 0) -> str:
 
 def _unit(scale: int) -> str:
     return f"0.{'0' * (scale - 1)}1"
-
-
-def _words(digits: int) -> int:
-    return -(-digits // _WORD) * _WORD
 
 
 @arithmetic.rule(
@@ -140,6 +143,10 @@ def _words(digits: int) -> int:
     "1 / 3 = 0.3333",
     "i / 3 * 3000000000",
     "99999999999999.99 / y",
+    "ROUND(x / (i * 1000000000.5 / 0.7), 6)",
+    "x / 1.19 / n * 100",
+    "x / (1 + COALESCE(y, 0)) * y",
+    "ROUND((i / n - 1) / 7 * 100, 6)",
     note="Exact, with four more digits than the left side, and further ones for what is computed from it. "
     "Dividing by zero gives NULL.",
     written="@0 / @1",
@@ -150,19 +157,24 @@ def _quotient(call: Call) -> Form | str:
         return _in_doubles(call) or Form(DOUBLE, "@0 / NULLIF(@1, 0)", "try_divide(@0, @1)", "@0 / @1")
     if again := _shed(call):
         return again
-    in_mysql = _words(max(_words(a.carried) + _words(b.carried), a.carried + b.carried + _INCREMENT))
-    carried = min(in_mysql, 2 * _WORD)
+    in_mysql = quotient_places(a.carried, b.carried)
+    carried = min(in_mysql, 2 * WORD)
     cut = "@0 / @1" if carried == in_mysql else f"TRUNCATE({_exactly('@0 / @1', 30, 65)}, {carried})"
-    type = decimal(min(a.scale + _INCREMENT, carried), carried)
+    kept = min(carried, fewest_places(*call.arguments))
+    sure = min(sure_in_quotient(*call.arguments), kept if kept < in_mysql else ALL_PLACES)
+    type = decimal(min(a.scale + INCREMENT, carried), carried, sure=sure)
     return Form(type, _divided_in_duckdb(a, b, carried), _divided_in_spark(a, b, carried), _exactly(cut, carried, 65))
 
 
-def _long_division(left: str, right: str, div: str, carried: int) -> list[str]:
-    """The whole part, and then a word of places at a time. The last place is cut off, as in MySQL."""
-    parts = []
-    for _ in range(carried // _WORD + 1):
-        parts.append(f"({left} {div} {right})")
-        left = f"({left} % {right} * {10**_WORD})"
+def _long_division(left: str, right: str, div: str, carried: int, scale: int) -> dict[int, str]:
+    """The whole part, and then some places at a time, each by its last place. The rest is cut off, as in MySQL.
+
+    A remainder must have room for a step's digits, beside the places of both sides.
+    """
+    parts, step = {}, WORD if scale <= WORD else 6
+    for place in range(0, carried + 1, step):
+        parts[place] = f"({left} {div} {right})"
+        left = f"{left} % {right} * {10**step}"
     return parts
 
 
@@ -173,20 +185,21 @@ def _divided_in_duckdb(a: Type, b: Type, carried: int) -> str:
     else:
         scale = max(a.carried, b.carried)
         left, right = _unscaled("@0", a, scale - a.carried), f"NULLIF({_unscaled('@1', b, scale - b.carried)}, 0)"
-        parts = _long_division(left, right, "//", carried)
-        whole = " + ".join(f"{part} * {10 ** (carried - at * _WORD)}" for at, part in enumerate(parts))
+        parts = _long_division(left, right, "//", carried, scale)
+        whole = " + ".join(f"{part} * {10 ** (carried - place)}" for place, part in parts.items())
     return f"{_exactly(whole, 0)} * {_unit(carried)}"
 
 
 def _divided_in_spark(a: Type, b: Type, carried: int) -> str:
     """Its own quotient is rounded, at a place that depends on the types."""
     scale = max(a.carried, b.carried)
-    whole, *words = _long_division(_exactly("@0", scale), f"NULLIF({_exactly('@1', scale)}, 0)", "div", carried)
-    places = (f"{word} * {_unit(at * _WORD)}" for at, word in enumerate(words, 1))
-    return _exactly(" + ".join([whole, *places]), carried)
+    parts = _long_division(_exactly("@0", scale), f"NULLIF({_exactly('@1', scale)}, 0)", "div", carried, scale)
+    return _exactly(" + ".join(f"{part} * {_unit(place)}" if place else part for place, part in parts.items()), carried)
 
 
-@arithmetic.rule("DIV", "number, number", "i DIV n", "19.99 DIV 2", "x DIV y", "f DIV 0.5", written="@0 DIV @1")
+@arithmetic.rule(
+    "DIV", "number, number", "i DIV n", "19.99 DIV 2", "x DIV y", "ROUND(x) DIV 3", "f DIV 0.5", written="@0 DIV @1"
+)
 def _whole_quotient(call: Call) -> Form | str:
     a, b = call.types
     if _kind(call) == "double":
@@ -196,19 +209,24 @@ def _whole_quotient(call: Call) -> Form | str:
         return f"{left} DIV {right}"
     scale = max(a.carried, b.carried)
     left, right = _unscaled("@0", a, scale - a.carried), _unscaled("@1", b, scale - b.carried)
-    duckdb = f"CAST({left} // NULLIF({right}, 0) AS BIGINT)" if scale else "@0 // NULLIF(@1, 0)"
+    duckdb = f"CAST({left} // NULLIF({right}, 0) AS BIGINT)" if _kind(call) == "decimal" else "@0 // NULLIF(@1, 0)"
     return Form(INTEGER, duckdb, f"{_exactly('@0', scale)} div NULLIF({_exactly('@1', scale)}, 0)", "@0 DIV @1")
 
 
-@arithmetic.rule("MOD", "number, number", "i % n", "MOD(x, y)", "x MOD 2", "f % 2", note="Also `a % b` and `a MOD b`.")
+@arithmetic.rule(
+    "MOD", "number, number", "i % n", "MOD(x, y)", "x MOD 2", "x % 0.5 = 0", "f % 2", note="Also `a % b` and `a MOD b`."
+)
 def _remainder(call: Call) -> Form | str:
     (a, b), kind = call.types, _kind(call)
     if kind != "decimal":
         return _in_doubles(call) or Form(Type(kind), "@0 % NULLIF(@1, 0)", "try_mod(@0, @1)", "@0 % @1")
-    type = decimal(max(a.scale, b.scale), max(a.carried, b.carried))
+    type = decimal(
+        max(a.scale, b.scale), max(a.carried, b.carried), sure=min(a.sure, sure_in_product(*call.arguments[::-1]))
+    )
     exact = f"{_exactly('@0', type.carried)} % NULLIF({_exactly('@1', type.carried)}, 0)"
-    return Form(type, exact, exact, "@0 % @1")
+    # MariaDB would give a negative zero, which is not equal to 0.
+    return Form(type, exact, exact, "@0 % @1", "@0 % @1 * 1")
 
 
-arithmetic.refuse("+, -", "For dates write DATEDIFF(a, b), or d + INTERVAL 1 DAY.")
+arithmetic.refuse("+, -", "For dates write DATEDIFF(a, b), d + INTERVAL 1 DAY, or CAST(d AS SIGNED) for its digits.")
 arithmetic.refuse("^", "It is a bitwise XOR. For a power write POW(a, b).")

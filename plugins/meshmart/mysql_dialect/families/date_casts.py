@@ -17,11 +17,19 @@ from meshmart.mysql_dialect.families.moments import (
     each,
     known_moment,
     literal,
-    unwrapped,
     written,
 )
 from meshmart.mysql_dialect.families.offsets import local_time, zone_named
-from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, Translated, constant_of, everywhere
+from meshmart.mysql_dialect.table import (
+    Call,
+    Family,
+    Form,
+    RefusalError,
+    Translated,
+    constant_of,
+    everywhere,
+    unwrapped,
+)
 from meshmart.mysql_dialect.types import DATE, DATETIME, TEXT, Type
 
 date_casts = Family("date_casts", "Casts of dates")
@@ -111,8 +119,8 @@ def _as_datetime(call: Call) -> Form | str:
         moment, type = read_literal(str(constant))
         return literal(Type("datetime", type.scale), moment)
     if call.types[0].kind == "integer":
-        return "TIMESTAMP(@0:text)"
-    return each(DATETIME, lambda on: _read(on, call), can_fail=True)
+        return "MESHMART_NOT_TEXT(@0:text)"
+    return each(replace(DATETIME, is_text=True), lambda on: _read(on, call), can_fail=True)
 
 
 @date_casts.conversion("integer", "date", "d > 20230101", "DATE(20240100 + n)")
@@ -130,7 +138,11 @@ def _as_date(call: Call) -> Form:
 @date_casts.conversion("date", "datetime", "CAST(d AS DATETIME)")
 def _at_midnight(call: Call) -> Form:
     moment = known_moment(call)
-    return literal(DATETIME, moment) if moment else each(DATETIME, lambda on: on.datetime("@0"))
+    return (
+        literal(DATETIME, moment)
+        if moment
+        else each(replace(call.types[0], kind="datetime"), lambda on: on.datetime("@0"))
+    )
 
 
 @date_casts.conversion("date", "text", "CAST(d AS CHAR)")
@@ -155,17 +167,36 @@ def _datetime_as_text(call: Call) -> Form:
     return each(TEXT, lambda on: with_digits(on.pick(*texts), call.types[0].scale))
 
 
+@date_casts.rule("MESHMART_NOT_TEXT", "datetime|date|instant")
+def _not_text(call: Call) -> Form | str:
+    (given,) = call.types
+    return everywhere(replace(given, is_text=False), "@0") if given.is_text else "@0"
+
+
+@date_casts.rule("MESHMART_SHOWN_DIGITS", "datetime|instant")
+def _shown_digits(call: Call) -> Form:
+    step = 10 ** (6 - call.types[0].scale)
+    return each(call.types[0], lambda on: on.at(f"{on.epoch('@0')} - {on.clock('@0')} % {step}"))
+
+
 date_casts.add(
     "CAST AS DATE",
     "date",
-    "@0",
+    "MESHMART_NOT_TEXT(@0)",
     "CAST(ts AS DATE)",
     "DATE '2024-02-29'",
     note="Text is read year first, as in 2024-12-31, 2024/12/31 or 20241231. Other text gives NULL, "
     "and as a literal is refused.",
     written="CAST(@0 AS DATE)",
 )
-date_casts.add("DATE", "date", "@0", "DATE(d)", "DATE(DATE_FORMAT(ts, '%Y-%m-01'))", "DATE('2024-02-29 23:59:59')")
+date_casts.add(
+    "DATE",
+    "date",
+    "MESHMART_NOT_TEXT(@0)",
+    "DATE(d)",
+    "DATE(DATE_FORMAT(ts, '%Y-%m-01'))",
+    "DATE('2024-02-29 23:59:59')",
+)
 
 
 @date_casts.rule(
@@ -180,7 +211,7 @@ date_casts.add("DATE", "date", "@0", "DATE(d)", "DATE(DATE_FORMAT(ts, '%Y-%m-01'
     written="CAST(@0 AS DATETIME)",
 )
 def _rounded(call: Call) -> Form:
-    type = replace(call.types[0], scale=digits_of_seconds(call, 1))
+    type = replace(call.types[0], scale=digits_of_seconds(call, 1), is_text=False)
     step, since_year_0 = 10 ** (6 - type.scale), DAYS_TO_1970 * DAY
     if (moment := known_moment(call)) and not moment.microsecond % step:
         return literal(type, moment)
@@ -193,10 +224,24 @@ def _rounded(call: Call) -> Form:
     return each(type, nearest)
 
 
-date_casts.add("TIMESTAMP", "datetime|instant", "@0", "TIMESTAMP(d)", "TIMESTAMP(ts)")
+@date_casts.rule(
+    "TIMESTAMP",
+    "datetime|instant",
+    "TIMESTAMP(d)",
+    "TIMESTAMP(ts)",
+    "CONCAT(TIMESTAMP(day_text))",
+    "TIMESTAMP(d + INTERVAL (i / 7) SECOND)",
+)
+def _timestamp(call: Call) -> Form | str:
+    (given,) = call.types
+    if given.is_text:
+        return everywhere(replace(given, scale=6, is_text=False), "@0")
+    return f"CAST(@0 AS DATETIME({given.scale}))" if given.may_hide_digits else "@0"
 
 
 def _as_digits(call: Call) -> str:
+    if call.types[0].is_text or call.types[0].scale:
+        raise RefusalError("Write CAST(… AS DATE) or CAST(… AS DATETIME) first.")
     if call.types[0].kind == "date":
         return "EXTRACT(YEAR_MONTH FROM @0) * 100 + DAY(@0)"
     return "CAST(DATE_FORMAT(CAST(@0 AS DATETIME), '%Y%m%d%H%i%s') AS SIGNED)"

@@ -1,5 +1,7 @@
 """The parts of dates, weeks, and counts of days and months."""
 
+from dataclasses import replace
+
 from meshmart.mysql_dialect.families.moments import DAY, DAYS_TO_1970, SECOND, Spelling, each
 from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
 from meshmart.mysql_dialect.types import DATE, INTEGER, TEXT
@@ -7,6 +9,7 @@ from meshmart.mysql_dialect.types import DATE, INTEGER, TEXT
 dates = Family("dates", "Dates")
 
 _DAY = "datetime|date"
+_NUMBERED = "366 AND 3652424"
 
 # MySQL's own is unsigned, so that a difference below 0 would be an error.
 dates.add("YEAR", _DAY, Form(INTEGER, mysql="CAST(YEAR(@0) AS SIGNED)"), "YEAR(d)", "YEAR(ts)")
@@ -80,7 +83,7 @@ def parts_of_unit(unit: str) -> tuple[str, ...]:
     "EXTRACT",
     "text!, datetime|date|time|text",
     *(f"EXTRACT({unit} FROM ts)" for unit in ("YEAR", "QUARTER", "MONTH", "WEEK", *_CLOCK_PARTS)),
-    *(f"EXTRACT({unit} FROM ts)" for unit in ("YEAR_MONTH", "DAY_HOUR", "DAY_SECOND", "MINUTE_MICROSECOND")),
+    *(f"EXTRACT({unit} FROM ts)" for unit in ("YEAR_MONTH", "HOUR_MINUTE", "HOUR_SECOND", "MINUTE_MICROSECOND")),
     "EXTRACT(YEAR_MONTH FROM d)",
     "EXTRACT(HOUR_MINUTE FROM SEC_TO_TIME(i))",
     "EXTRACT(HOUR FROM '10:20:30')",
@@ -89,8 +92,8 @@ def parts_of_unit(unit: str) -> tuple[str, ...]:
 )
 def _extract(call: Call) -> str:
     first, *others = parts_of_unit(call.constant(0))
-    if first == "DAY" and others and call.types[1].kind == "text":
-        raise RefusalError("Write CAST(… AS DATETIME) around the text.")
+    if first == "DAY" and others:
+        raise RefusalError("MySQL leaves the day out, unless it reads a column. Write DAY(x) * 100 + HOUR(x).")
     packed = f"{first}(@1)"
     for part in others:
         packed = f"({packed}) * {SECOND if part == 'MICROSECOND' else 100} + {part}(@1)"
@@ -118,16 +121,21 @@ dates.add(
 
 def numbered_day(on: Spelling, days: str) -> str:
     day = on.days_later("DATE '0001-01-01'", f"{days} - 366")
-    return f"CASE WHEN {days} BETWEEN 366 AND 3652424 THEN {day} END"
+    return f"CASE WHEN {days} BETWEEN {_NUMBERED} THEN {day} END"
 
 
-dates.add(
+@dates.rule(
     "FROM_DAYS",
     "integer",
-    each(DATE, lambda on: numbered_day(on, "@0")),
     "FROM_DAYS(738000 + i)",
-    note="NULL where MySQL gives 0000-00-00.",
+    note="A day outside the years 1 to 9999 is an error, where MySQL gives 0000-00-00.",
 )
+def _from_days(call: Call) -> Form:
+    def checked(on: Spelling) -> str:
+        stop = on.stop("FROM_DAYS is outside the years 1 to 9999", "@0")
+        return numbered_day(on, f"(CASE WHEN @0 NOT BETWEEN {_NUMBERED} THEN {stop} ELSE @0 END)")
+
+    return replace(each(DATE, checked, can_fail=True), guarded=each(DATE, lambda on: numbered_day(on, "@0")))
 
 
 def with_century(year: str) -> str:

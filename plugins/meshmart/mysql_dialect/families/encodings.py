@@ -2,7 +2,7 @@
 
 from meshmart.mysql_dialect.families.strings import off_mysql
 from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, quoted
-from meshmart.mysql_dialect.types import INTEGER, TEXT
+from meshmart.mysql_dialect.types import BOOLEAN, INTEGER, TEXT
 
 encodings = Family("encodings", "Formats and digests")
 
@@ -93,6 +93,11 @@ def _char(call: Call) -> Form:
     return off_mysql(TEXT, f"concat({', '.join(f'chr({code})' for code in codes)})", quoted("".join(map(chr, codes))))
 
 
+encodings.add(
+    "MESHMART_IS_NEGATIVE", "double", Form(BOOLEAN, "signbit(@0)", "CAST(@0 AS STRING) LIKE '-%'", "ATAN2(@0, -1) < 0")
+)
+
+
 @encodings.rule("MESHMART_GROUPED", "decimal")
 def _grouped(call: Call) -> Form:
     """Of a number that is not negative."""
@@ -112,6 +117,8 @@ def _grouped(call: Call) -> Form:
     "FORMAT(f, 2)",
     "FORMAT(f - 0.6, 0)",
     "FORMAT(x / 7, 6)",
+    "FORMAT(i / 7, 6)",
+    "FORMAT(-f, 1)",
     "FORMAT(digits, 1)",
     "FORMAT(x, 1, 'de_DE')",
     "FORMAT(12345678901234567.895, 2)",
@@ -121,10 +128,11 @@ def _format(call: Call) -> str:
     places, locale = min(max(call.constant(1), 0), 30), call.constant(2) or "en_US"
     if locale not in ("en_US", "en_GB", "de_DE"):
         raise RefusalError("Leave the locale out, and REPLACE the commas and the point.")
-    rounded = f"CAST(ROUND(@0, {places}) AS DECIMAL(38, {places}))"
-    # A double that rounds to zero keeps its sign.
-    signed = "@0" if call.types[0].kind == "double" else rounded
-    text = f"CONCAT(IF({signed} < 0, '-', ''), MESHMART_GROUPED(ABS({rounded})))"
+    is_double = call.types[0].kind == "double"
+    rounded = f"CAST({f'ROUND(@0, {places})' if is_double else '@0'} AS DECIMAL(38, {places}))"
+    # A double keeps its sign, even if it is zero.
+    is_negative = "MESHMART_IS_NEGATIVE(@0)" if is_double else f"{rounded} < 0"
+    text = f"CONCAT(IF({is_negative}, '-', ''), MESHMART_GROUPED(ABS({rounded})))"
     return f"REPLACE(REPLACE(REPLACE({text}, ',', ' '), '.', ','), ' ', '.')" if locale == "de_DE" else text
 
 

@@ -25,6 +25,8 @@ _AMOUNT = "integer|decimal|double|text"
 _SIZES = MONTHS | MICROSECONDS
 _WHOLE_DAYS = (*MONTHS, "WEEK", "DAY")
 _FIRST, _LAST = written(datetime.min), written(datetime.max)
+_LONGEST = 10**18
+"""More months or microseconds than lie between any two dates."""
 _MONTHS_SINCE_YEAR_1 = "year(@0) * 12 + month(@0) - 13"
 
 
@@ -60,6 +62,11 @@ def _in_last_part(text: object, parts: tuple[str, ...]) -> int:
     "d + INTERVAL 1.5 DAY",
     "d + INTERVAL '1.5' DAY",
     "d + INTERVAL x SECOND",
+    "d + INTERVAL (f / 7) SECOND",
+    "d - INTERVAL (i / 7) SECOND",
+    "d + INTERVAL (i * 99999999) DAY",
+    "ts + INTERVAL 30 MINUTE < '2024-03-10 03:00:00'",
+    "ts + INTERVAL 1 MINUTE > ts + INTERVAL 61 MINUTE",
     "CONCAT(d + INTERVAL (i / 7) SECOND)",
     "ts + INTERVAL 1 MONTH",
     "INTERVAL 36 HOUR + ts",
@@ -87,9 +94,13 @@ def _shifted(call: Call) -> Form | str:
     if amount.kind != "integer" and unit != "SECOND":
         return f"{call.name}(@0, @1:integer, @2)"
     if amount.kind in ("double", "text"):
-        return f"{call.name}(@0, CAST(@1 AS DECIMAL(24,6)), @2)"
+        return f"{call.name}(@0, CAST(GREATEST(LEAST(@1:double, 1e15), -1e15) AS DECIMAL(36,20)), @2)"
     scale = 6 if unit == "MICROSECOND" else max(given.scale, min(amount.scale, 6))
-    return _added(replace(given, scale=scale), "@1" if call.name == "DATE_ADD" else "(0 - @1)", unit)
+    # MySQL cuts off what is less than a microsecond.
+    whole = "CAST(@1 - @1 % 0.000001 AS DECIMAL(30,6))" if amount.carried > 6 else "@1"
+    signed = whole if call.name == "DATE_ADD" else f"(- {whole})"
+    is_small = abs(call.constant(1) or _LONGEST) < _LONGEST // _SIZES[unit] or call.constant(1) == 0
+    return _added(replace(given, scale=0 if given.is_text else scale), signed, unit, is_small)
 
 
 def _text_shifted(call: Call) -> str:
@@ -103,10 +114,12 @@ def _text_shifted(call: Call) -> str:
 intervals.add("MESHMART_IS_DAY", "text", each(BOOLEAN, lambda _: "length(trim(@0)) <= 10"))
 
 
-def _added(type: Type, amount: str, unit: str) -> Form:
+def _added(type: Type, amount: str, unit: str, is_small: bool) -> Form:
     """NULL beyond the years 1 to 9999, and never MySQL's warning, which would stop it from writing a table."""
     if type.kind == "time" and unit in _WHOLE_DAYS:
         raise RefusalError("Add hours, minutes or seconds to a time of day.")
+    if not is_small:
+        amount = f"CASE WHEN abs({amount}) < {_LONGEST // _SIZES[unit]} THEN {amount} END"
 
     def added(on: Spelling) -> str:
         steps = on.whole(f"{amount} * {on.whole(str(_SIZES[unit]))}")

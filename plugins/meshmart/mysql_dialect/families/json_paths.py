@@ -167,6 +167,7 @@ def _contains_path(call: Call) -> str:
 
 documents.refuse("JSON_EXTRACT", "Write JSON_EXTRACT(document, '$.key'), once for each path.")
 documents.refuse("JSON_KEYS, JSON_DEPTH, JSON_SEARCH", "Write JSON_CONTAINS_PATH, JSON_CONTAINS or JSON_LENGTH.")
+documents.refuse("JSON_VALUE WITH ON EMPTY OR ON ERROR", "Write COALESCE(JSON_VALUE(…), default).")
 documents.refuse("JSON_TABLE", "Join to a list of positions, and take each with CASE and `->>`.")
 documents.refuse("JSON_EXTRACT_STRING, GET_JSON_OBJECT, JSON_QUERY", "Write document->>'$.key'.")
 documents.refuse(

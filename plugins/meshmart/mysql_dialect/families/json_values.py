@@ -183,6 +183,25 @@ documents.conversion("json", "ranked text", "j->'$.a' = 'x'", "j->'$.n' = '7'", 
 )
 for _kind in ("integer", "decimal", "double"):
     documents.conversion(_kind, "ranked number")(lambda _: "@0:double")
+documents.conversion("integer", "ranked integer")(lambda _: "CAST(@0 AS DECIMAL(38,1))")
+documents.conversion("decimal", "ranked integer")(lambda _: "CAST(@0 AS DECIMAL(38,1))")
+
+
+@documents.conversion(
+    "json",
+    "ranked integer",
+    f"CAST({_SPELLINGS} AS JSON) > 9007199254740992",
+    f"CAST({_SPELLINGS} AS JSON) <= n",
+    "CAST('18446744073709551615' AS JSON) = 18446744073709551614",
+)
+def _ranked_among_integers(call: Call) -> str:
+    """A double would take neighbours above 2^53 for equal. A fraction counts as a half."""
+    text, number = "MESHMART_JSON_TEXT(@0)", "GREATEST(LEAST(@0:double, 1e30), -1e30)"
+    return f"""CASE WHEN {text} REGEXP '^-?[0-9]{{1,20}}$' THEN CAST({text} AS DECIMAL(38,1))
+        WHEN {text} REGEXP '^[-0-9]' THEN CAST(FLOOR({number}) / 2 + CEIL({number}) / 2 AS DECIMAL(38,1))
+        WHEN {text} = 'null' THEN -{10**31} WHEN @0 IS NOT NULL THEN {10**31} END"""
+
+
 documents.conversion("json", "ranked number", "j->'$.n' = 7", "j->'$.n' >= 5", "j->'$.a' < x", "j->'$.n' = -2.5")(
     lambda _: (
         """CASE WHEN MESHMART_JSON_TEXT(@0) REGEXP '^[-0-9]' THEN @0:double

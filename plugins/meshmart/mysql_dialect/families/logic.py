@@ -38,7 +38,10 @@ logic.syntax(
     "x / (SELECT SUM(y) FROM awkward)",
 )
 logic.syntax(
-    "CASE … END", "CASE n WHEN 1 THEN 'one' WHEN 2 THEN i END", "CASE WHEN i THEN x / 3 WHEN b THEN y ELSE 0 END"
+    "CASE … END",
+    "CASE n WHEN 1 THEN 'one' WHEN 2 THEN i END",
+    "CASE WHEN i THEN x / 3 WHEN b THEN y ELSE 0 END",
+    "CASE WHEN b THEN i / 7 WHEN n THEN IF(n > 2, x / 7, i / 3) ELSE y / 7 END",
 )
 logic.syntax("IF(condition, a, b)", "IF(x, i, y)", "IF(b, s, NULL)", "IF(n > 1, b, 2)", "IF(b, SUM(x) OVER (), y / 3)")
 logic.syntax(
@@ -47,6 +50,7 @@ logic.syntax(
     "IFNULL(i, 'none')",
     "IFNULL(f, x)",
     "COALESCE(d, '9999-12-31')",
+    "COALESCE(ts, '9999-12-31') IN ('9999-12-31', '2023-01-01')",
 )
 logic.syntax(
     "WITH, UNION, GROUP BY … WITH ROLLUP, HAVING, LIMIT",
@@ -57,6 +61,8 @@ logic.syntax(
     "SELECT i / 3 AS r, COUNT(*) AS k FROM awkward GROUP BY i / 3 HAVING k ORDER BY r DESC LIMIT 2, 3",
     "SELECT * FROM (SELECT id, x / 3 r FROM awkward) a JOIN (SELECT id, n FROM awkward) o USING (id) ORDER BY id",
     "SELECT * FROM (SELECT b, AVG(x) AS m FROM awkward WHERE b IS NOT NULL GROUP BY b WITH ROLLUP) AS r ORDER BY b",
+    "SELECT YEAR(ts), TIME(ts), SUM(i) AS k FROM awkward WHERE id < 4 GROUP BY YEAR(ts), TIME(ts) WITH ROLLUP "
+    "ORDER BY -k, 1, SUM(x), 2 LIMIT 6",
     "SELECT DISTINCT x / 3 AS r FROM awkward ORDER BY x / 3",
     "SELECT n, AVG(x) AS x FROM awkward GROUP BY n HAVING SUM(x) > 1 ORDER BY AVG(x) DESC, n",
     ("SELECT n FROM awkward ORDER BY b LIMIT 4", "SELECT n FROM awkward ORDER BY b, n LIMIT 4"),

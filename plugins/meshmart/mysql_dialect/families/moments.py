@@ -5,9 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlglot import exp
-
-from meshmart.mysql_dialect.table import Call, Form, RefusalError, everywhere, form_of, quoted
+from meshmart.mysql_dialect.table import Call, Form, RefusalError, everywhere, form_of, quoted, unwrapped
 from meshmart.mysql_dialect.types import Type
 
 SECOND = 10**6
@@ -83,6 +81,12 @@ class Spelling:
         """The microseconds since midnight."""
         return f"(({self.epoch(moment)} % {DAY} + {DAY}) % {DAY})"
 
+    def stop(self, reason: str, value: str) -> str:
+        """A whole number in type, and an error that quotes the reason. With a value in it, it is not raised early."""
+        text = self.joined(quoted(reason), f"left({self.text(value)}, 0)")
+        overflow = f"9223372036854775807 + LENGTH({text})"
+        return self.pick(self.whole(text), self.whole(text), overflow)
+
     def days_later(self, day: str, days: str) -> str:
         added = f"(CAST({day} AS DATE) + CAST({days} AS INT))"
         return self.pick(added, added, f"({day} + INTERVAL ({days}) DAY)")
@@ -100,10 +104,6 @@ def written(moment: datetime) -> str:
 
 def literal(type: Type, moment: datetime) -> Form:
     return everywhere(type, f"DATE '{moment.date()}'" if type.kind == "date" else written(moment))
-
-
-def unwrapped(node: exp.Expr) -> exp.Expr:
-    return unwrapped(node.this) if isinstance(node, exp.Paren) else node
 
 
 def known_moment(call: Call) -> datetime | None:

@@ -2,6 +2,7 @@
 
 import math
 
+from meshmart.mysql_dialect.places import refuse_unsure
 from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere, off_mysql
 from meshmart.mysql_dialect.types import DOUBLE, INTEGER, decimal
 
@@ -20,8 +21,9 @@ def _whole(call: Call) -> Form | str:
     name = "floor" if call.name == "FLOOR" else "ceil"
     if kind == "decimal":
         return off_mysql(INTEGER, f"CAST({name}(@0) AS BIGINT)", f"CAST({name}(@0) AS SIGNED)")
-    # Spark's own gives a whole number, which may not have room.
-    return Form(DOUBLE, f"{name}(@0)", f"IF(abs(@0) < 1e18, CAST({name}(@0) AS DOUBLE), @0)")
+    # Spark's own gives a whole number, which may not have room, and has no negative zero.
+    spark = f"CASE WHEN abs(@0) >= 1e18 THEN @0 WHEN {name}(@0) = 0 THEN @0 * 0 ELSE CAST({name}(@0) AS DOUBLE) END"
+    return Form(DOUBLE, f"{name}(@0)", spark)
 
 
 def _places(call: Call) -> int:
@@ -61,6 +63,7 @@ def _round(call: Call) -> Form | str:
     if type.kind == "integer":
         return "@0" if places >= 0 else f"CAST(ROUND(@0:decimal, {places}) AS SIGNED)"
     places = min(places, type.scale)
+    refuse_unsure(type, places)
     return everywhere(decimal(max(places, 0), digits=type.digits + 1), f"ROUND(@0, {places})")
 
 
@@ -86,8 +89,8 @@ def _truncate(call: Call) -> Form | str:
 
 
 def _within(domain: str, value: str) -> Form:
-    """NULL outside the domain, where DuckDB would stop and Spark give NaN."""
-    return off_mysql(DOUBLE, f"CASE WHEN {domain} THEN {value} END")
+    """NULL outside the domain, where DuckDB would stop, Spark give NaN, and MySQL refuse to write a table."""
+    return everywhere(DOUBLE, f"CASE WHEN {domain} THEN {value} END")
 
 
 def _finite(value: str) -> Form:

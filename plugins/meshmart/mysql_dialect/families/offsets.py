@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from functools import cache
+from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from meshmart.mysql_dialect.families.moments import EPOCH, Spelling, written
@@ -74,6 +74,7 @@ def _moved(moment: str, by: timedelta) -> str:
     return within(moment, f"{moment} + INTERVAL '{by // ONE_SECOND}' SECOND") if by else moment
 
 
+@lru_cache(maxsize=256)
 def local_time(on: Spelling, zone: tzinfo, instant: str) -> str:
     if not isinstance(zone, ZoneInfo):
         return _moved(instant, offset_at(zone, EPOCH))
@@ -85,6 +86,7 @@ def local_time(on: Spelling, zone: tzinfo, instant: str) -> str:
     )
 
 
+@lru_cache(maxsize=256)
 def utc_time(on: Spelling, zone: tzinfo, local: str) -> str:
     """As in MySQL, a time that comes twice is the first, and one that is skipped is the moment of the change."""
     if not isinstance(zone, ZoneInfo):

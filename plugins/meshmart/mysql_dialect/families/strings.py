@@ -93,12 +93,14 @@ def _repeat(call: Call) -> Form:
     "SUBSTRING(s, i, n)",
     "SUBSTR(s, -4, 2)",
     "SUBSTRING(s, 0)",
+    "SUBSTRING(s, i * 9999999999)",
     "MID(s, 2, n)",
     "SUBSTRING(s FROM 2 FOR 9999999999)",
     note="Also SUBSTR and MID.",
 )
 def _substring(call: Call) -> Form:
-    start = "CAST(CASE WHEN @1 = 0 OR @1 NOT BETWEEN -length(@0) AND length(@0) THEN length(@0) + 1 ELSE @1 END AS INT)"
+    start = "CAST(CASE WHEN @1 = 0 OR @1 NOT BETWEEN -length(@0) AND length(@0) THEN length(@0) + 1 "
+    start += "WHEN @0 IS NOT NULL THEN @1 END AS INT)"
     start = _count(call, 1) if (call.constant(1) or 0) > 0 else start
     return off_mysql(TEXT, f"substring(@0, {start}{f', {_count(call, 2)}' if len(call.arguments) > 2 else ''})")
 

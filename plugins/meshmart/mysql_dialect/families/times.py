@@ -3,6 +3,8 @@
 import re
 from dataclasses import replace
 
+from sqlglot import exp
+
 from meshmart.mysql_dialect.families.date_casts import read_literal, with_digits
 from meshmart.mysql_dialect.families.moments import (
     HOUR,
@@ -13,14 +15,28 @@ from meshmart.mysql_dialect.families.moments import (
     digits_of_seconds,
     each,
 )
-from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere
+from meshmart.mysql_dialect.table import (
+    Call,
+    Family,
+    Form,
+    RefusalError,
+    Translated,
+    as_given,
+    branches_of,
+    everywhere,
+    may_come_from,
+    type_of,
+    unwrapped,
+)
 from meshmart.mysql_dialect.types import BOOLEAN, INTEGER, TEXT, TIME, Type
 
 times = Family("times", "Times of day")
 
-_DATED = "^ *([0-9]+[-/.][0-9]+[-/.][0-9]+[ T]+[0-9]|[0-9]{12})"
+_HELD_AS_TEXT = "MySQL holds it as text, and may take a year for minutes. Write CAST(… AS DATETIME) first."
+_DATED = "^ *([0-9]+[-/.][0-9]+[-/.][0-9]+ +[0-9]|[0-9]{12})"
 _RESPELLINGS = (
     ("^ +|[^0-9]+$", ""),
+    ("^(-?[0-9]+:[0-9:.]+)[-+Z].*", r"\1"),
     ("^(-?)([0-9]{1,4})-.*", r"\1\2"),
     ("^(-?)([0-9]{1,7}([.][0-9]+)?)$", r"\1x0000\2"),
     ("x0*([0-9]+)([0-9]{2})([0-9]{2})", r"\1:\2:\3"),
@@ -70,10 +86,22 @@ _SPELLINGS = (
 
 
 @times.conversion("integer", "time", "TIME(ts) > 120000")
-@times.conversion("text", "time", "TIME(ts) BETWEEN '09:00' AND '19:00:00'", f"CAST({_SPELLINGS} AS TIME)")
+@times.conversion(
+    "text",
+    "time",
+    "TIME(ts) BETWEEN '09:00' AND '19:00:00'",
+    "TIME(ts) <= '21:05'",
+    "CASE TIME(ts) WHEN '21:05' THEN 1 END",
+    "TIME(ts) IN ('21:05:00', t)",
+    "TIME(ts) > TIME '9:00'",
+    f"CAST({_SPELLINGS} AS TIME)",
+    "CAST(CONCAT(n, ':00:00+02:00') AS TIME)",
+    "CAST(CONCAT(d, ' 10:00:00+02:00') AS TIME)",
+)
 def _text_as_time(call: Call) -> Form | str:
     if call.constant(0) is None:
-        return "IF(MESHMART_IS_DATED(@0), TIME(@0:datetime), MESHMART_READ_TIME(MESHMART_RESPELLED_TIME(@0)))"
+        dated, bare = "TIME(MESHMART_NOT_TEXT(@0:datetime))", "MESHMART_READ_TIME(MESHMART_RESPELLED_TIME(@0))"
+        return f"IF(MESHMART_IS_DATED(@0), {dated}, {bare})"
     if re.match(_DATED, text := str(call.constant(0))):
         return "TIME(@0:datetime)"
     for pattern, by in _RESPELLINGS:
@@ -89,6 +117,8 @@ def _text_as_time(call: Call) -> Form | str:
 @times.conversion("date", "time", "TIME(d)")
 @times.conversion("datetime", "time", "TIME(ts)", "TIME(d - INTERVAL 60 YEAR + INTERVAL 1 HOUR)")
 def _time_of_day(call: Call) -> Form:
+    if call.types[0].is_text:
+        raise RefusalError(_HELD_AS_TEXT)
     return each(Type("time", call.types[0].scale), lambda on: on.clock("@0"))
 
 
@@ -125,25 +155,36 @@ def _time_as_text(call: Call) -> Form:
     "time",
     *(f"{unit}({of})" for unit in ("HOUR", "MINUTE", "SECOND", "MICROSECOND") for of in ("ts", "SEC_TO_TIME(x)")),
     "HOUR(d)",
+    "MINUTE(CONCAT(d, IF(b, 'T', ' '), '10:40:00', ELT(n, '+02:00', 'Z', '')))",
     "HOUR('2024-01-05 10:20:30')",
+    note="As in MySQL, text like 2024-01-05T10:20:30 is read as 00:20:24. CAST it AS DATETIME first.",
 )
 def _part(call: Call) -> Form:
     return each(INTEGER, lambda on: part_of_time(on, call.name))
 
 
-times.add("TIME", "time", "@0", "TIME('10:20')")
+@times.rule("TIME", "time", "TIME('10:20')", "TIME(FROM_UNIXTIME(i / 7))")
+def _time(call: Call) -> Form | str:
+    return _rounded(call.types[0].scale) if call.types[0].may_hide_digits else "@0"
 
 
 @times.rule(
     "CAST AS TIME",
     "time, integer!?",
     "CAST(ts AS TIME)",
-    "CAST(SEC_TO_TIME(x) AS TIME)",
+    "CAST(FROM_UNIXTIME(x) AS TIME)",
+    "CAST(SEC_TO_TIME(x) AS TIME(3))",
     "TIME '10:20:30'",
     written="CAST(@0 AS TIME)",
 )
-def _rounded(call: Call) -> Form:
-    scale = digits_of_seconds(call, 1)
+def _as_time(call: Call) -> Form:
+    scale, given = digits_of_seconds(call, 1), call.arguments[0]
+    if scale < call.types[0].scale and may_come_from(given, "MESHMART_TIME", "ADDTIME", "SUBTIME"):
+        raise RefusalError("MySQL may round a duration to -00:00:00. Round its seconds, as in SEC_TO_TIME(ROUND(…)).")
+    return _rounded(scale)
+
+
+def _rounded(scale: int) -> Form:
     step = 10 ** (6 - scale)
     half = f"CASE WHEN @0 < 0 THEN -{step // 2} ELSE {step // 2} END"
     return each(Type("time", scale), lambda on: f"{on.div(f'@0 + {half}', step)} * {step}")
@@ -158,11 +199,19 @@ times.add(
 )
 
 
-@times.rule("SEC_TO_TIME", "number", "SEC_TO_TIME(i)", "SEC_TO_TIME(i * 100)", "CONCAT(SEC_TO_TIME(i / 7))")
+@times.rule(
+    "SEC_TO_TIME",
+    "number",
+    "SEC_TO_TIME(i)",
+    "SEC_TO_TIME(i * 100)",
+    "SEC_TO_TIME(i * 9999999999)",
+    "CONCAT(SEC_TO_TIME(i / 7))",
+)
 def _sec_to_time(call: Call) -> str:
     given = call.types[0]
     scale = 6 if given.kind == "double" else min(given.scale, 6)
-    return f"MESHMART_TIME(CAST(CAST(@0 AS DECIMAL(24,6)) * {SECOND} AS SIGNED), {scale})"
+    seconds = f"GREATEST(LEAST(@0, {LONGEST_TIME // SECOND}), -{LONGEST_TIME // SECOND})"
+    return f"MESHMART_TIME(CAST(CAST({seconds} AS DECIMAL(24,6)) * {SECOND} AS SIGNED), {scale})"
 
 
 @times.rule("MAKETIME", "integer, integer, decimal|integer", "MAKETIME(i, n, 30)", "CONCAT(MAKETIME(1, 2, x))")
@@ -194,9 +243,18 @@ def _timediff(call: Call) -> str:
         )
     if kinds[0] != kinds[1]:
         raise RefusalError("MySQL gives NULL unless both are of one type. CAST both AS DATETIME, or both AS TIME.")
+    if kinds[0] == "datetime" and any(map(_may_choose_a_date, call.arguments)):
+        raise RefusalError("MySQL gives NULL where a date is chosen. CAST each choice AS DATETIME.")
     of_times = "MESHMART_MICROSECONDS(@0) - MESHMART_MICROSECONDS(@1)"
     difference = of_times if kinds[0] == "time" else "TIMESTAMPDIFF(MICROSECOND, @1, @0)"
-    return f"MESHMART_TIME({difference}, {max(one.scale for one in call.types)})"
+    return f"MESHMART_TIME({difference}, {max(one.digits_of_seconds for one in call.types)})"
+
+
+def _may_choose_a_date(node: exp.Expr) -> bool:
+    if isinstance(node := unwrapped(node), Translated) and node.name == "TO datetime":
+        return _may_choose_a_date(node.expressions[0])
+    branches = [as_given(one) for one in branches_of(node)]
+    return any(type_of(one).kind == "date" or _may_choose_a_date(one) for one in branches)
 
 
 @times.rule(
@@ -211,6 +269,8 @@ def _addtime(call: Call) -> Form | str:
     given, sign = call.types[0], "+" if call.name == "ADDTIME" else "-"
     if given.kind == "text":
         return f"{call.name}({_typed(call, 0)}, @1)"
+    if given.is_text:
+        raise RefusalError(_HELD_AS_TEXT)
     if given.kind == "instant":
         return f"MESHMART_INSTANT({call.name}(@0:datetime, @1))"
     type = replace(given, scale=max(one.scale for one in call.types))
@@ -219,6 +279,6 @@ def _addtime(call: Call) -> Form | str:
     return each(type, lambda on: on.at(f"{on.epoch('@0')} {sign} @1"))
 
 
-times.add(
-    "TIMESTAMP", "datetime|instant, time", "ADDTIME(@0, @1)", "TIMESTAMP(d, '10:30:00')", "TIMESTAMP(d, TIME(ts))"
-)
+@times.rule("TIMESTAMP", "datetime|instant, time", "TIMESTAMP(d, '10:30:00')", "TIMESTAMP(d, TIME(ts))")
+def _timestamp(call: Call) -> str:
+    return "ADDTIME(TIMESTAMP(@0), @1)" if call.types[0].is_text else "ADDTIME(@0, @1)"

@@ -10,7 +10,6 @@ from meshmart.mysql_dialect.families.moments import (
     each,
     known_moment,
     literal,
-    unwrapped,
 )
 from meshmart.mysql_dialect.families.offsets import (
     ONE_SECOND,
@@ -21,7 +20,7 @@ from meshmart.mysql_dialect.families.offsets import (
     within,
     zone_named,
 )
-from meshmart.mysql_dialect.table import Call, Family, Form, Translated, everywhere
+from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, Translated, everywhere, unwrapped
 from meshmart.mysql_dialect.types import INTEGER, Type, decimal
 
 zones = Family("zones", "Time zones and the present")
@@ -79,14 +78,14 @@ def _convert_tz(call: Call) -> Form:
     source, target = zone_named(call.constant(1)), zone_named(call.constant(2))
     first, last = (one + offset_at(source, one) for one in (EPOCH + ONE_SECOND, EPOCH + _LAST_UNIX_TIME * ONE_SECOND))
     return each(
-        Type("datetime", call.types[0].scale, is_converted=True),
+        Type("datetime", call.types[0].digits_of_seconds, is_converted=True),
         lambda on: within("@0", local_time(on, target, f"({utc_time(on, source, '@0')})"), (first, last)),
     )
 
 
 @zones.rule(
     "UNIX_TIMESTAMP",
-    "instant?",
+    "datetime|instant?",
     "UNIX_TIMESTAMP(ts)",
     "UNIX_TIMESTAMP(d)",
     "UNIX_TIMESTAMP(d + INTERVAL 10 YEAR)",
@@ -97,7 +96,11 @@ def _convert_tz(call: Call) -> Form:
 def _unix_timestamp(call: Call) -> Form | str:
     if not call.arguments:
         return "UNIX_TIMESTAMP(NOW())"
-    scale = call.types[0].scale
+    if call.types[0].is_converted and call.zone != "UTC":
+        raise RefusalError("MySQL would take it for the shop's time. Write TIMESTAMPDIFF(SECOND, '1970-01-01', …).")
+    if call.types[0].kind == "datetime":
+        return "UNIX_TIMESTAMP(@0:instant)"
+    scale = call.types[0].digits_of_seconds
 
     def seconds(on: Spelling) -> str:
         epoch = on.epoch("@0")
@@ -119,7 +122,9 @@ def _unix_timestamp(call: Call) -> Form | str:
     "FROM_UNIXTIME(x)",
     "FROM_UNIXTIME(1700000000123 / 1000)",
     "FROM_UNIXTIME(f)",
+    "FROM_UNIXTIME(-f)",
     "FROM_UNIXTIME(i / 7)",
+    "MICROSECOND(FROM_UNIXTIME(i / 7))",
     "FROM_UNIXTIME('1700000000')",
     "FROM_UNIXTIME(i * 3600, '%Y-%m-%d %H')",
 )
@@ -128,15 +133,13 @@ def _from_unixtime(call: Call) -> Form | str:
     if len(call.arguments) > 1:
         return "DATE_FORMAT(FROM_UNIXTIME(@0), @1)"
     if given.kind in ("double", "text"):
-        return "FROM_UNIXTIME(CAST(@0 AS DECIMAL(30,6)))"
-    scale = min(given.scale, 6)
-    step = 10 ** (6 - scale)
+        return "FROM_UNIXTIME(CAST(IF(@0:double BETWEEN 0 AND 1e11, @0, NULL) AS DECIMAL(30,6)))"
 
     def instant(on: Spelling) -> str:
-        steps = on.div(on.whole(f"CAST(@0 AS DECIMAL(24,6)) * {SECOND}"), step)
-        return f"CASE WHEN @0 >= 0 AND @0 < {_LAST_UNIX_TIME + 1} THEN {on.at(f'{steps} * {step}')} END"
+        epoch = f"CAST(@0 AS DECIMAL(24,6)) * {SECOND}"
+        return f"CASE WHEN @0 >= 0 AND @0 < {_LAST_UNIX_TIME + 1} THEN {on.at(on.whole(epoch))} END"
 
-    return each(Type("instant", scale), instant)
+    return each(Type("instant", min(given.scale, 6)), instant)
 
 
 @zones.rule(
