@@ -2,25 +2,31 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 SPARK := .venv/.spark
+MYSQL ?= 8.4 9.6
+MYSQL_SERVERS := $(MYSQL:%=.venv/mysql/%/bin/mysqld)
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate pyproject.toml
 
-.PHONY: help install spark demo test test-system test-spark bench lint requirements
+.PHONY: help install spark mysql demo test test-system test-spark test-mysql bench lint requirements
 
 help:
 	@echo "make demo          load a generated shop through the DAGs and print the results"
 	@echo "make test          run the quick tests; pass pytest options as ARGS=..."
 	@echo "make test-system   run the others: scheduler, browser, Spark, installs, large data and long runs"
 	@echo "make test-spark    run all the tests that hold for every engine on Spark, which takes long"
+	@echo "make test-mysql    run the tests that use MariaDB on Oracle's MySQL 8.4 and 9.6, or on MYSQL=8.4 alone"
 	@echo "make bench         measure meshmart beside its peers; ARGS=--help names the parts"
 	@echo "make lint          check style, types, the layers and the links of the manual"
 	@echo "make install       install into .venv, as those above do when needed"
 	@echo "make spark         also install PySpark, which needs Java 17"
+	@echo "make mysql         also install those MySQL servers, which needs micromamba"
 	@echo "make requirements  pin requirements.txt again after a change to pyproject.toml"
 
 install: $(INSTALLED)
 
 spark: $(SPARK)
+
+mysql: $(MYSQL_SERVERS)
 
 demo: $(INSTALLED)
 	@$(BIN)/meshmart demo
@@ -33,6 +39,11 @@ test-system: $(INSTALLED)
 
 test-spark: $(SPARK)
 	$(BIN)/pytest --spark $(ARGS)
+
+test-mysql: $(MYSQL:%=test-mysql-%)
+
+test-mysql-%: $(INSTALLED) .venv/mysql/%/bin/mysqld
+	$(BIN)/pytest --mysql $* $(ARGS)
 
 bench: $(INSTALLED)
 	@$(BIN)/python -m benchmarks $(ARGS)
@@ -49,6 +60,9 @@ requirements:
 	cp requirements.txt .venv/with-providers.txt
 	$(PIN) --group providers --output-file .venv/with-providers.txt
 	$(PIN) --constraints .venv/with-providers.txt --custom-compile-command "make requirements" --output-file requirements.txt
+
+$(MYSQL_SERVERS): .venv/mysql/%/bin/mysqld: | $(BIN)/pip
+	.ci/install-mysql $* $(CURDIR)/.venv/mysql/$*
 
 $(SPARK): $(INSTALLED)
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt --editable '.[spark]'

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.browser import chromium
 from tests.support.mariadb_server import BINLOG, QUICK, Server, own_server, program
+from tests.support.mysql_server import is_installed, mysql_server
 from tests.support.postgresql_server import postgresql_program, postgresql_server
 from tests.support.projects import METRO_DATA, Project
 from tests.support.s3_server import s3_server
@@ -53,8 +54,20 @@ def mariadbd():
 
 
 @pytest.fixture(scope="session")
+def oracle_mysql(request):
+    """With --mysql it stands in for both of the MariaDB servers below."""
+    if not is_installed(version := request.config.getoption("--mysql")):
+        missing(f"MySQL {version} is not installed (make mysql)")
+    with mysql_server(version) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def mariadb(request):
     """The server named in MESHMART_TEST_MYSQL, or one of our own, which runs at UTC+8 so that zones matter."""
+    if request.config.getoption("--mysql"):
+        yield request.getfixturevalue("oracle_mysql")
+        return
     if url := os.environ.get("MESHMART_TEST_MYSQL"):
         server = Server(url)
         yield server
@@ -66,8 +79,12 @@ def mariadb(request):
 
 
 @pytest.fixture(scope="session")
-def binlog_server(mariadbd):
+def binlog_server(request):
     """A server of our own at UTC+8, with the row binlog that capture needs."""
+    if request.config.getoption("--mysql"):
+        yield request.getfixturevalue("oracle_mysql")
+        return
+    request.getfixturevalue("mariadbd")
     with own_server("--default-time-zone=+08:00", *BINLOG, *QUICK) as server:
         yield server
 

@@ -157,6 +157,7 @@ def test_a_user_who_needs_a_client_certificate_gets_in_only_with_a_good_one(data
 
 
 @pytest.mark.parametrize("options", ["ssl_mode=required", "ssl_ca={0}/ca.pem"])
+@pytest.mark.only_on_mariadb
 def test_a_server_without_tls_is_refused_when_tls_is_asked_for(binlog_server, certificates, options):
     url = binlog_server.new_database()
     assert "not encrypted" in encryption(url)

@@ -85,6 +85,7 @@ def test_a_source_that_accepts_the_connection_and_never_answers_is_unreachable(m
             pass
 
 
+@pytest.mark.only_on_mariadb
 def test_a_server_that_hangs_ends_a_query(shop, binlog_server):
     with (
         pytest.raises(UnreachableError, match="stopped answering"),
@@ -94,6 +95,7 @@ def test_a_server_that_hangs_ends_a_query(shop, binlog_server):
         ids(table)
 
 
+@pytest.mark.only_on_mariadb
 def test_a_server_that_hangs_ends_a_read_of_its_binlog(shop, binlog_server, monkeypatch):
     monkeypatch.setattr(reader, "_SILENT_SECONDS", 0.5)
     read = stream._packet

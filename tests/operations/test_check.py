@@ -3,7 +3,7 @@
 import re
 import shutil
 import uuid
-from contextlib import contextmanager
+from datetime import datetime
 
 import pytest
 
@@ -41,16 +41,6 @@ def shop(embedded):
     embedded.export("goods", GOODS_HEADER, "g,tea,2.00")
     embedded.export("sales/2024-03-01", SALES_HEADER, "1,g,2024-03-01,3")
     return embedded
-
-
-@contextmanager
-def set_globally(server, **settings):
-    (before,) = execute(server.url, "SELECT " + ", ".join(f"@@global.{name}" for name in settings))
-    try:
-        execute(server.url, *(f"SET GLOBAL {name} = {value!r}" for name, value in settings.items()))
-        yield
-    finally:
-        execute(server.url, *(f"SET GLOBAL {name} = {old!r}" for name, old in zip(settings, before, strict=True)))
 
 
 @pytest.fixture
@@ -122,15 +112,17 @@ def test_a_loaded_file_is_left_as_it_is_and_a_newer_format_is_refused(shop, foun
     assert_one_each(found(shop), "cannot be opened")
 
 
+@pytest.mark.short_on_mysql
 def test_the_manuals_privileges_pass_without_a_write_and_are_enough_to_load(served, binlog_server, found):
     shop, warehouse = served.source, served.warehouse
     served.settings(live={"capture": "binlog"})
-    served.source = as_user(shop, on_database(READ), f"GRANT {CAPTURE} ON *.* TO {{user}}")
+    reading = READ if binlog_server.is_mariadb else f"{READ}, LOCK TABLES"
+    served.source = as_user(shop, on_database(reading), f"GRANT {CAPTURE} ON *.* TO {{user}}")
     served.warehouse = as_user(warehouse, on_database(LOAD))
     execute(shop, "INSERT INTO sales (quantity) VALUES (3)")
-    log = execute(shop, "SHOW MASTER STATUS")
+    log = execute(shop, "SHOW BINARY LOGS")
     assert found(served) == found(served, "warning") == []
-    assert execute(shop, "SHOW MASTER STATUS") == log
+    assert execute(shop, "SHOW BINARY LOGS") == log
     assert execute(warehouse, "SHOW TABLES") == []
 
     served.run()
@@ -153,7 +145,8 @@ def test_privileges_count_through_a_wildcard_and_a_role_but_only_an_active_one(b
     execute(url, f"CREATE ROLE {role}", f"GRANT ALL ON `meshmart\\_test%`.* TO {role}")
     grants = (on_database("SELECT"), f"GRANT {role} TO {{user}}")
     assert_one_each(found(Project(tmp_path, as_user(url, *grants))), "GRANT INSERT, UPDATE")
-    assert found(Project(tmp_path, as_user(url, *grants, f"SET DEFAULT ROLE {role} FOR {{user}}"))) == []
+    activation = f"SET DEFAULT ROLE {role} {'FOR' if binlog_server.is_mariadb else 'TO'} {{user}}"
+    assert found(Project(tmp_path, as_user(url, *grants, activation))) == []
 
 
 def test_unsuitable_server_settings_are_all_named(served, binlog_server, found):
@@ -161,7 +154,7 @@ def test_unsuitable_server_settings_are_all_named(served, binlog_server, found):
     served.source = as_user(served.source, on_database(READ))
     served.warehouse = as_user(served.warehouse, on_database(LOAD))
     settings = {"read_only": 1, "local_infile": 0, "max_allowed_packet": 2 << 20, "binlog_row_image": "MINIMAL"}
-    with set_globally(binlog_server, **settings):
+    with binlog_server.set_globally(**settings):
         failures, warnings = found(served), found(served, "warning")
     assert_one_each(failures, "read_only is ON", "row_image is MINIMAL", "REPLICATION CLIENT", "REPLICATION SLAVE")
     assert_one_each(warnings, "local_infile is OFF", "max_allowed_packet is 2,097,152", "Cannot tell whether")
@@ -169,9 +162,9 @@ def test_unsuitable_server_settings_are_all_named(served, binlog_server, found):
 
 def test_source_tables_that_are_missing_or_unreadable_are_all_named(served, found):
     served.declare("ods_stores", kind="full", columns={"id": "text"})
-    grants = ("GRANT INSERT ON goods TO {user}", "GRANT SELECT (sale_id) ON sales TO {user}")
+    grants = ("GRANT INSERT ON goods TO {user}", "GRANT SELECT (sale_id, goods_id, sold_at) ON sales TO {user}")
     served.source = as_user(served.source, *grants)
-    assert_one_each(found(served), "SELECT on all of goods", "SELECT on all of sales", "no table stores")
+    assert_one_each(found(served), "SELECT on all of goods", "only some of the table's columns", "no table stores")
 
 
 def test_a_wrong_password_is_reported_once_and_not_shown(served, found):
@@ -180,11 +173,23 @@ def test_a_wrong_password_is_reported_once_and_not_shown(served, found):
     assert "secret" not in failures[0]
 
 
+def test_another_source_than_the_warehouse_was_loaded_from_is_named(served, binlog_server, found):
+    served.run(tables=["ods_goods"])
+    served.source = create_shop(binlog_server.new_database())
+    assert_one_each(found(served), "the warehouse was loaded from")
+
+
+def test_a_source_whose_clock_is_far_off_is_named(served, found, monkeypatch):
+    monkeypatch.setattr("meshmart.loads.stamps.now", lambda: datetime(2024, 3, 1))
+    assert {text.partition(" says")[0] for text in found(served)} == {"The clock of the source main"}
+
+
 def test_one_database_under_two_logins_cannot_be_both_source_and_warehouse(served, found):
     served.warehouse = as_user(served.source, on_database(LOAD)).replace("127.0.0.1", "localhost")
     assert_one_each(found(served), "the warehouse's database too")
 
 
+@pytest.mark.only_on_mariadb
 def test_an_old_server_fails_and_plain_text_to_another_machine_is_a_warning(binlog_server):
     with server_at("warehouse", binlog_server.new_database()) as server:
         assert server.encryption("warehouse").level == "ok"

@@ -61,6 +61,7 @@ def test_each_change_of_a_batch_takes_effect_at_its_own_time_also_when_the_daily
     assert (len(shop.lines(PRICES)), shop.differences()) == (7, {})
 
 
+@pytest.mark.short_on_mysql
 def test_inserts_updates_deletes_and_a_new_column_land_without_a_whole_read(shop):
     def script():
         yield
@@ -124,7 +125,7 @@ def purge_logs(shop):
 
 
 @pytest.mark.system
-def test_the_position_keeps_up_over_idle_rotations_and_a_true_gap_is_reported_and_healed(shop, caplog):
+def test_the_position_keeps_up_over_idle_rotations_and_a_true_gap_is_reported_and_healed(shop, binlog_server, caplog):
     def script():
         yield
         execute(shop.source, "FLUSH BINARY LOGS")
@@ -138,7 +139,7 @@ def test_the_position_keeps_up_over_idle_rotations_and_a_true_gap_is_reported_an
         yield
         assert shop.lines(FACTS) == ["2,2.00", "3,2.00"]
         assert "ods_sales is read whole" in caplog.text
-        execute(shop.source, SELL, "RESET MASTER")
+        execute(shop.source, SELL, "RESET MASTER" if binlog_server.is_mariadb else "RESET BINARY LOGS AND GTIDS")
         yield
         assert shop.count("dw_sales") == 3
 
@@ -173,6 +174,7 @@ def test_a_change_that_a_check_blocks_does_not_block_for_ever_once_it_is_correct
     assert shop.count("meta_quarantine") == 0
 
 
+@pytest.mark.only_on_mariadb
 def test_a_server_without_a_binlog_is_refused_by_name(embedded, mariadb):
     embedded.source = create_shop(mariadb.new_database())
     if execute(embedded.source, "SELECT @@log_bin") == [(1,)]:

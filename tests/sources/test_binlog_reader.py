@@ -22,6 +22,8 @@ from meshmart.sources.mysql.source import MySqlSource
 from tests.support.mariadb_server import BINLOG, execute, own_server
 from tests.support.things import VALUES
 
+MARIADB = pytest.mark.only_on_mariadb
+
 
 class Shop:
     def __init__(self, url):
@@ -60,7 +62,7 @@ class Shop:
         try:
             yield
         finally:
-            self.run(f"SET GLOBAL {name} = {before}")
+            self.run(f"SET GLOBAL {name} = {before!r}")
 
     def user_with(self, *grants):
         user = f"u{self.database[-12:]}{len(grants)}"
@@ -106,6 +108,7 @@ def test_positions_are_ordered_by_file_number_and_survive_as_text():
         Position.parse("binlog:4")
 
 
+@pytest.mark.short_on_mysql
 def test_changes_come_in_log_order_and_a_new_key_deletes_the_old(shop, binlog_server):
     elsewhere = Shop(binlog_server.new_database())
     shop.run(
@@ -160,16 +163,12 @@ MORE_VALUES = {
     "BINARY(4)": ["x'01'", "''", "x'20202020'"],
     "VARBINARY(4)": ["x'0100'", "''"],
     "MEDIUMBLOB": ["x'ff00'"],
-    "UUID": ["'123e4567-e89b-12d3-a456-426655440000'", "'f47ac10b-58cc-4372-a567-0e02b2c3d400'"],
-    "INET6": ["'2001:db8::'", "'::ffff:1.2.3.4'"],
-    "INET4": ["'10.0.0.0'"],
     "ENUM('', 'a')": ["''", "'a'"],
     "ENUM('小', '大') CHARACTER SET gbk": ["'大'", "'neither'"],
     "SET('z', 'é', 'a') CHARACTER SET latin1": ["''", "'a,é,z'"],
     "VARCHAR(9) CHARACTER SET gbk": ["'中文'"],
     "TEXT CHARACTER SET latin1": ["'€é'", "x'81'"],
     "CHAR(3) CHARACTER SET utf16": ["'😀 '"],
-    "VARCHAR(3) COLLATE utf8mb4_uca1400_ai_ci": ["'é'"],
     "TIME": ["'00:00:00'", "'-00:00:01'", "'838:59:59'"],
     "TIME(1)": ["'-00:00:00.1'", "'-01:02:03.9'", "'01:02:03.5'"],
     "TIME(4)": ["'-00:00:01.0001'", "'-10:00:00'"],
@@ -181,6 +180,26 @@ MORE_VALUES = {
     "TIMESTAMP(3) NULL": ["'0000-00-00'", "'2024-03-01 07:59:59.5'"],
     "BIGINT AS (id * 2) VIRTUAL": ["DEFAULT"],
 }
+MARIADB_VALUES = {
+    "UUID": ["'123e4567-e89b-12d3-a456-426655440000'", "'f47ac10b-58cc-4372-a567-0e02b2c3d400'"],
+    "INET6": ["'2001:db8::'", "'::ffff:1.2.3.4'"],
+    "INET4": ["'10.0.0.0'"],
+    "VARCHAR(3) COLLATE utf8mb4_uca1400_ai_ci": ["'é'"],
+}
+MYSQL_VALUES = {
+    "VARCHAR(3) COLLATE utf8mb4_0900_as_cs": ["'é'"],
+    "GEOMETRYCOLLECTION": ["ST_GeomFromText('GEOMETRYCOLLECTION(POINT(1 2))')"],
+    "INT INVISIBLE": ["7"],
+    "JSON NULL": [
+        "'null'",
+        "'[1.0, 1e15, 1e14, 1e-7, 1e100, -0.0, 0.1, 123456789012345678.0, 18446744073709551615, -32769, 65536]'",
+        r"""'{"": {}, "é😀": "\\\\ \\" \\b \\f \\n \\t \\u0000 \\u001f \\u007f /"}'""",
+        "JSON_ARRAY(19.40, -0.001, DATE '2024-03-01', TIME '-01:02:03.5', TIMESTAMP '2024-03-01 01:02:03', TRUE)",
+        "JSON_ARRAY(x'cafe', CAST(REPEAT('x', 100) AS BINARY), b'101', CAST(2024 AS YEAR))",
+        "JSON_OBJECT('long', REPEAT('x', 70000), 'n', 70000, 'm', -1)",
+    ],
+}
+VECTORS = {"VECTOR(3)": ["STRING_TO_VECTOR('[1, 2.5, -3]')", "STRING_TO_VECTOR('[0]')"]}
 
 
 @pytest.fixture
@@ -192,15 +211,17 @@ def far_from_utc(monkeypatch):
     time.tzset()
 
 
-@pytest.mark.filterwarnings("ignore:Did not recognize type")
-def test_every_value_is_spelled_as_by_query(shop, far_from_utc):
+@pytest.mark.short_on_mysql
+def test_every_value_is_spelled_as_by_query(shop, binlog_server, far_from_utc):
+    has_vectors = shop.run("SELECT @@version LIKE '9.%'") == [(1,)]
+    own = MARIADB_VALUES if binlog_server.is_mariadb else MYSQL_VALUES | (VECTORS if has_vectors else {})
     columns = [(name, kind, [value]) for name, (kind, value, _) in VALUES.items()]
-    columns += [("a " + kind.replace("'", ""), kind, values) for kind, values in MORE_VALUES.items()]
-    tuples = [", ".join([str(n), *([*values, *["NULL"] * 8][n] for _, _, values in columns)]) for n in range(8)]
+    columns += [("a " + kind.replace("'", ""), kind, values) for kind, values in (own | MORE_VALUES).items()]
+    tuples = [", ".join([str(n), *([*values, *["DEFAULT"] * 8][n] for _, _, values in columns)]) for n in range(8)]
     shop.run(
         "SET sql_mode = ''",
         f"CREATE TABLE things (id INT PRIMARY KEY, {', '.join(f'`{name}` {kind}' for name, kind, _ in columns)})",
-        f"INSERT INTO things VALUES ({'), ('.join(tuples)})",
+        f"INSERT INTO things (id, {', '.join(f'`{name}`' for name, _, _ in columns)}) VALUES ({'), ('.join(tuples)})",
     )
     by_binlog = shop.by_binlog("things")
     for logged, queried in zip(by_binlog, shop.by_query("things"), strict=True):
@@ -209,6 +230,7 @@ def test_every_value_is_spelled_as_by_query(shop, far_from_utc):
     assert by_binlog[0]["instant"] == "2024-03-01 00:00:00.000001+00:00"
 
 
+@pytest.mark.short_on_mysql
 def test_generated_numbers_and_times_are_spelled_as_by_query(shop):
     chance = random.Random(1)
 
@@ -231,7 +253,8 @@ def test_generated_numbers_and_times_are_spelled_as_by_query(shop):
 
 @pytest.mark.parametrize("charset", charsets._SINGLE_BYTE)
 def test_every_byte_of_a_character_set_reads_as_the_server_converts_it(binlog_server, charset):
-    every = bytes(range(256))
+    # MySQL lets no other byte into ASCII.
+    every = bytes(range(128 if charset == "ascii" and not binlog_server.is_mariadb else 256))
     query = f"SELECT CONVERT(CONVERT(x'{every.hex()}' USING {charset}) USING utf8mb4)"
     assert [(charsets.text_decoder(charset)(every),)] == execute(binlog_server.url, query)
 
@@ -346,6 +369,7 @@ def test_an_incident_makes_every_table_unclear(shop, monkeypatch):
     assert shop.read("sales", "other").unclear == {"sales", "other"}
 
 
+@pytest.mark.short_on_mysql
 def test_a_cascade_makes_the_tables_that_it_reaches_unclear(shop):
     cascade = "ON DELETE CASCADE ON UPDATE CASCADE"
     shop.run(
@@ -371,6 +395,7 @@ def test_a_table_opens_for_a_user_who_may_not_see_its_parent(shop):
         assert [cascade.parent for cascade in table.cascades] == ["Sales"]
 
 
+@pytest.mark.only_on_mariadb
 def test_compressed_events_are_decoded(shop):
     with shop.setting("log_bin_compress", "ON"):
         shop.run(
@@ -384,6 +409,7 @@ def test_compressed_events_are_decoded(shop):
     assert capture.unclear == {"sales"}
 
 
+@pytest.mark.only_on_mariadb
 def test_events_in_the_form_of_oracles_mysql_are_read(shop, monkeypatch):
     def query(event, statement):
         return retyped(event, 2, bytes(14) + statement)
@@ -408,13 +434,13 @@ def test_events_in_the_form_of_oracles_mysql_are_read(shop, monkeypatch):
         (lambda event: retyped(event, 40), "binlog_transaction_compression"),
         (lambda event: retyped(event, 39), "partial JSON"),
         (lambda event: retyped(event, 99), "type 99"),
-        (lambda event: retyped(event, 23, event[19:-5]), "past its end"),
+        (lambda event: retyped(event, event[4], event[19:-5]), "past its end"),
         (lambda event: event[:-5] + b"?" + event[-4:], "checksum"),
     ],
 )
 def test_an_event_that_cannot_be_decoded_is_a_stop(shop, monkeypatch, damage, cause):
     shop.run("INSERT INTO Sales VALUES (1, 'a')")
-    rewrite_events(monkeypatch, lambda event: [damage(event) if event[4] == 23 else event])
+    rewrite_events(monkeypatch, lambda event: [damage(event) if event[4] in (23, 30) else event])
     with pytest.raises(SourceError, match=cause):
         shop.read()
 
@@ -424,9 +450,9 @@ def test_an_event_that_cannot_be_decoded_is_a_stop(shop, monkeypatch, damage, ca
     [
         ("SET GLOBAL binlog_row_metadata = MINIMAL", "binlog_row_metadata"),
         ("SET binlog_row_image = MINIMAL", "binlog_row_image"),
-        ("ALTER TABLE Sales ADD packed TEXT COMPRESSED", "packed is COMPRESSED"),
+        pytest.param("ALTER TABLE Sales ADD packed TEXT COMPRESSED", "packed is COMPRESSED", marks=MARIADB),
         ("ALTER TABLE Sales ADD old TEXT CHARACTER SET swe7", "swe7"),
-        ("ALTER TABLE Sales ADD SYSTEM VERSIONING", "SYSTEM VERSIONING"),
+        pytest.param("ALTER TABLE Sales ADD SYSTEM VERSIONING", "SYSTEM VERSIONING", marks=MARIADB),
     ],
 )
 def test_rows_that_cannot_be_read_stop_only_their_own_table(shop, statement, cause):
@@ -443,7 +469,7 @@ def test_rows_that_cannot_be_read_stop_only_their_own_table(shop, statement, cau
         ("binlog_format", "MIXED"),
         ("binlog_row_image", "NOBLOB"),
         ("binlog_row_metadata", "MINIMAL"),
-        ("log_bin_compress", "ON"),
+        pytest.param("log_bin_compress", "ON", marks=MARIADB),
     ],
 )
 def test_an_unsuitable_setting_is_refused_by_name_and_value(shop, name, value):
@@ -494,6 +520,7 @@ def test_a_position_that_the_log_does_not_have_is_a_gap(shop):
             shop.log.read(Position(file, offset, "another"), until, {}, {}, 1)
 
 
+@pytest.mark.only_on_mariadb
 def test_a_server_that_dies_is_unreachable_and_is_read_on_after_its_restart(shop, monkeypatch):
     with own_server(*BINLOG, "--binlog-ignore-db=mysql", "--debug-no-sync") as server:
         own = Shop(server.new_database())
@@ -569,6 +596,7 @@ def test_a_snapshot_and_the_log_after_it_hold_each_row_once(shop, request, under
         assert count + len(shop.read().changes["sales"]) == total
 
 
+@pytest.mark.short_on_mysql
 def test_a_snapshot_under_lock_needs_its_privilege_and_gives_way_to_a_long_write(shop, as_on_mysql, monkeypatch):
     with pytest.raises(SourceError, match="needs LOCK TABLES"), MySqlSource(shop.user_with()).open("sales", True):
         pass

@@ -14,6 +14,7 @@ from tests.support.things import load_values
 
 
 @pytest.mark.quick_on_mariadb
+@pytest.mark.short_on_mysql
 def test_every_type_lands_exactly_and_compares_equal_to_itself(project, mariadb):
     load_values(project, mariadb.new_database())
     assert project.lines("SELECT flag FROM ods_things ORDER BY flag") == ["0", "1", "2", "3"]

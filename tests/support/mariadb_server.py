@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -10,6 +11,7 @@ import tempfile
 import time
 import uuid
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import pymysql
@@ -32,10 +34,20 @@ def connection_to(url, **options):
     return pymysql.connect(host=address.host, port=address.port or 3306, **login, **tls | options)
 
 
+def _without_sequences(statement):
+    """Oracle's MySQL lacks MariaDB's tables of numbers, such as seq_1_to_9."""
+    numbers = r"""JSON_TABLE(CONCAT('[0', REPEAT(',0', \2 - \1), ']'), '$[*]' COLUMNS (n FOR ORDINALITY)) AS numbers"""
+    return re.sub(
+        r"\bseq_(\d+)_to_(\d+)\b", rf"(SELECT CAST(n AS SIGNED) + \1 - 1 AS seq FROM {numbers}) AS \g<0>", statement
+    )
+
+
 def execute(url, *statements, rows=None):
     """Runs statements as they are, and returns the last one's rows. With `rows`, runs each once for every row."""
     with connection_to(url, autocommit=True) as connection, connection.cursor() as cursor:
-        for statement in statements:
+        for statement in (
+            statements if "MariaDB" in connection.get_server_info() else map(_without_sequences, statements)
+        ):
             cursor.execute(statement) if rows is None else cursor.executemany(statement, rows)
         return list(cursor.fetchall())
 
@@ -46,6 +58,19 @@ class Server:
     def __init__(self, url):
         self.url = url
         self.databases = []
+
+    @cached_property
+    def is_mariadb(self):
+        return "MariaDB" in execute(self.url, "SELECT @@version")[0][0]
+
+    @contextmanager
+    def set_globally(self, **settings):
+        (before,) = execute(self.url, "SELECT " + ", ".join(f"@@global.{name}" for name in settings))
+        try:
+            execute(self.url, *(f"SET GLOBAL {name} = {value!r}" for name, value in settings.items()))
+            yield
+        finally:
+            execute(self.url, *(f"SET GLOBAL {name} = {old!r}" for name, old in zip(settings, before, strict=True)))
 
     def new_database(self):
         self.databases.append(name := f"meshmart_test_{uuid.uuid4().hex[:12]}")

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import math
 import os
 import shutil
 import subprocess
 import sys
 from datetime import date
 from pathlib import Path
+from unittest.mock import patch
 
 import sqlglot
 import yaml
@@ -137,7 +139,9 @@ class Project:
 
         loop = LiveLoop(self.context(), on_round=between_rounds)
         between_rounds()
-        loop.work(seconds=1200)
+        # On a slow server the loop would rest after an idle poll, and so pass over a round.
+        with patch("meshmart.runtime.live._SLOW_POLL", math.inf):
+            loop.work(seconds=1200)
         assert loop.stop.is_set(), loop.failures
         return loop
 

@@ -6,12 +6,15 @@ contract on a server.
 
 import pytest
 
+from tests.support.mysql_server import VERSIONS
+
 SYSTEM_FIXTURES = {"initdb", "object_store", "airflow", "browser", "checkout", "journey_data", "pyspark"}
 """Each stands for a further server, a browser, an install or large data."""
 
 
 def pytest_addoption(parser):
     parser.addoption("--spark", action="store_true", help="run the tests that hold for every engine, on Spark alone")
+    parser.addoption("--mysql", choices=VERSIONS, help="run the tests that use MariaDB, on this MySQL in its place")
 
 
 def pytest_generate_tests(metafunc):
@@ -21,6 +24,8 @@ def pytest_generate_tests(metafunc):
     marked = metafunc.definition.get_closest_marker
     if metafunc.config.getoption("--spark") or marked("only_on_spark"):
         engines = ["spark"]
+    elif metafunc.config.getoption("--mysql"):
+        engines = ["mariadb"]
     else:
         engines = ["duckdb", "mariadb", *(["spark"] if marked("also_on_spark") else [])]
     quick = {"duckdb", *(["mariadb"] if marked("quick_on_mariadb") else [])}
@@ -43,8 +48,18 @@ def _group_of(item):
     return item.path.stem if any(definitions[-1].scope == "module" for definitions in fixtures) else None
 
 
+def _can_take_mysql(item):
+    """A test that starts a MariaDB of its own cannot, and one that needs another large part is not about the server."""
+    needs_others = {"mariadbd", *SYSTEM_FIXTURES}.intersection(item.fixturenames)
+    if needs_others or any(map(item.get_closest_marker, ("only_on_mariadb", "only_on_spark"))):
+        return False
+    return bool({"mariadb", "binlog_server", "new_warehouse"}.intersection(item.fixturenames))
+
+
 def pytest_collection_modifyitems(config, items):
     def is_chosen(item):
+        if config.getoption("--mysql"):
+            return _can_take_mysql(item)
         if item.get_closest_marker("long_on_spark"):
             return config.getoption("--spark")
         return "new_warehouse" in item.fixturenames or not config.getoption("--spark")

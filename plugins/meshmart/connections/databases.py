@@ -1,5 +1,6 @@
 """Opens SQLAlchemy URLs, for sources and warehouses alike, and words their failures without the password."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,12 @@ _ABOUT_NO_ROW = {
     *(1021, 1030, 1038, 1104, 1114, 1148, 1153, 1203, 1226, 1290, 1792, 1969, 3024, 3948),
     *range(2000, 3000),
 }
+# PostgreSQL's SQLSTATEs for the same two: by class, or in full. A failed login has none, only a text.
+_PASSING_STATES = ("08", "40", "53300", "55P03", "57")
+_STATES_ABOUT_NO_ROW = (*_PASSING_STATES, "0A", "25", "28", "3D", "42", "53", "54", "55")
+_REFUSED_LOGIN = re.compile(
+    r"FATAL:(?!.*(the database system is|too many|connection slots))|SSL|certificate|no password"
+)
 
 
 def parse_url(location: str) -> sa.URL:
@@ -51,6 +58,9 @@ def _answer_of(error: BaseException) -> str | Quoted:
             if code in _ABOUT_NO_ROW
             else database_text(text, f"error {code}" if isinstance(code, int) else "an error")
         )
+    if state := getattr(error, "pgcode", None):
+        text = error.diag.message_primary  # type: ignore[attr-defined]
+        return text if state.startswith(_STATES_ABOUT_NO_ROW) else database_text(text, f"error {state}")
     if isinstance(error, sqlite3.Error):
         is_about_no_row = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) != sqlite3.SQLITE_ERROR
     else:
@@ -59,14 +69,23 @@ def _answer_of(error: BaseException) -> str | Quoted:
     return text if is_about_no_row else database_text(text, type(error).__name__)
 
 
+def _is_passing(error: BaseException) -> bool:
+    if not hasattr(error, "pgcode"):
+        return error.args[0] in _PASSING_FAILURES
+    if error.pgcode:
+        return bool(error.pgcode.startswith(_PASSING_STATES))
+    is_login = str(error).startswith("connection to server")
+    return type(error).__name__ != "ProgrammingError" and not (is_login and _REFUSED_LOGIN.search(str(error)))
+
+
 @contextmanager
 def failures_of(role: str, location: str) -> Iterator[None]:
     try:
         yield
     except (pymysql.MySQLError, sa.exc.DBAPIError) as error:
         cause = getattr(error, "orig", None) or error
-        kind = UnreachableError if cause.args[0] in _PASSING_FAILURES else MeshmartError
-        raise kind(f"The {role} {safe_name(location)} answered: ", _answer_of(cause)) from None
+        kind = UnreachableError if _is_passing(cause) else MeshmartError
+        raise kind.answer(f"{role} {safe_name(location)}", _answer_of(cause)) from None
 
 
 def _open_mysql(url: sa.URL, options: dict[str, Any]) -> pymysql.Connection:

@@ -20,12 +20,13 @@ _UNANSWERED = (CR.CR_CONNECTION_ERROR, CR.CR_CONN_HOST_ERROR, CR.CR_SERVER_GONE_
 _SENDING = ("Writing to net", "Sending to client")
 
 # A server's defaults and its init_connect can set any of these. The statement has no empty string, which one SQL mode
-# reads as NULL. MariaDB alone runs the first comment, and MySQL alone the second.
+# reads as NULL. MariaDB alone runs the first comment, and MySQL alone the second. MySQL lets only an
+# administrator set max_error_count.
 _SESSION = """SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES',
     sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_auto_is_null = 0, sql_safe_updates = 0,
-    sql_quote_show_create = 1, sql_notes = 0, max_error_count = 64, max_sort_length = 1024,
+    sql_quote_show_create = 1, sql_notes = 0, max_sort_length = 1024,
     group_concat_max_len = 1073741824, completion_type = 'NO_CHAIN', net_write_timeout = 3600
-    /*M!100304 , max_statement_time = 0, system_versioning_asof = DEFAULT */
+    /*M!100304 , max_error_count = 64, max_statement_time = 0, system_versioning_asof = DEFAULT */
     /*!50708 , max_execution_time = 0 */"""
 
 

@@ -1,6 +1,5 @@
 """What a MySQL server says about itself and about the connection to it, for sources and warehouses alike."""
 
-import ipaddress
 import re
 import ssl
 from collections.abc import Iterator
@@ -8,8 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import pymysql
+from pymysql.constants import ER
 
 from meshmart.connections.databases import connect, driver_of, failures_of, parse_url
+from meshmart.connections.encryption import encryption_finding
 from meshmart.core.findings import Finding
 
 
@@ -34,25 +35,25 @@ class MySqlServer:
 
     def encryption(self, subject: str) -> Finding:
         driver: Any = self.driver
-        is_local = bool(driver.unix_socket) or _is_loopback(driver.host)
-        if not isinstance(socket := driver._sock, ssl.SSLSocket):
-            state, remedy = "not encrypted", "Turn on TLS at the server, and add ssl_ca=FILE to the URL."
-        elif socket.context.verify_mode != ssl.CERT_REQUIRED:
-            state = f"encrypted by {socket.version()}, but the server's certificate is not verified"
-            remedy = "Add ssl_ca=FILE to the URL."
-        else:
-            verified = "certificate and host name" if socket.context.check_hostname else "certificate"
-            return Finding("ok", subject, f"The connection is encrypted by {socket.version()}, {verified} verified.")
-        if is_local:
-            return Finding("ok", subject, f"The connection is {state}. It stays on this machine.")
-        return Finding("warning", subject, f"The connection is {state}. {remedy}")
+        protocol = verified = None
+        if isinstance(socket := driver._sock, ssl.SSLSocket):
+            protocol = socket.version()
+            if socket.context.verify_mode == ssl.CERT_REQUIRED:
+                verified = "certificate and host name" if socket.context.check_hostname else "certificate"
+        host = "localhost" if driver.unix_socket else driver.host
+        return encryption_finding(subject, host, protocol, verified, "ssl_ca=FILE")
 
 
-def _is_loopback(host: str) -> bool:
+def has_md5(driver: pymysql.Connection) -> bool:
+    """From MySQL 9.6 on, MD5() and SHA1() come with a component. Under FIPS, MD5() gives zeros."""
     try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
+        with driver.cursor() as cursor:
+            cursor.execute("SELECT MD5('a') LIKE '0cc175b9%'")
+            return cursor.fetchone() == (1,)
+    except pymysql.MySQLError as error:
+        if error.args[0] not in (ER.SP_DOES_NOT_EXIST, ER.PROCACCESS_DENIED_ERROR):
+            raise
+        return False
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Self
 
 MASK = "•••"
 _WITHHELD = "Its text is withheld, as it may quote a personal value."
@@ -28,6 +29,15 @@ class MeshmartError(Exception):
 
     Its arguments are the parts of its message. The quoted ones are left out until `quoting` allows them.
     """
+
+    answered_by: str | None = None
+    """Whose own answer the message passes on. Such an answer comes without a remedy."""
+
+    @classmethod
+    def answer(cls, by: str, text: str | Quoted) -> Self:
+        error = cls(f"The {by} answered: ", text)
+        error.answered_by = by
+        return error
 
     def __str__(self) -> str:
         return "".join(map(str, self.args))

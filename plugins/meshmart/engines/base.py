@@ -99,6 +99,9 @@ class Warehouse(ABC):
         """Into how many pieces a grouping of all of a table's rows is best cut, where it yields many groups."""
         return 1
 
+    def verify_select(self, query: exp.Expr) -> None:  # noqa: B027
+        """Refuses a user's SELECT that calls a function which this warehouse's server lacks."""
+
     def rows(self, query: Query) -> list[Row]:
         return list(self.query(query)[1])
 

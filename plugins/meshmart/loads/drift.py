@@ -33,6 +33,8 @@ class Plan:
     """The others land as NULL."""
     held: frozenset[str] = frozenset()
     """Numbers that need no look at how they are spelled."""
+    exact: frozenset[str] = frozenset()
+    """Numbers of which every digit counts."""
 
     @property
     def sources(self) -> Columns:
@@ -101,7 +103,8 @@ def plan_columns(
                 f"{step.file}, and its history goes on. If it is gone for good, list it under `omit` there."
             )
     held = frozenset(name for name in present if is_held_by(columns[name], offered[sources[name]]))
-    return Plan(sized_key(columns, table.key), landed, tuple(present), held)
+    exact = frozenset(name for name in present if offered[sources[name]].is_exact)
+    return Plan(sized_key(columns, table.key), landed, tuple(present), held, exact)
 
 
 def _is_narrowed(before: str, after: str) -> bool:
@@ -123,4 +126,4 @@ def _capacity(native: str) -> tuple[str, int, int]:
     if size and "int" not in name:
         return family, int(size[1]) - int(size[2] or 0), int(size[2] or 0)
     whole = _CAPACITY.get(name, 0 if name in ("enum", "set") else 2**32)
-    return family, whole, whole if name in ("float", "double") else 0
+    return family, whole, whole if name in ("float", "double", "numeric") else 0

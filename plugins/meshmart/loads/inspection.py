@@ -87,7 +87,8 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]], k
         logged = forgotten.erased_from(logged, ["_row", "_problem", "_line", *("_op", "_changed_at") * read.is_log])
     raw = sql("FROM ({logged}) WHERE _op = 'upsert'", logged=logged) if read.is_log else logged
     values = {
-        c: parsed(sql("{c:r}", c=c), type, source_clock(session), c in plan.held) for c, type in plan.columns.items()
+        c: parsed(sql("{c:r}", c=c), type, source_clock(session), c in plan.held, c in plan.exact)
+        for c, type in plan.columns.items()
     }
     typed = [c for c in plan.present if plan.columns[c].kind != "text"]
     staged = stage.create(

@@ -16,7 +16,7 @@ def is_held_by(column: ColumnType, offered: SourceColumn) -> bool:
     return offered.is_strict and {offered.type.kind, column.kind} <= {*exact} and offered.type.scale <= column.scale
 
 
-def parsed(text: Sql, column: ColumnType, clock: Clock, is_held: bool = False) -> Sql:
+def parsed(text: Sql, column: ColumnType, clock: Clock, is_held: bool = False, is_exact: bool = False) -> Sql:
     """NULL where the text is no value of the type. A time without an offset is on `clock`."""
     if column.kind == "text":
         return text
@@ -50,6 +50,8 @@ def parsed(text: Sql, column: ColumnType, clock: Clock, is_held: bool = False) -
         )
     elif column.kind == "double":
         exact = sql("isfinite({value}) AND NOT regexp_matches({text}, '[dDfF]')", value=value, text=text)
+    elif column.is_number and is_exact and not is_held:
+        exact = sql("NOT regexp_matches({text}, {more:value})", text=text, more=rf"\.\d{{{column.scale}}}\d*[1-9]")
     elif column.is_number and not is_held:
         # A float's noise, as in 0.30000000000000004, is not a further decimal place.
         exact = sql(
@@ -71,4 +73,4 @@ def is_zero_date(text: Sql, column: ColumnType) -> Sql:
 
 
 def _is_iso(text: Sql) -> Sql:
-    return sql("({text} LIKE '____-%-%' AND {text} >= '0001')", text=text)
+    return sql("({text} LIKE '____-%-%' AND {text} >= '0001' AND {text} NOT LIKE '% BC')", text=text)

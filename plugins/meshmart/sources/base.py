@@ -7,7 +7,7 @@ PROBLEM.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Protocol
 
@@ -15,7 +15,9 @@ import pyarrow as pa
 
 from meshmart.core.column_types import ColumnType
 from meshmart.core.errors import Quoted
+from meshmart.core.findings import Finding
 from meshmart.core.suggestions import suggestion
+from meshmart.project.tables import SourceTable
 
 BATCH_ROWS = 65_536
 SEE_HEADER = "Check that the file has a header line, and how that spells the names."
@@ -36,6 +38,8 @@ class SourceColumn:
     """The type as a database declares it, such as `varchar(30) collate utf8mb4_bin key`. Empty for a file."""
     is_strict: bool = False
     """Whether the source keeps it from holding anything but values of that type."""
+    is_exact: bool = False
+    """Whether it holds decimals, none of whose digits is a float's noise."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,33 @@ class Layout:
     """The primary key, where the source has one."""
     is_from_rows: bool = False
     """Whether the names are those of a file's first row, which may be no header."""
+    is_partial: bool = False
+    """Whether the user has grants on single columns, so that the table may have others."""
 
     def hint(self, missing: str, may_quote: bool) -> str | Quoted:
         hint = suggestion(missing, (column.name for column in self.columns))
+        hint += " This user may read only some of the table's columns, so look at its grants." * self.is_partial
         return Quoted(hint, SEE_HEADER) if self.is_from_rows and not may_quote else hint
+
+
+@dataclass(frozen=True)
+class SourceExamination:
+    findings: list[Finding] = field(default_factory=list)
+    place: str | None = None
+    """Equal to a warehouse's if the two are one database."""
+    has_binlog: bool = False
+    """Whether it was asked for, and can be captured."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What a source offers for a table now."""
+
+    holder: str
+    """The table or the file that has these columns."""
+    layout: Layout
+    is_dated: bool = False
+    """Whether it is one day's export, which may rightly lack a column that only later days have."""
 
 
 class Source(Protocol):
@@ -59,6 +86,12 @@ class Source(Protocol):
 
     def place(self, root: Path) -> str:
         """What tells it from another source. It has no login, and nothing of the project's folder, which may move."""
+
+    def examine(self, subject: str, with_binlog: bool) -> SourceExamination:
+        """For `check`: the connection, and what else holds for all of its tables."""
+
+    def probe(self, name: str, table: SourceTable, with_position: bool) -> Probe | None:
+        """For `check`: tries what a load would, on no rows. None for a table that has had no export yet."""
 
 
 Piece = Callable[[], Iterator[pa.RecordBatch]]

@@ -1,8 +1,9 @@
 """A source that is a database, reached by a SQLAlchemy URL."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,20 +15,23 @@ from meshmart.connections.databases import connect, failures_of, parse_url
 from meshmart.connections.urls import safe_name
 from meshmart.core.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, MAX_PRECISION, TEXT, TIMESTAMP, ColumnType
 from meshmart.core.errors import SourceError
+from meshmart.core.findings import Finding
 from meshmart.core.scratch import text_schema
 from meshmart.core.suggestions import suggestion
-from meshmart.sources.base import BATCH_ROWS, Layout, Piece, SourceColumn
+from meshmart.project.tables import SourceTable
+from meshmart.sources.base import BATCH_ROWS, Layout, Piece, Probe, SourceColumn, SourceExamination
 
 Condition = sa.ColumnElement[bool]
 Span = tuple[str | None, str | None]
 """From one value up to another. Without a lower end it also holds NULL."""
 
+TABLE_LOCK_SECONDS = 300
+"""How long a read waits for an ALTER TABLE or a LOCK TABLES to end."""
 _USUAL_PORTS = {"mysql": 3306, "mariadb": 3306, "postgresql": 5432, "mssql": 1433, "oracle": 1521}
 _THIS_MACHINE = ("", "127.0.0.1", "::1")
 _UTC_NOW = {
     "mysql": "SELECT UTC_TIMESTAMP(6)",
     "mariadb": "SELECT UTC_TIMESTAMP(6)",
-    "postgresql": "SELECT clock_timestamp() AT TIME ZONE 'UTC'",
     "mssql": "SELECT SYSUTCDATETIME()",
     "oracle": "SELECT SYS_EXTRACT_UTC(SYSTIMESTAMP) FROM dual",
 }
@@ -40,14 +44,28 @@ def decimal_for(precision: int, scale: int) -> ColumnType:
     return ColumnType("decimal", 18 if precision <= 18 else MAX_PRECISION, scale)
 
 
-def real_name(inspector: sa.Inspector, name: str) -> str:
+def name_among(names: Sequence[str], name: str, url: sa.URL) -> str:
     """A table's or a view's name in the source's own letter case."""
-    names = inspector.get_table_names() + inspector.get_view_names()
     found = [name] if name in names else [other for other in names if other.lower() == name.lower()]
     if len(found) != 1:
         hint = suggestion(name, names) if names else "It has no tables that this user may read."
-        raise SourceError(f"The source {safe_name(str(inspector.engine.url))} has no table {name}. {hint}")
+        raise SourceError(f"The source {safe_name(str(url))} has no table {name}. {hint}")
     return found[0]
+
+
+def real_name(inspector: sa.Inspector, name: str) -> str:
+    return name_among(inspector.get_table_names() + inspector.get_view_names(), name, inspector.engine.url)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A table as its database describes it, with the names in their own letter case."""
+
+    name: str
+    types: Mapping[str, sa.types.TypeEngine[Any]]
+    key: Sequence[str]
+    schema: str | None = None
+    is_partial: bool = False
 
 
 class DatabaseTable:
@@ -59,21 +77,26 @@ class DatabaseTable:
 
     def __init__(self, connection: sa.Connection, name: str) -> None:
         self.connection = connection
-        self.inspector = inspector = sa.inspect(connection)
-        real = real_name(inspector, name)
-        described = {column["name"].strip().lower(): column for column in inspector.get_columns(real)}
-        self.native = {name: column["type"] for name, column in described.items()}
-        self.columns: dict[str, sa.ColumnClause[Any]] = {
-            name: sa.column(sa.quoted_name(column["name"], quote=True)) for name, column in described.items()
-        }
-        self.table = sa.table(sa.quoted_name(real, quote=True), *self.columns.values())
+        defined = self._define(name)
+        real = {name.strip().lower(): name for name in defined.types}
+        self.native = {name: defined.types[real[name]] for name in real}
+        columns: list[sa.ColumnClause[Any]] = [sa.column(sa.quoted_name(name, quote=True)) for name in real.values()]
+        self.columns: dict[str, sa.ColumnElement[Any]] = dict(zip(real, columns, strict=True))
+        self.table = sa.table(sa.quoted_name(defined.name, quote=True), *columns, schema=defined.schema)
+        key = tuple(name.strip().lower() for name in defined.key)
         self.layout = Layout(
-            tuple(
-                SourceColumn(name, self.type_of(type), self._spelling(type), self.is_strict)
-                for name, type in self.native.items()
-            ),
-            tuple(name.lower() for name in inspector.get_pk_constraint(real)["constrained_columns"]),
+            tuple(map(self._offered, real)), key if {*key} <= real.keys() else (), is_partial=defined.is_partial
         )
+
+    def _define(self, name: str) -> Definition:
+        real = real_name(inspector := sa.inspect(self.connection), name)
+        types = {column["name"]: column["type"] for column in inspector.get_columns(real)}
+        return Definition(real, types, inspector.get_pk_constraint(real)["constrained_columns"])
+
+    def _offered(self, name: str) -> SourceColumn:
+        native = self.native[name]
+        is_exact = self.is_strict and isinstance(native, sa.NUMERIC | sa.DECIMAL)
+        return SourceColumn(name, self.type_of(native), self._spelling(native), self.is_strict, is_exact)
 
     def _spelling(self, native: sa.types.TypeEngine[Any]) -> str:
         return "" if isinstance(native, sa.types.NullType) else native.compile(self.connection.dialect).lower()
@@ -95,8 +118,8 @@ class DatabaseTable:
         query = _UTC_NOW.get(self.connection.dialect.name)
         return self.connection.exec_driver_sql(query).scalar() if query else None
 
-    def crc32(self, columns: Sequence[str]) -> sa.ColumnElement[int] | None:
-        """Of a row's values in these columns. None where the database cannot compute one."""
+    def key_hash(self, columns: Sequence[str]) -> sa.ColumnElement[int] | None:
+        """Of a row's values in these columns, in at most 32 bits. None where the database cannot compute one."""
         return None
 
     def value(self, column: str, text: str) -> sa.BindParameter[Any]:
@@ -105,6 +128,10 @@ class DatabaseTable:
         if not kind.is_number:
             return sa.literal(text)
         return sa.literal(int(text) if text.lstrip("-").isdigit() else Decimal(text))
+
+    def is_ordinary(self, column: str) -> Condition:
+        """Whether a value can mark a place among the others, as NULL, infinity and NaN cannot."""
+        return self.columns[column].is_not(None)
 
     def scalar(self, query: sa.Select[Any]) -> str | None:
         return _text(self.connection.scalar(query))
@@ -119,8 +146,14 @@ class DatabaseTable:
         """Values that cut the rows into ranges of about so many."""
         values, low = self.columns[column], after
         while True:
-            above = values.is_not(None) if low is None else values > self.value(column, low)
-            query = sa.select(values).where(above, where).order_by(values).offset(rows - 1).limit(1)
+            above = sa.true() if low is None else values > self.value(column, low)
+            query = (
+                sa.select(values)
+                .where(self.is_ordinary(column), above, where)
+                .order_by(values)
+                .offset(rows - 1)
+                .limit(1)
+            )
             if (low := self.scalar(query)) is None:
                 return
             yield low
@@ -140,21 +173,27 @@ class DatabaseTable:
         """The number of rows and a checksum of their values; None where the database cannot compute one."""
         return self.count(where), None
 
+    def _selected(self, name: str) -> sa.ColumnElement[Any]:
+        return self.columns[name]
+
     def read(self, columns: Sequence[str], where: Condition) -> Iterator[pa.RecordBatch]:
-        query = sa.select(*(self.columns[name] for name in columns)).where(where)
+        query = sa.select(*map(self._selected, columns)).where(where)
         for rows in self.connection.execute(query, execution_options={"yield_per": BATCH_ROWS}).partitions():
             arrays = [pa.array(map(_text, values), pa.string(), size=len(rows)) for values in zip(*rows, strict=True)]
             yield pa.RecordBatch.from_arrays(arrays, schema=text_schema(columns))
 
 
 def _text(value: object) -> str | None:
-    if value is None:
-        return None
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, datetime) and value.tzinfo:
+        return str(value.astimezone(UTC))
     return value.hex() if isinstance(value, bytes | memoryview) else str(value)
 
 
 class DatabaseSource:
     reader: ClassVar[str] = "database"
+    tables: ClassVar[type[DatabaseTable]] = DatabaseTable
 
     def __init__(self, location: str) -> None:
         self.location = location
@@ -169,9 +208,29 @@ class DatabaseSource:
     def open(self, table: str, with_position: bool = False) -> Iterator[DatabaseTable]:
         """With `with_position`, the table's `position` is where its snapshot stands in the binlog."""
         if with_position:
-            raise SourceError(f"The source {safe_name(self.location)} has no binlog: it is not MySQL or MariaDB.")
+            raise SourceError(self._no_binlog)
         with failures_of("source", self.location), self.connect() as connection:
-            yield DatabaseTable(connection, table)
+            yield self.tables(connection, table)
+
+    @property
+    def _no_binlog(self) -> str:
+        return f"The source {safe_name(self.location)} has no binlog: it is not MySQL or MariaDB."
+
+    def examine(self, subject: str, with_binlog: bool) -> SourceExamination:
+        found, refusal = self._examine_connection(subject), f"{self._no_binlog} Set `live.capture: cursor`."
+        return replace(found, findings=found.findings + [Finding("failure", subject, refusal)] * with_binlog)
+
+    def _examine_connection(self, subject: str) -> SourceExamination:
+        with failures_of("source", self.location), self.connect():
+            text = f"Cannot tell whether {self.url.get_backend_name()} is encrypted. See its driver's options."
+            return SourceExamination([Finding("warning", subject, text)])
+
+    def probe(self, name: str, table: SourceTable, with_position: bool) -> Probe:
+        with self.open(name, with_position) as opened:
+            if wanted := [column for column in opened.columns if column not in table.omit]:
+                list(opened.read(wanted, sa.false()))
+                opened.checksum(wanted, sa.false())
+            return Probe(name, opened.layout)
 
     def connect(self) -> sa.Connection:
         return connect(self.url)

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from meshmart.connections.databases import connect
 from meshmart.core.errors import SourceError
+from meshmart.sources.base import SourceExamination
 from meshmart.sources.database import DatabaseSource
 
 
@@ -16,6 +17,9 @@ class SqliteSource(DatabaseSource):
 
     def place(self, root: Path) -> str:
         return str(self._path.relative_to(root) if self._path.is_relative_to(root) else self._path)
+
+    def _examine_connection(self, subject: str) -> SourceExamination:
+        return SourceExamination(place=self.url.database)
 
     def connect(self) -> sa.Connection:
         if not self._path.is_file():

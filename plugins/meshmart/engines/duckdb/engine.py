@@ -91,7 +91,7 @@ class DuckDbEngine(Engine):
                 self._past_other_programs(lambda: session.enter_context(stage.attached(self.file, read_only)))
                 yield DuckDbWarehouse(stage)
         except duckdb.Error as error:
-            raise MeshmartError(f"The warehouse {self.url} answered: ", answer_of(error)) from None
+            raise MeshmartError.answer(f"warehouse {self.url}", answer_of(error)) from None
 
     def _past_other_programs(self, attach: Callable[[], None]) -> None:
         """Waits for a tool's short query. A notebook's connection may stay for days, so it is left the old file."""

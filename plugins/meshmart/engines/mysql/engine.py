@@ -90,7 +90,7 @@ class MySqlEngine(Engine):
             with self._connected(lock) as driver, self._stage() as stage:
                 yield MySqlWarehouse(driver, stage, self._further_connection)
         except duckdb.Error as error:
-            raise MeshmartError("The stage answered: ", answer_of(error)) from None
+            raise MeshmartError.answer("stage", answer_of(error)) from None
 
     @contextmanager
     def writing(self) -> Iterator[Warehouse]:
@@ -102,7 +102,7 @@ class MySqlEngine(Engine):
             for draft in filter(warehouse._is_left_over, warehouse.tables()):
                 warehouse.run(f"DROP TABLE {quoted([draft])}")
             for table in warehouse.tables().intersection(tables):
-                warehouse.run(f"ALTER TABLE {quoted([table])} FORCE")
+                warehouse.rebuild(table)
 
     @contextmanager
     def reading(self) -> Iterator[Warehouse]:

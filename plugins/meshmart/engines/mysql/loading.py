@@ -10,6 +10,7 @@ from pathlib import Path
 import pymysql
 from sqlglot import exp
 
+from meshmart.connections.mysql_warnings import warnings_of
 from meshmart.core.column_types import Columns
 from meshmart.core.errors import MeshmartError, database_text
 from meshmart.core.statements import Sql, sql
@@ -72,8 +73,7 @@ class Loading:
             )
             # LOAD DATA LOCAL cuts values short and skips rows, with no more than a warning.
             if cursor.warning_count:
-                cursor.execute("SHOW WARNINGS LIMIT 1")
-                ((_, code, text),) = cursor.fetchall()
+                code, text = warnings_of(driver)[0]
                 raise MeshmartError(
                     "The warehouse did not take its rows as they are: ", database_text(text, f"warning {code}")
                 )

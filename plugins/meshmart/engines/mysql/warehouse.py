@@ -8,25 +8,30 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pymysql
 from pymysql.cursors import SSCursor
 from sqlglot import exp
 
 from meshmart.connections.mysql_rows import read_text
+from meshmart.connections.mysql_server import has_md5
 from meshmart.core.column_types import Columns, ColumnType
+from meshmart.core.errors import MeshmartError
 from meshmart.core.scratch import text_schema
 from meshmart.core.statements import Sql, Staged, sql
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.dialects import to_mysql
 from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.mysql.loading import Connect, Loading, quoted
+from meshmart.mysql_dialect.table import Translated
 
 _TYPES = {"integer": "BIGINT", "timestamp": "DATETIME(6)"}
 _SHORTEST_VARCHAR = 16
 _ROWS_THAT_CHANGE_PLANS = 5000
 STRICT = "time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'"
 _BYTES_A_SLICE = 128 << 20
+_HIDDEN_KEY = "_meshmart_row BIGINT NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY"
 _SWAP = "meta_swap_"
 _SWAPPED = re.compile(_SWAP + "[0-9a-f]{32}")
 
@@ -42,6 +47,12 @@ def _indexes(shape: Shape) -> list[str]:
     return [f"KEY ({quoted(index)})" for index in usable]
 
 
+def _old_digests(query: exp.Expr) -> Iterator[str]:
+    """The calls, typed or not, of the functions that MySQL 9.6 has moved into a component."""
+    names = (call.name.upper() for call in query.find_all(exp.Anonymous, Translated))
+    return (name for name in names if name in ("MD5", "SHA", "SHA1"))
+
+
 class MySqlWarehouse(Warehouse):
     stage: LocalStage
 
@@ -49,7 +60,8 @@ class MySqlWarehouse(Warehouse):
         self.driver, self._connect = driver, connect
         self.stage = stage
         self._grown: set[str] = set()
-        self.server = "mariadb" if "MariaDB" in driver.get_server_info() else "mysql"
+        # A proxy greets with a version of its own, so the server is asked.
+        self.server = "mariadb" if "mariadb" in self._value("SELECT @@version").lower() else "mysql"
         # Only these collations tell 'a' from 'A' and from 'a '.
         self.collation = "utf8mb4_nopad_bin" if self.server == "mariadb" else "utf8mb4_0900_bin"
         self.run(
@@ -61,6 +73,27 @@ class MySqlWarehouse(Warehouse):
     def run(self, statement: str) -> int:
         with self.driver.cursor() as cursor:
             return cursor.execute(statement)
+
+    def _value(self, statement: str) -> Any:
+        with self.driver.cursor() as cursor:
+            cursor.execute(statement)
+            return cursor.fetchall()[0][0]
+
+    @cached_property
+    def _has_md5(self) -> bool:
+        return has_md5(self.driver)
+
+    def verify_select(self, query: exp.Expr) -> None:
+        if (name := next(_old_digests(query), None)) and not self._has_md5:
+            raise MeshmartError(
+                f"The warehouse's server has no {name}(). Write SHA2(text, 256), or have its administrator run: "
+                "INSTALL COMPONENT 'file://component_classic_hashing'"
+            )
+
+    def _text(self, query: Query) -> str:
+        if isinstance(query, exp.Expr):
+            self.verify_select(query)
+        return to_mysql(query, self.server)
 
     def tables(self) -> set[str]:
         return {name for (name,) in self.rows(exp.Show(this="TABLES"))}
@@ -92,7 +125,7 @@ class MySqlWarehouse(Warehouse):
 
     def query(self, query: Query) -> tuple[list[str], Iterator[Row]]:
         cursor = self.driver.cursor(SSCursor)
-        cursor.execute(to_mysql(query, self.server))
+        cursor.execute(self._text(query))
         return [column[0] for column in cursor.description or ()], iter(cursor.fetchone, None)
 
     def execute(self, statement: Sql) -> None:
@@ -101,7 +134,7 @@ class MySqlWarehouse(Warehouse):
     def pull(self, query: Query, columns: Columns) -> Staged:
         schema = text_schema(columns)
         typed = [sql("CAST({c} AS {type}) AS {c}", c=c, type=type) for c, type in columns.items()]
-        with self.stage.spooled(schema, read_text(self.driver, to_mysql(query, self.server), schema)) as rows:
+        with self.stage.spooled(schema, read_text(self.driver, self._text(query), schema)) as rows:
             return self.stage.create(sql("SELECT {typed} FROM ({rows})", typed=typed, rows=rows))
 
     def share(self, staged: Staged, columns: Columns, is_key: bool = True) -> Staged:
@@ -113,9 +146,18 @@ class MySqlWarehouse(Warehouse):
 
     @cached_property
     def _takes_files(self) -> bool:
-        with self.driver.cursor() as cursor:
-            cursor.execute("SELECT @@local_infile")
-            return cursor.fetchone() == (1,)
+        return bool(self._value("SELECT @@local_infile"))
+
+    @cached_property
+    def _needs_keys(self) -> bool:
+        """Many hosts refuse a table without a primary key."""
+        setting = "innodb_force_primary_key" if self.server == "mariadb" else "sql_require_primary_key"
+        return bool(self._value(f"SELECT @@{setting}"))
+
+    def rebuild(self, table: str) -> None:
+        """The server may have begun to ask for keys after the table was made."""
+        lacks_key = self._needs_keys and not self.run(f"SHOW KEYS FROM {quoted([table])} WHERE Key_name = 'PRIMARY'")
+        self.run(f"ALTER TABLE {quoted([table])} {f'ADD {_HIDDEN_KEY}, ' * lacks_key}FORCE")
 
     def _write(self, loading: Loading, connect: Connect | None = None) -> int:
         return loading.by_files(self.driver, connect) if self._takes_files else loading.by_inserts(self.driver)
@@ -145,7 +187,7 @@ class MySqlWarehouse(Warehouse):
 
     def _definition(self, table: str, shape: Shape) -> str:
         parts = [f"{quoted([name])} {_type(column)}" for name, column in shape.columns.items()]
-        parts += [f"PRIMARY KEY ({quoted(shape.key)})"] if shape.key else []
+        parts += [f"PRIMARY KEY ({quoted(shape.key)})"] if shape.key else [_HIDDEN_KEY] * self._needs_keys
         parts += _indexes(shape)
         return f"{quoted([table])} ({', '.join(parts)}) ENGINE = InnoDB CHARSET utf8mb4 COLLATE {self.collation}"
 

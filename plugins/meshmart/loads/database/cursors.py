@@ -24,8 +24,8 @@ def next_cursor(table: DatabaseTable, column: str, declared: ColumnType, zone: s
         return _below_strays(table, column)
     if not declared.is_time:
         return table.scalar(sa.select(sa.func.max(values)))
-    is_past = values <= f"{_lowest_time_to_come(zone, moment):%Y-%m-%d %H:%M:%S.%f}"
-    latest = table.scalar(sa.select(sa.func.max(values)).where(is_past))
+    is_past = values <= table.value(column, f"{_lowest_time_to_come(zone, moment):%Y-%m-%d %H:%M:%S.%f}")
+    latest = table.scalar(sa.select(sa.func.max(values)).where(table.is_ordinary(column), is_past))
     return max(latest or _EARLIEST_TIME, _EARLIEST_TIME)
 
 
@@ -47,7 +47,7 @@ def _below_strays(table: DatabaseTable, column: str) -> str:
     A number that is taken for one wrongly costs only a second read of the few rows from there on.
     """
     values = table.columns[column]
-    highest = sa.select(values).where(values.is_not(None)).order_by(values.desc()).limit(_SAMPLE_ROWS)
+    highest = sa.select(values).where(table.is_ordinary(column)).order_by(values.desc()).limit(_SAMPLE_ROWS)
     rising = sorted(Decimal(str(value)) for value in table.connection.scalars(highest))
     for low, high in pairwise(rising[(len(rising) - 1) // 2 :]):
         if high - low > max(low - rising[0], _LEAST_JUMP):

@@ -40,7 +40,7 @@ class Keys:
     def tallies(self, column: str, lows: Sequence[tuple[int, str | None]], where: Condition) -> dict[int, Tally]:
         """By range, in one pass. `lows` has the position and the lower end of each range that the rows may be in."""
         position = self._position(column, lows).label("_position")
-        if (crc := self.table.crc32(self.names)) is None:
+        if (crc := self.table.key_hash(self.names)) is None:
             key = [self.table.columns[name] for name in self.names]
             return self._tallied_here(sa.select(position, *key).where(where))
         # CRC32 is linear, so that the sums of similar keys could be equal. Its square is not.

@@ -13,8 +13,10 @@ import pyarrow as pa
 
 from meshmart.core.column_types import TEXT, ColumnType
 from meshmart.core.errors import Quoted, SourceError
+from meshmart.core.findings import Finding
 from meshmart.project.file_format import FileFormat
-from meshmart.sources.base import LINE, PROBLEM, SEE_HEADER, Layout, SourceColumn
+from meshmart.project.tables import SourceTable
+from meshmart.sources.base import LINE, PROBLEM, SEE_HEADER, Layout, Probe, SourceColumn, SourceExamination
 from meshmart.sources.files.delimited import DelimitedReader
 from meshmart.sources.files.exports import Export, find_exports, stem_and_format
 from meshmart.sources.files.inference import infer_types
@@ -45,6 +47,18 @@ class FolderSource:
 
     def place(self, root: Path) -> str:
         return "a folder of exports"
+
+    def examine(self, subject: str, with_binlog: bool) -> SourceExamination:
+        text = "It has no binlog, so `live.capture: binlog` does nothing. Remove that."
+        return SourceExamination([Finding("warning", subject, text)] * with_binlog)
+
+    def probe(self, name: str, table: SourceTable, with_position: bool) -> Probe | None:
+        if not (exports := self.exports(name)):
+            return None
+        last, declared = exports[-1], [column.source or ours for ours, column in table.columns.items()]
+        if not (layout := self.layout(last, table.file, declared)).columns:
+            raise SourceError(f"{last.path} is empty: it has no header. Export it again.")
+        return Probe(str(last.path), layout, is_dated=bool(last.day))
 
     def exports(self, table: str) -> list[Export]:
         """The table's one undated export, or its dated ones by day."""

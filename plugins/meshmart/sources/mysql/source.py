@@ -1,33 +1,17 @@
-"""Opens a MySQL table, and adds to its layout how each text column compares."""
+"""A MySQL or MariaDB database as a source."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-
-import sqlalchemy as sa
 
 from meshmart.connections.databases import failures_of
-from meshmart.project.collations import described
-from meshmart.sources.base import Layout
-from meshmart.sources.database import DatabaseSource, DatabaseTable
+from meshmart.connections.mysql_server import server_at
+from meshmart.core.findings import Finding
+from meshmart.sources.base import SourceExamination
+from meshmart.sources.database import DatabaseSource
+from meshmart.sources.mysql.binlog.definitions import verify_decodable
+from meshmart.sources.mysql.binlog.reader import Binlog
+from meshmart.sources.mysql.server import Server
 from meshmart.sources.mysql.table import MySqlTable
-
-_OF_TABLE = "table_schema = DATABASE() AND table_name = :table"
-_COLLATIONS = sa.text(f"SELECT column_name, collation_name FROM information_schema.columns WHERE {_OF_TABLE}")
-_KEYS = sa.text(f"SELECT column_name FROM information_schema.key_column_usage WHERE {_OF_TABLE}")
-
-
-def _with_collations(table: DatabaseTable) -> Layout:
-    named = {"table": str(table.table.name)}
-    collations = {name.strip().lower(): found for name, found in table.connection.execute(_COLLATIONS, named)}
-    keys = {name.strip().lower() for name in table.connection.scalars(_KEYS, named)}
-    columns = (
-        replace(column, native=described(column.native, collation, column.name in keys))
-        if column.native and (collation := collations.get(column.name))
-        else column
-        for column in table.layout.columns
-    )
-    return replace(table.layout, columns=tuple(columns))
 
 
 class MySqlSource(DatabaseSource):
@@ -36,7 +20,21 @@ class MySqlSource(DatabaseSource):
         with failures_of("source", self.location), self.connect() as connection:
             try:
                 opened = MySqlTable(connection, table, with_position)
-                opened.layout = _with_collations(opened)
+                if with_position:
+                    verify_decodable(opened)
                 yield opened
             finally:
                 connection.invalidate()
+
+    def examine(self, subject: str, with_binlog: bool) -> SourceExamination:
+        with server_at("source", self.location) as server:
+            place, findings = server.place, [server.encryption(subject)]
+        with failures_of("source", self.location), self.connect() as connection:
+            if Server(connection).is_stopped_replica():
+                text = "It is a replica that does not follow its primary now, so its rows may be old."
+                findings.append(Finding("warning", subject, f"{text} See SHOW REPLICA STATUS."))
+        problems = Binlog(self.location).problems() if with_binlog else []
+        findings += [Finding("failure", subject, problem) for problem in problems]
+        if has_binlog := with_binlog and not problems:
+            findings.append(Finding("ok", subject, "Its binlog can be captured."))
+        return SourceExamination(findings, place, has_binlog)

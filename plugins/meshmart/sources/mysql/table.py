@@ -1,7 +1,7 @@
 """The fast path for a MySQL or MariaDB source."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
@@ -12,12 +12,15 @@ from sqlalchemy.dialects import mysql
 
 from meshmart.connections.databases import connect, driver_of, failures_of, parse_url
 from meshmart.connections.mysql_rows import Spelling, read_text
+from meshmart.connections.mysql_server import has_md5
 from meshmart.connections.mysql_warnings import refuse_any
 from meshmart.core.column_types import INTEGER, ColumnType
 from meshmart.core.errors import SourceError
 from meshmart.core.scratch import text_schema
-from meshmart.sources.base import Piece
-from meshmart.sources.database import Condition, DatabaseTable, decimal_for, real_name
+from meshmart.project.collations import described
+from meshmart.sources.base import Piece, SourceColumn
+from meshmart.sources.database import TABLE_LOCK_SECONDS, Condition, DatabaseTable, Definition, decimal_for, real_name
+from meshmart.sources.mysql.definitions import cascades_into, definition_of, statement_of, stored_columns
 from meshmart.sources.mysql.position import Position
 from meshmart.sources.mysql.server import Server
 from meshmart.sources.mysql.text import hex_text, single_precision_text
@@ -28,22 +31,9 @@ _UTC = "+00:00"
 _CUT_TYPES = (sa.Integer, sa.Numeric, sa.Float, sa.Date, sa.DateTime, sa.String)
 _UNCUT_TYPES = (mysql.ENUM, mysql.SET)
 PIECE_ROWS = 500_000
-TABLE_LOCK_SECONDS = 300
-"""How long a read waits for an ALTER TABLE or a LOCK TABLES to end."""
 _START_SNAPSHOT = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
 # The shop's writes queue behind a lock that is waited for.
 _LOCK_WAIT_SECONDS = 2
-
-
-@dataclass(frozen=True)
-class Cascade:
-    """A foreign key through which a change to `parent` changes other rows. The binlog has no events for those."""
-
-    database: str | None
-    parent: str
-    columns: tuple[str, ...]
-    on_delete: bool
-    on_update: bool
 
 
 @dataclass(frozen=True)
@@ -72,35 +62,33 @@ class MySqlTable(DatabaseTable):
         else:
             connection.exec_driver_sql(_START_SNAPSHOT)
         super().__init__(connection, name)
-        if with_position and self.table.name in self.inspector.get_view_names():
-            raise SourceError(f"{self.table.name} is a view, and a binlog holds only the changes of tables.")
         if with_position:
-            Server(connection).verify_replicated(self.table.name)
-        self.cascades = self._cascades()
+            self._verify_logged()
         sa.event.listen(connection, "after_cursor_execute", partial(_heed_warnings, self.table.name))
 
-    def _cascades(self) -> list[Cascade]:
-        """Those that reach this table, also by way of others."""
-        found: list[Cascade] = []
-        children: list[tuple[str | None, str]] = [(None, str(self.table.name))]
-        for database, child in children:
-            try:
-                foreign_keys = self.inspector.get_foreign_keys(child, database)
-            except (sa.exc.NoSuchTableError, sa.exc.OperationalError) as error:
-                if getattr(error, "connection_invalidated", False):
-                    raise
-                # The user need not be allowed to see the tables that this one refers to.
-                continue
-            for key in foreign_keys:
-                rules = [
-                    key.get("options", {}).get(event) in ("CASCADE", "SET NULL") for event in ("ondelete", "onupdate")
-                ]
-                parent = (key["referred_schema"] or database, key["referred_table"])
-                if any(rules):
-                    found.append(Cascade(*parent, tuple(name.lower() for name in key["referred_columns"]), *rules))
-                    if parent not in children:
-                        children.append(parent)
-        return found
+    def _define(self, name: str) -> Definition:
+        connection = self.connection
+        real = real_name(inspector := sa.inspect(connection), name)
+        self._is_view = real in inspector.get_view_names()
+        self.statement = "" if self._is_view else statement_of(connection, None, real)
+        self.cascades = cascades_into(connection, real, self.statement or "")
+        columns = stored_columns(connection, real)
+        self.stored = {column.name.strip().lower(): column for column in columns}
+        return definition_of(connection, real, columns, is_partial=self.statement is None)
+
+    def _offered(self, name: str) -> SourceColumn:
+        """With how its text compares."""
+        column, stored = super()._offered(name), self.stored[name]
+        if not (column.native and stored.collation):
+            return column
+        return replace(column, native=described(column.native, stored.collation, stored.is_key))
+
+    def _verify_logged(self) -> None:
+        if self._is_view:
+            raise SourceError(f"{self.table.name} is a view, and a binlog holds only the changes of tables.")
+        if self.layout.is_partial:
+            raise _needs_whole_table(self.table.name)
+        Server(self.connection).verify_replicated(self.table.name)
 
     def type_of(self, native: sa.types.TypeEngine[Any]) -> ColumnType:
         if isinstance(native, mysql.DOUBLE | mysql.FLOAT | mysql.REAL) and native.scale is not None:
@@ -118,24 +106,16 @@ class MySqlTable(DatabaseTable):
         # The session is in UTC, and MariaDB warns of an offset.
         return super().value(column, text.removesuffix(_UTC) if self.is_instant(column) else text)
 
-    def crc32(self, columns: Sequence[str]) -> sa.ColumnElement[int]:
+    def key_hash(self, columns: Sequence[str]) -> sa.ColumnElement[int]:
         return sa.func.crc32(sa.func.concat_ws(",", *(sa.cast(self.columns[name], sa.LargeBinary) for name in columns)))
-
-    @cached_property
-    def _addresses(self) -> set[str]:
-        """MariaDB's INET4 and INET6 columns, which SQLAlchemy does not tell from spatial ones."""
-        query = sa.text(
-            "SELECT column_name FROM information_schema.columns "
-            "WHERE table_schema = DATABASE() AND table_name = :table AND data_type LIKE 'inet_'"
-        )
-        return {name.strip().lower() for name in self.connection.scalars(query, {"table": str(self.table.name)})}
 
     def _spelling_of(self, name: str) -> Spelling | None:
         native = self.native[name]
         if isinstance(native, mysql.FLOAT) and native.scale is None:
             return single_precision_text
-        is_spatial = isinstance(native, sa.types.NullType) and name not in self._addresses
-        return hex_text if is_spatial or isinstance(native, sa.types._Binary) else None
+        # MariaDB's INET4 and INET6 are sent as text. Any other type that we do not know is taken as bytes.
+        is_unknown = isinstance(native, sa.types.NullType) and not self.stored[name].type.startswith("inet")
+        return hex_text if is_unknown or isinstance(native, sa.types._Binary) else None
 
     def _selected(self, name: str) -> sa.ColumnElement[Any]:
         column, native, spelling = self.columns[name], self.native[name], self._spelling_of(name)
@@ -143,22 +123,31 @@ class MySqlTable(DatabaseTable):
             return sa.func.concat(column, _UTC)
         if isinstance(native, mysql.BIT):
             return sa.cast(column, mysql.BIGINT(unsigned=True))
-        if spelling is single_precision_text:
+        if isinstance(native, mysql.FLOAT | mysql.DOUBLE) and native.scale is None:
+            # This gives all of a FLOAT's digits, and 0 for MySQL's -0.
             return column.op("+")(sa.literal_column("0e0"))
         if isinstance(native, sa.types.NullType) and not spelling:
             return sa.func.lower(sa.func.hex(column))
         return column
 
+    @cached_property
+    def _has_md5(self) -> bool:
+        return has_md5(driver_of(self.connection))
+
+    def _digest(self, value: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
+        """MD5 is the faster. A checksum that was stored with the other digest only makes its rows be read once more."""
+        return sa.func.md5(value) if self._has_md5 else sa.func.sha2(value, 256)
+
     def _summed(self, name: str) -> sa.ColumnElement[Any]:
         """Past max_allowed_packet a text function gives NULL, so a value that may be long goes in as its digest."""
         is_long = isinstance(self.native[name], _LONG_TEXTS) or self._spelling_of(name) is hex_text
-        return sa.func.md5(self.columns[name]) if is_long else self._selected(name)
+        return self._digest(self.columns[name]) if is_long else self._selected(name)
 
     def checksum(self, columns: Sequence[str], where: Condition) -> tuple[int, str | None]:
         # QUOTE tells NULL from 'NULL', and keeps a comma inside a value apart from one between values.
-        # CRC32 is linear, so that two changes can cancel out in a sum; MD5 is not.
+        # CRC32 is linear, so that two changes can cancel out in a sum; a digest is not.
         values = (sa.cast(sa.func.quote(self._summed(name)), sa.LargeBinary) for name in columns)
-        digest = sa.func.conv(sa.func.left(sa.func.md5(sa.func.concat_ws(",", *values)), 15), 16, 10)
+        digest = sa.func.conv(sa.func.left(self._digest(sa.func.concat_ws(",", *values)), 15), 16, 10)
         total = sa.func.sum(sa.cast(digest, mysql.BIGINT(unsigned=True)))
         rows, checksum = self.connection.execute(sa.select(sa.func.count(), total).where(where)).one()
         return rows, str(checksum or 0)
@@ -183,6 +172,13 @@ class MySqlTable(DatabaseTable):
         text = driver_of(self.connection).cursor().mogrify(str(compiled), bound)
         spellings = {name: spelling for name in columns if (spelling := self._spelling_of(name))}
         return _Query(str(self.table.name), text, columns, spellings)
+
+
+def _needs_whole_table(table: str) -> SourceError:
+    return SourceError(
+        f"To capture the binlog, which shows every column, the source's user needs SELECT on all of {table}. "
+        "Grant that, or set `live.capture: cursor`."
+    )
 
 
 def _limit_lock_waits(connection: sa.Connection) -> None:
@@ -213,7 +209,10 @@ def _start_placed_snapshot(connection: sa.Connection, name: str) -> Position:
 
 def start_snapshot_under_lock(connection: sa.Connection, name: str) -> Position:
     """Oracle's MySQL does not say where a snapshot stands. While nobody can write the table, the log's end will do."""
-    table = connection.dialect.identifier_preparer.quote_identifier(real_name(sa.inspect(connection), name))
+    real = real_name(inspector := sa.inspect(connection), name)
+    if real not in inspector.get_view_names() and statement_of(connection, None, real) is None:
+        raise _needs_whole_table(real)
+    table = connection.dialect.identifier_preparer.quote_identifier(real)
     # Starting a transaction lets go of its own connection's table locks.
     with connection.engine.connect() as locker:
         server = Server(locker)

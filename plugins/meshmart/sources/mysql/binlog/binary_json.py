@@ -27,7 +27,8 @@ def _value(kind: int, data: bytes, at: int) -> str:
     if kind in _INTEGERS:
         return str(struct.unpack_from(_INTEGERS[kind], data, at)[0])
     if kind == _DOUBLE:
-        text = float_text(repr(struct.unpack_from("<d", data, at)[0]))
+        shortest = repr(struct.unpack_from("<d", data, at)[0])
+        text = shortest if shortest == "-0.0" else float_text(shortest)
         return text if "." in text or "e" in text else f"{text}.0"
     if kind == _STRING:
         return _quoted(_sized(data, at))

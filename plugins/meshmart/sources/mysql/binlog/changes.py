@@ -8,7 +8,8 @@ import pyarrow as pa
 from meshmart.sources.mysql.binlog.rows import Row, RowDecoder
 from meshmart.sources.mysql.binlog.statements import tables_changed
 from meshmart.sources.mysql.binlog.table_map import Column, TableMap
-from meshmart.sources.mysql.table import Cascade, MySqlTable
+from meshmart.sources.mysql.definitions import Cascade
+from meshmart.sources.mysql.table import MySqlTable
 
 OP = "_op"
 """Text: 'upsert' or 'delete'. A delete carries the old row."""
