@@ -42,6 +42,7 @@ nav:
       - reference/commands.md
       - reference/declarations.md
       - reference/connections.md
+      - reference/postgresql.md
       - reference/file-formats.md
       - reference/checks.md
       - reference/sql.md

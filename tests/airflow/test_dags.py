@@ -245,6 +245,7 @@ def test_a_mistake_in_a_declaration_shows_as_an_import_error(airflow_process, ow
             "mysql+pymysql://me:p%40ss@db.invalid/shop",
         ),
         ({"conn_type": "fs", "extra": {"path": "exports"}}, "{root}/exports"),
+        ({"conn_type": "postgres", "host": "db.invalid", "schema": "shop"}, "postgresql://db.invalid/shop"),
         ({"conn_type": "sqlite", "host": "shop.db"}, "sqlite:///{root}/shop.db"),
         ("sqlite:////data/shop.db", "sqlite:////data/shop.db"),
         ("duckdb:///shop.duckdb", "duckdb:///{root}/shop.duckdb"),

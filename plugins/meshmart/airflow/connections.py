@@ -22,7 +22,8 @@ from meshmart.core.errors import MeshmartError, UnreachableError
 from meshmart.project.current import project_at
 
 _SECRET = re.compile("passw|secret|token", re.IGNORECASE)
-_MYSQL_TYPES = {"mysql", "mariadb", "mysql+pymysql", "mariadb+pymysql"}
+_SCHEMES = dict.fromkeys(("mysql", "mariadb", "mysql+pymysql", "mariadb+pymysql"), "mysql+pymysql")
+_SCHEMES |= dict.fromkeys(("postgres", "postgresql"), "postgresql")
 
 
 def resolve_connections(root: Path) -> Connections:
@@ -57,9 +58,9 @@ def _location(root: Path, conn_id: str) -> str | None:
 def connection_url(connection: Connection) -> str:
     """The URL, or for an `fs` connection the folder, that a connection stands for."""
     kind = (connection.conn_type or "").lower()
-    if kind in _MYSQL_TYPES:
+    if kind in _SCHEMES:
         return URL.create(
-            "mysql+pymysql",
+            _SCHEMES[kind],
             username=connection.login or None,
             password=connection.password or None,
             host=_required(connection, "host", connection.host),
@@ -76,7 +77,7 @@ def connection_url(connection: Connection) -> str:
         return _generic_url(connection)
     raise MeshmartError(
         f"The Airflow connection {connection.conn_id} has the type {kind or 'none'}. "
-        "Use mysql, duckdb, sqlite, fs (a folder of exports) or generic (a URL in the host field)."
+        "Use mysql, postgres, duckdb, sqlite, fs (a folder of exports) or generic (a URL in the host field)."
     )
 
 

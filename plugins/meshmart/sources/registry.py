@@ -7,6 +7,8 @@ from meshmart.sources.base import Source
 
 SOURCES = {
     "mysql": "meshmart.sources.mysql.source:MySqlSource",
+    "postgres": "meshmart.sources.postgresql.source:PostgreSqlSource",
+    "postgresql": "meshmart.sources.postgresql.source:PostgreSqlSource",
     "sqlite": "meshmart.sources.sqlite:SqliteSource",
 }
 _FOLDER = "meshmart.sources.files:FolderSource"
