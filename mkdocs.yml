@@ -21,6 +21,7 @@ nav:
       - guides/files.md
       - guides/history.md
       - guides/facts.md
+      - guides/web-shop.md
       - guides/deletes.md
       - guides/live.md
       - guides/quality.md

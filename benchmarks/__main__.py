@@ -25,6 +25,7 @@ from benchmarks.parts.kills import kills, kills_at_writes
 from benchmarks.parts.lag import lag
 from benchmarks.parts.meshjoin.comparison import meshjoin
 from benchmarks.parts.mining import mining, mining_time
+from benchmarks.parts.new_order import new_order
 from benchmarks.parts.pipeline import pipeline
 from benchmarks.parts.reports import reports
 from benchmarks.parts.soak import soak
@@ -46,6 +47,7 @@ USUAL: Parts = {
 }
 ON_REQUEST: Parts = {
     "pipeline": (pipeline, "1M generated sales from MariaDB to the marts, against a row-by-row loader"),
+    "new-order": (new_order, "a joined fact's step for one new order, on 15M lines against 1.5M"),
     "zipper-days": (zipper_days, "a zipper's storage after 30 days, and a day's time from a MariaDB table"),
     "checks": (checks, "ten expectations on 1M rows, against Great Expectations in SQL"),
     "mining": (mining, "precision and recall on planted anomalies, and the forecast's backtest"),

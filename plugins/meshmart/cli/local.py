@@ -18,7 +18,7 @@ _DEMO_REPORTS = {
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the project goes. Nothing is overwritten.")],
     example: Annotated[
-        str | None, typer.Option(help="Start with the tables of an example: metro or complete-journey.")
+        str | None, typer.Option(help="Start with the tables of an example: metro, complete-journey or web-shop.")
     ] = None,
 ) -> None:
     """Make a new project."""

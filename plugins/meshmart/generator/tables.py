@@ -1,5 +1,7 @@
 """The generated tables. Unless it says otherwise, the first column of each is its primary key."""
 
+from collections.abc import Mapping
+
 import pyarrow as pa
 import sqlalchemy as sa
 
@@ -42,22 +44,26 @@ ALL_SCHEMAS = SCHEMAS | {
         }
     ),
 }
-_KEY_COLUMNS = {"stock": 2, "clicks": 0}
+KEY_COLUMNS = {"stock": 2, "clicks": 0}
 
 _SQL_TYPES: dict[pa.DataType, sa.types.TypeEngine] = {
     pa.string(): sa.String(40),
     pa.decimal128(8, 2): sa.DECIMAL(8, 2),
+    pa.decimal128(8, 4): sa.DECIMAL(8, 4),
+    pa.date32(): sa.Date(),
     pa.int64(): sa.BigInteger(),
     pa.int32(): sa.Integer(),
     pa.timestamp("s"): sa.DateTime(),
 }
 
 
-def sql_table(name: str) -> sa.Table:
+def sql_table(
+    name: str, schemas: Mapping[str, pa.Schema] = ALL_SCHEMAS, key_columns: Mapping[str, int] = KEY_COLUMNS
+) -> sa.Table:
     columns = [
         sa.Column(
-            field.name, _SQL_TYPES[field.type], primary_key=position < _KEY_COLUMNS.get(name, 1), autoincrement=False
+            field.name, _SQL_TYPES[field.type], primary_key=position < key_columns.get(name, 1), autoincrement=False
         )
-        for position, field in enumerate(ALL_SCHEMAS[name])
+        for position, field in enumerate(schemas[name])
     ]
     return sa.Table(name, sa.MetaData(), *columns)

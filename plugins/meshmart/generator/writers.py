@@ -10,12 +10,14 @@ import pyarrow.csv
 import sqlalchemy as sa
 
 from meshmart.core.errors import MeshmartError
-from meshmart.generator.tables import ALL_SCHEMAS, sql_table
+from meshmart.generator.tables import ALL_SCHEMAS, KEY_COLUMNS, sql_table
 
 Contents = Mapping[str, Iterable[pa.RecordBatch]]
 
 
-def write_folder(folder: Path, contents: Contents, day: date | None, replace: bool) -> None:
+def write_folder(
+    folder: Path, contents: Contents, day: date | None, replace: bool, schemas: Mapping[str, pa.Schema] = ALL_SCHEMAS
+) -> None:
     paths = {table: folder / (f"{table}/{day}.csv" if day else f"{table}.csv") for table in contents}
     if not replace:
         _refuse_existing([str(path) for path in paths.values() if path.exists()])
@@ -23,13 +25,19 @@ def write_folder(folder: Path, contents: Contents, day: date | None, replace: bo
         path.parent.mkdir(parents=True, exist_ok=True)
         # A loader that is watching the folder must not meet half a file.
         unfinished = path.with_name(f".{path.name}.part")
-        with pyarrow.csv.CSVWriter(str(unfinished), ALL_SCHEMAS[table]) as writer:
+        with pyarrow.csv.CSVWriter(str(unfinished), schemas[table]) as writer:
             for batch in contents[table]:
                 writer.write(batch)
         unfinished.replace(path)
 
 
-def write_database(url: str, contents: Contents, replace: bool) -> None:
+def write_database(
+    url: str,
+    contents: Contents,
+    replace: bool,
+    schemas: Mapping[str, pa.Schema] = ALL_SCHEMAS,
+    key_columns: Mapping[str, int] = KEY_COLUMNS,
+) -> None:
     is_pymysql = sa.make_url(url).drivername.endswith("+pymysql")
     engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args={"local_infile": True} if is_pymysql else {})
     with engine.connect() as connection:
@@ -39,7 +47,7 @@ def write_database(url: str, contents: Contents, replace: bool) -> None:
         can_load = is_pymysql and connection.scalar(sa.text("SELECT @@local_infile"))
         write_batch = _load_data if can_load else _insert
         for name, batches in contents.items():
-            table = sql_table(name)
+            table = sql_table(name, schemas, key_columns)
             table.drop(connection, checkfirst=True)
             table.create(connection)
             for batch in batches:

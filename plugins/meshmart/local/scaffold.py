@@ -2,10 +2,11 @@
 
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from meshmart.core.errors import MeshmartError
 
-EXAMPLES = ("metro", "complete-journey")
+EXAMPLES = ("metro", "complete-journey", "web-shop")
 
 _PACKAGE = Path(__file__).parents[1]
 _JOURNEY_TABLES = ("transactions", "products", "demographics")
@@ -42,6 +43,8 @@ def create_project(folder: Path, example: str | None = None) -> None:
         files |= example_files(example)
     if example == "complete-journey":
         files |= _journey_files()
+    elif example == "web-shop":
+        files |= _web_shop_files()
     files.setdefault(Path("meshmart.yaml"), _SETTINGS.encode())
     if in_the_way := sorted(str(name) for name in files if (folder / name).exists() or (folder / name).is_symlink()):
         more = f" and {len(in_the_way) - 3} more" if len(in_the_way) > 3 else ""
@@ -77,6 +80,15 @@ def _example_folder(name: str) -> Path:
         return _PACKAGE / "examples" / name
     checkout = _PACKAGE.parent.parent
     return checkout if name == "metro" else checkout / "examples" / name
+
+
+def _web_shop_files() -> dict[Path, bytes]:
+    # It brings in DuckDB and SQLAlchemy.
+    from meshmart.generator import WebShop
+
+    with TemporaryDirectory() as folder:
+        WebShop().write(folder)
+        return {Path("exports", path.name): path.read_bytes() for path in Path(folder).iterdir()}
 
 
 def _journey_files() -> dict[Path, bytes]:

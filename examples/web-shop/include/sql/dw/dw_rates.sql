@@ -1,0 +1,2 @@
+SELECT currency, day, to_eur
+FROM ods_rates

@@ -1,0 +1,3 @@
+kind: mart
+key: [order_date]
+date_column: order_date

@@ -1,0 +1,3 @@
+kind: mart
+key: [order_date, category, country]
+date_column: order_date

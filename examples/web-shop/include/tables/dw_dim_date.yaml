@@ -1,0 +1,2 @@
+kind: calendar
+covers: [dw_fact_lines]
