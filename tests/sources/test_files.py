@@ -19,7 +19,8 @@ from meshmart.core.column_types import ColumnType
 from meshmart.core.errors import SourceError, quoting
 from meshmart.project.file_format import FileFormat
 from meshmart.sources.base import BATCH_ROWS, LINE, PROBLEM
-from meshmart.sources.files import Export, FolderSource, delimited
+from meshmart.sources.files import Export, FolderSource, delimited, records
+from meshmart.sources.files.survey import survey
 
 SALES = {"product_id": "text", "sold_on": "date", "price": "decimal(9,2)"}
 CLEAN = "product_id,sold_on,price\n007,2017-09-07,1.79\n茶,2017-03-28,1234.50\n"
@@ -56,8 +57,7 @@ def read(path, columns, **file):
 
 
 def inferred(path, **file):
-    layout = FolderSource(path.parent).infer(Export(path, None), FileFormat(**file))
-    return {column.name: str(column.type) for column in layout.columns}
+    return {name: str(type) for name, type in survey([Export(path, None)], FileFormat(**file)).types.items()}
 
 
 def one_column(values, name="value"):
@@ -183,7 +183,7 @@ def test_a_zero_byte_file_has_no_columns_and_no_rows(save, tmp_path, name):
 
 def test_only_text_tells_empty_from_null(save):
     path = save('a,b,c\n1,,\n2,"",""\n3,NULL,NULL\n4,\\N,\\N\n5,tea , 7 \n')
-    assert read(path, {"b": "text", "c": "integer"}) == [
+    assert read(path, {"b": "text", "c": "integer"}, dialect="csv") == [
         (None, None),
         ("", None),
         ("NULL", None),
@@ -237,10 +237,19 @@ def test_a_value_in_a_later_batch_settles_the_column(save):
     ]
 
 
-def test_another_column_settles_the_decimal_mark(save):
-    path = save("units;price\n1.200;1,5\n")
-    assert inferred(path) == {"units": "integer", "price": "decimal(18,2)"}
-    assert read(path, inferred(path)) == [("1200", "1.5")]
+@pytest.mark.parametrize(
+    ("content", "type", "option"),
+    [
+        ("a;b\n1.200;1,5\n", "decimal(9,3)", "decimal"),
+        ('a,b\n1.200,"1,5"\n', "decimal(9,3)", "decimal"),
+        ('a,b\n"1,200",1.5\n', "decimal(9,3)", "decimal"),
+        ("a,b\n01/02/2024,13/02/2024\n", "date", "dates"),
+    ],
+)
+def test_another_column_settles_nothing(save, content, type, option):
+    for attempt in (inferred, lambda path: read(path, {"a": type, "b": type})):
+        with pytest.raises(SourceError, match=rf"line 2: the value in column a .*{option}: \{{a: .*--{option} "):
+            attempt(save(content))
 
 
 def test_three_decimals_in_a_comma_separated_file_are_decimals(save):
@@ -282,7 +291,7 @@ def test_what_a_csv_writer_wrote_comes_back_wherever_the_blocks_end(tmp_path_fac
         writer.writerow(["id", *row])
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(text.getvalue().encode())
-    with patch.multiple(delimited, BLOCK_CHARACTERS=block, LOOKAHEAD_CHARACTERS=40):
+    with patch.object(delimited, "BLOCK_CHARACTERS", block), patch.object(records, "LOOKAHEAD_CHARACTERS", 40):
         assert numbered(path, ABC) == expected
 
 
@@ -291,9 +300,10 @@ def test_a_clean_file_is_read_without_importing_pandas(save):
 import pathlib, sys
 from meshmart.project.file_format import FileFormat
 from meshmart.sources.files import FolderSource
+from meshmart.sources.files.survey import survey
 source = FolderSource(pathlib.Path(sys.argv[1]))
 [export] = source.exports("sales")
-types = {column.name: column.type for column in source.infer(export, FileFormat()).columns}
+types = survey([export], FileFormat()).types
 assert list(source.read(export, FileFormat(), types)) and "pandas" not in sys.modules
 """
     folder = save(CLEAN.replace("茶", '"a, b"')).parent
@@ -307,13 +317,19 @@ assert list(source.read(export, FileFormat(), types)) and "pandas" not in sys.mo
         ("price", ["1", "2.5"], "decimal(18,2)"),
         ("price", ["1.234,5", "0,1234"], "decimal(18,4)"),
         ("price", ["12345678901234567.5"], "decimal(38,2)"),
-        ("day", ["2017-09-07", "01/02/2017"], "date"),
+        ("day", ["2017-09-07", "13/02/2017"], "date"),
         ("day", ["2017-09-07", "2017-09-07T10:00"], "timestamp"),
         ("store", ["12", "007"], "text"),
         ("card", ["1" * 20], "text"),
         ("note", ["", ""], "text"),
-        ("units", ["1"] * 99 + ["n/a"], "integer"),
-        ("units", ["1"] * 98 + ["n/a"] * 2, "text"),
+        ("units", ["1"] * 999 + ["n/a"], "text"),
+        ("units", ["007", "12"], "integer"),
+        ("caller", ["+4930123456"], "text"),
+        ("version_no", ["1.1", "1.10"], "text"),
+        ("customerid", ["17850.0", ""], "integer"),
+        ("day", ["2017-09-07", "2017-02-30"], "text"),
+        ("day", ["2017-09-07", "0000-00-00"], "date"),
+        ("day", ["2017-09-07 10:00:00.1234567"], "text"),
         ("store_id", ["1"] * 99 + ["A7"], "text"),
     ],
 )
@@ -364,7 +380,7 @@ def test_a_workbook_is_read_as_it_shows(tmp_path):
     assert numbered(path, SALES) == [
         ("007", "2017-09-07", "1.234", 4, None),
         ("P-1", "2017-03-28", "0.3", 6, None),
-        ("P-2", None, "#N/A", 7, None),
+        ("P-2", None, None, 7, "price holds a spreadsheet's error: P-2,,#N/A"),
     ]
 
 

@@ -3,8 +3,7 @@
 from datetime import date, datetime
 from decimal import Decimal
 
-from meshmart.operations.add import add_table
-from meshmart.project.file_format import FileFormat
+from meshmart.operations.add import Wishes, add_table
 from tests.support.mariadb_server import execute
 
 AWKWARD = "tab\t line\n return\r back\\slash \\N NULL 'one' \"two\", %s :x 😀 اردو 中文 \0 end "
@@ -50,7 +49,7 @@ def load_values(project, source):
         f"INSERT INTO Things VALUES (1, {', '.join(value for _, value, _ in VALUES.values())})",
         "INSERT INTO Things (id, flag) VALUES (2, 0), (3, 1), (4, 2)",
     )
-    add_table(project.context(), "things", "incremental", [], None, FileFormat(), "main", "warehouse_daily")
+    add_table(project.context(), Wishes("things", "incremental"))
     project.run()
     (row,) = project.query("SELECT * FROM ods_things_current WHERE id = 1")
     assert dict(zip(VALUES, row[1:], strict=True)) == {name: held for name, (_, _, held) in VALUES.items()}

@@ -5,8 +5,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from meshmart.core.statements import sql
-from meshmart.operations.add import add_table
-from meshmart.project.file_format import FileFormat
+from meshmart.operations.add import Wishes, add_table
 from tests.support.web_shop import TABLES
 
 LINES = """SELECT i.id AS line_id, i.order_id, o.placed_at, o.discount, i.sku, i.quantity, i.charged{category}
@@ -46,7 +45,7 @@ class Star:
         for table in TABLES:
             kind = "zipper" if table == "products" else "incremental"
             cursor = "updated_at" if table in shop.habits.stamped and random.random() < 0.7 else None
-            add_table(project.context(), table, kind, (), cursor, FileFormat(), "main", "warehouse_daily")
+            add_table(project.context(), Wishes(table, kind, cursor=cursor))
         self.declare_facts()
         project.declare(self.mart, MARTS[self.mart], kind="mart", key=["sale_date"], date_column="sale_date")
 

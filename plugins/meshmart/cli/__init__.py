@@ -1,13 +1,15 @@
 """The meshmart command. Results go to standard output, everything else to standard error."""
 
+import codecs
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable
 
 import typer
 
-from meshmart.cli import checking, live, loading, local, querying, status, upkeep
+from meshmart.cli import adding, checking, live, loading, local, querying, status, upkeep
 from meshmart.core.errors import MeshmartError, quoting
 
 app = typer.Typer(
@@ -19,7 +21,7 @@ app = typer.Typer(
 # It shows the tables as they are, so its errors have nothing to hide.
 _sql = quoting(is_allowed=True)(querying.sql)
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Start": (local.demo, local.init, upkeep.add, checking.check, checking.schema, local.up),
+    "Start": (local.demo, local.init, adding.add, checking.check, checking.schema, local.up),
     "Load": (loading.run, live.live, loading.verify, loading.rebuild, loading.discard),
     "Read": (_sql, querying.report, status.status, querying.batches),
     "Keep": (upkeep.backup, upkeep.restore, upkeep.forget),
@@ -29,9 +31,19 @@ for panel, commands in _PANELS.items():
         app.command(rich_help_panel=panel)(command)
 
 
+def _speak_utf8() -> None:
+    """Under LANG=C, Python may take the terminal for ASCII, and the warehouse's text seldom is."""
+    if sys.getfilesystemencoding() == "ascii":
+        sys.argv[1:] = [os.fsencode(argument).decode(errors="surrogateescape") for argument in sys.argv[1:]]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and codecs.lookup(stream.encoding).name == "ascii":
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
+
+
 def main() -> None:
     # Imports make many objects that all stay, and at its usual pace the collector keeps looking at them.
     gc.set_threshold(50_000)
+    _speak_utf8()
     try:
         app()
     except MeshmartError as error:

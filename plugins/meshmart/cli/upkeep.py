@@ -1,6 +1,5 @@
-"""The commands that add a table, and that back a warehouse up."""
+"""The commands that back a warehouse up, and that forget a person."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,36 +7,6 @@ import typer
 
 from meshmart.cli.context import progress, run_here, say
 from meshmart.core.errors import MeshmartError
-
-
-class Load(StrEnum):
-    full = "full"
-    snapshot = "snapshot"
-    incremental = "incremental"
-    zipper = "zipper"
-
-
-def add(
-    table: Annotated[str, typer.Argument(help="The table's name in the source.")],
-    load: Annotated[Load, typer.Option(help="The load kind.", case_sensitive=False)],
-    key: Annotated[
-        str, typer.Option(metavar="A,B", help="The columns that identify a row, if not the primary key.")
-    ] = "",
-    cursor: Annotated[str | None, typer.Option(metavar="COLUMN", help="A column that grows with each change.")] = None,
-    encoding: Annotated[str, typer.Option(help="Of a text file.")] = "utf-8",
-    connection: Annotated[str, typer.Option(metavar="NAME", help="The source, where there are several.")] = "main",
-    flow: Annotated[str, typer.Option(metavar="NAME", help="The flow that loads it.")] = "warehouse_daily",
-) -> None:
-    """Declare a source table from its own columns, types and key."""
-    from meshmart.operations.add import add_table
-    from meshmart.project.documents import parse
-    from meshmart.project.file_format import FileFormat
-
-    run = run_here([connection := connection.strip().lower()])
-    file = parse(FileFormat, {"encoding": encoding}, "--encoding")
-    path = add_table(run, table, load.value, key.split(",") if key else [], cursor, file, connection, flow)
-    print(path.relative_to(run.project.root))
-    say(f"Read its columns and types, then load it: meshmart run {flow}".removesuffix(" warehouse_daily"))
 
 
 def backup(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:

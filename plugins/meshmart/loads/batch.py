@@ -38,6 +38,8 @@ def _note_progress(state: LoadState, read: Read, last_change: datetime | None, h
             state.checksum = read.checksum
         if read.origin == LIVE:
             state.cursor, state.position, state.needs_full_read = read.cursor, read.position, read.needs_full_read
+    if read.file:
+        state.folder, state.file_size = read.file.folder, read.file.size if read.origin == LIVE else None
     if read.origin == LIVE:
         mark = state.watermark.model_copy(update={"is_cursor_vetted": True, "has_backlog": read.has_backlog})
         state.watermark = (

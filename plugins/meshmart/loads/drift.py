@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
+from meshmart.core.column_names import free_name
 from meshmart.core.column_types import DATE, TIMESTAMP, Columns, ColumnType, sized_key
 from meshmart.core.errors import SourceError
 from meshmart.loads.values import is_held_by
+from meshmart.project.file_format import FileFormat
 from meshmart.project.privacy import has_secrets
 from meshmart.project.steps import Step
 from meshmart.project.tables import SourceTable, Table, reserved_columns
@@ -35,6 +37,8 @@ class Plan:
     """Numbers that need no look at how they are spelled."""
     exact: frozenset[str] = frozenset()
     """Numbers of which every digit counts."""
+    coded: frozenset[str] = frozenset()
+    """Integers among which a file has an id such as 0456."""
 
     @property
     def sources(self) -> Columns:
@@ -43,6 +47,11 @@ class Plan:
 
 def declared_sources(table: Table) -> dict[str, str]:
     return {name: column.source or name for name, column in table.columns.items()}
+
+
+def file_format(table: SourceTable) -> FileFormat:
+    """With its columns under the file's names for them."""
+    return table.file.renamed(declared_sources(table))
 
 
 def plan_columns(
@@ -77,9 +86,8 @@ def plan_columns(
             sources[name], columns[name] = earlier.source, state.columns[name]
     for source, column in offered.items():
         if source not in sources.values() and source not in table.omit:
-            name = (f"source_{source}" if source in sources or source in reserved_columns(table.kind) else source)[
-                :64
-            ].strip()
+            is_taken = source in sources or source in reserved_columns(table.kind)
+            name = free_name(f"source_{source}" if is_taken else source, sources)
             sources[name], columns[name] = source, column.type
     landed, present = {}, []
     for name, source in sources.items():
@@ -95,6 +103,7 @@ def plan_columns(
                 )
             first_seen = min(stamp, earlier.first_seen or stamp)
             landed[name] = Landed(source=source, native=offered[source].native, first_seen=first_seen)
+            landed[name].proofs = earlier.proofs if earlier.source == source else []
             present.append(name)
         elif earlier.first_seen and earlier.first_seen < stamp:
             raise SourceError(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from meshmart.checks.gate import Gate, misfit
+from meshmart.checks.gate import Gate, Result, misfit
 from meshmart.checks.quarantine import BROKEN_LINE, key_text, row_text
 from meshmart.core.business_time import Clock
 from meshmart.core.erasure import FORGOTTEN
@@ -15,6 +15,7 @@ from meshmart.loads.reads import Read
 from meshmart.loads.values import is_zero_date, parsed
 from meshmart.project.tables import SourceTable
 from meshmart.sources.base import LINE, PROBLEM
+from meshmart.sources.files.numbers import CODE
 from meshmart.state.session import Session
 
 _LINE = sql("substr(_problem, strpos(_problem, ': ') + 2)")
@@ -90,6 +91,9 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]], k
         c: parsed(sql("{c:r}", c=c), type, source_clock(session), c in plan.held, c in plan.exact)
         for c, type in plan.columns.items()
     }
+    for name in plan.coded:
+        whole = "CASE WHEN NOT regexp_matches({c:r}, {code:value}) THEN {value} END"
+        values[name] = sql(whole, c=name, code=CODE, value=values[name])
     typed = [c for c in plan.present if plan.columns[c].kind != "text"]
     staged = stage.create(
         sql(
@@ -111,6 +115,8 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]], k
     if read.digest:
         where = sql("concat('line ' || _line || ': ', split_part(_problem, ': ', 1))")
         gate.rule("each line splits into the header's columns", "quarantine", unsplit, where)
+    if read.file and read.file.left_out:
+        gate.results.append(Result("titles and totals are left out", "warn", "passed", 0, detail=read.file.left_out))
     for name in typed:
         text, column = sql("{c:r}", c=name), plan.columns[name]
         lost = sql(

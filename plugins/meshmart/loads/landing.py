@@ -77,6 +77,7 @@ class Landing:
 def load_fingerprint(project: Project, step: Step) -> str:
     """Changes when files and ranges that were landed would land differently now."""
     fields = {"key", "columns", "checks", "source", "timezone", "file", "omit", "cursor", "exports"}
+    fields |= {"window"} if getattr(step.declaration, "window", None) else set()
     return fingerprint(step.declaration.model_dump(include=fields), project.settings.timezone)
 
 

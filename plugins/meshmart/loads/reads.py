@@ -8,6 +8,7 @@ from typing import Protocol
 from meshmart.core.statements import Sql, Staged
 from meshmart.loads.drift import Plan
 from meshmart.state.session import Session
+from meshmart.state.tables import Folder
 
 
 class Ranges(Protocol):
@@ -28,6 +29,14 @@ class Ranges(Protocol):
 
     def save(self, session: Session, covered: Sql, landed: Sql, raw: Sql, stamp: datetime) -> None:
         """Keeps the ranges for the next read. Part of the batch's transaction."""
+
+
+@dataclass(frozen=True)
+class FileFacts:
+    size: int
+    folder: Folder
+    left_out: str
+    """The titles and totals, in words. Empty if there are none."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,7 @@ class Read:
     """Whether it has looked for new rows everywhere, so that the table is fresh as of its stamp."""
     has_backlog: bool = False
     read_at: datetime | None = None
+    file: FileFacts | None = None
 
     @property
     def is_everything(self) -> bool:

@@ -140,6 +140,9 @@ class SourceTable(Table):
             raise ValueError("columns: missing. List them as `name: type`, or let `meshmart add` write this file")
         check_columns("key", self.key, self.columns)
         check_columns("collations", self.collations, self.columns)
+        headings = [column.source for column in self.columns.values() if column.source]
+        for option, values in self.file.by_column.items():
+            check_columns(f"file.{option}", values, [*self.columns, *headings])
         for name, column in self.columns.items():
             if column.type is None:
                 raise ValueError(f"columns.{name}.type: missing. Add this field")
@@ -156,12 +159,30 @@ class SnapshotTable(SourceTable):
     keep_days: int | None = Field(None, ge=1)
 
 
+class RollingWindow(Document):
+    """Each export holds all the rows of so many days, up to its latest."""
+
+    column: Name
+    days: int = Field(ge=1, le=36_500)
+
+
 class ChangingTable(SourceTable):
     """A table whose ODS holds changes by key."""
 
     key: Names = Field(min_length=1)
     cursor: Name | None = None
-    exports: Literal["whole", "changes"] = "whole"
+    exports: Literal["whole", "changes", "window"] = "whole"
+    window: RollingWindow | None = None
+
+    @model_validator(mode="after")
+    def _knows_its_window(self) -> Self:
+        if (self.exports == "window") != bool(self.window):
+            raise ValueError("window: `exports: window` and `window: {column: sold_on, days: 3}` go together")
+        if self.window:
+            check_columns("window.column", [self.window.column], self.columns)
+            if not self.types[self.window.column].is_time:
+                raise ValueError(f"window.column: {self.window.column} must be a date or a timestamp")
+        return self
 
     @model_validator(mode="after")
     def _has_its_cursor(self) -> Self:

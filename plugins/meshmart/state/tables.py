@@ -13,12 +13,21 @@ from meshmart.state.watermark import Watermark
 State = TypeVar("State", bound="TableState")
 
 
+class Proof(BaseModel):
+    """What a column's values in one export have shown, as an option under `file:`."""
+
+    option: str
+    value: str
+    digest: str
+
+
 class Landed(BaseModel):
     """Where an ODS column comes from."""
 
     source: str
     native: str = ""
     first_seen: datetime | None = None
+    proofs: list[Proof] = []
 
 
 class Provenance(BaseModel):
@@ -27,6 +36,13 @@ class Provenance(BaseModel):
     connection: str
     place: str
     table: str
+
+
+class Folder(BaseModel):
+    """Where a table's exports were last read, and by which project."""
+
+    project: str
+    exports: str
 
 
 class Reshaping(BaseModel):
@@ -103,6 +119,9 @@ class LoadState(TableState):
     forgets_by: list[list[str]] = []
     """The sets of source columns by which people were forgotten."""
     provenance: Provenance | None = None
+    folder: Folder | None = None
+    file_size: int | None = None
+    """In bytes, of the undated export when it was last read."""
     project: str = ""
     """While the table is declared: the folder of the project that last loaded the warehouse."""
     storage: str = ""

@@ -14,6 +14,7 @@ from meshmart.loads.batch import LoadBatch
 from meshmart.loads.drafts import draft_of_changes
 from meshmart.loads.inspection import named_in_broken_lines
 from meshmart.loads.kind import LoadKind
+from meshmart.loads.kinds import rolling
 from meshmart.loads.kinds.merge import Merge
 from meshmart.loads.reads import Read
 from meshmart.project.readable import CHANGE_COLUMNS
@@ -74,7 +75,7 @@ class ChangesBatch(LoadBatch[ChangesState]):
         session, stage, read, key = self.session, self.stage, self.read, self.state.key
         merge = self.merge = Merge(session, self.state.columns, read.stamp)
         self._in_ranges = read.ranges.covered(session) if read.ranges else FALSE
-        covered = TRUE if read.is_everything else self._in_ranges
+        covered = TRUE if read.is_everything else rolling.covered(session, self.inspection.good) or self._in_ranges
         unknown = stage.create(sql("SELECT DISTINCT {key} FROM ({rows})", key=key, rows=self.inspection.unknown_rows))
         present = sql(
             "SELECT {names}, 'upsert' AS _op FROM ({good}) UNION ALL SELECT {keys}, 'unknown' FROM {unknown}",
@@ -96,7 +97,7 @@ class ChangesBatch(LoadBatch[ChangesState]):
                 gone = stage.create(sql("FROM {gone} ANTI JOIN {bad} USING ({key})", gone=gone, bad=unknown, key=key))
             if read.ranges and not read.is_everything:
                 gone = read.ranges.without_moved(session, gone)
-        self._gone = gone
+        self.gone = gone
         # A day's file of changes has to hold all that it said, whichever days are loaded before it later.
         merge.add(self.batch.batch_id, present, gone.rows, verbatim=not read.is_whole and read.origin != LIVE)
         return merge.finish()
@@ -140,7 +141,7 @@ class ChangesBatch(LoadBatch[ChangesState]):
     def _rows_seen(self) -> Sql:
         """The quarantined rows that a partial read has seen again, or seen to be gone."""
         keys = "SELECT {text} AS seen FROM {typed} UNION SELECT {text} FROM {gone}"
-        seen = self.stage.create(sql(keys, text=key_text(self.state.key), typed=self.inspection.typed, gone=self._gone))
+        seen = self.stage.create(sql(keys, text=key_text(self.state.key), typed=self.inspection.typed, gone=self.gone))
         query = (
             "scope = {live:value} AND (row_key IS NULL OR row_key IN (SELECT seen FROM {seen} WHERE seen IS NOT NULL))"
         )

@@ -3,6 +3,7 @@
 from meshmart.core.statements import Sql, sql
 from meshmart.loads.batch import LoadBatch
 from meshmart.loads.kind import StagedRead
+from meshmart.loads.kinds import rolling
 from meshmart.loads.kinds.binlog_changes import BinlogBatch
 from meshmart.loads.kinds.changes import ChangesBatch, ChangesKind
 from meshmart.loads.purged import unless_purged
@@ -31,6 +32,11 @@ class _Compared(_Events, ChangesBatch):
     def good_rows(self) -> int:
         new = "FROM ({rows}) WHERE _op = 'upsert' AND _stamp = {stamp}"
         return self.stage.count(sql(new, rows=self.merge.rows, stamp=self.read.stamp))
+
+    def write(self, rows: int) -> None:
+        if self.read.file and self.read.is_everything and self.gone.count > 1:
+            rolling.ask_if_rolling(self.session, self.gate, self.merge.before, self.gone, self.inspection.good)
+        super().write(rows)
 
     def shrink_advice(self) -> str:
         advice = f". If each export holds only new rows, declare `exports: changes` in {self.session.step.file}"

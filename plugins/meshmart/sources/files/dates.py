@@ -7,8 +7,9 @@ from datetime import date, datetime, time, timedelta
 CANONICAL = r"^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?([-+]\d\d:\d\d)?)?$"
 SERIAL = r"^[3-6]\d{4}([.,]\d+)?$"
 """A spreadsheet's count of days, from 1982 to 2091. It shows when a date cell loses its format."""
+POSIX_YEARS_FROM = 1969
 
-_ORDERS = ("day-first", "month-first", "year-first")
+ORDERS = ("day-first", "month-first", "year-first")
 # Not the calendar module's names, which follow the machine's locale.
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:size]: number for number, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, None)}
@@ -25,16 +26,15 @@ _NAMED_MONTH = (
 )
 
 
-def readings(value: str) -> dict[str, str]:
+def readings(value: str, years_from: int = POSIX_YEARS_FROM) -> dict[str, str]:
     """The canonical text under each order of day, month and year in which the value is a date."""
     moment = _MOMENT.fullmatch(" ".join(value.lower().split())) if len(value) < 80 else None
     found = {}
     if moment:
         for order, (year, month, day) in _parts(moment["day"]).items():
             with suppress(ValueError):
-                # POSIX's rule for two-digit years.
-                century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
-                parsed = date(century + int(year), _MONTH_NUMBERS.get(month) or int(month), int(day))
+                full_year = int(year) if len(year) == 4 else years_from + (int(year) - years_from) % 100
+                parsed = date(full_year, _MONTH_NUMBERS.get(month) or int(month), int(day))
                 found[order] = f"{parsed}{_clock(moment)}"
     return found
 
@@ -46,7 +46,7 @@ def from_serial(value: str) -> str:
 
 def _parts(text: str) -> dict[str, tuple[str, ...]]:
     if match := _YEAR_FIRST.fullmatch(text):
-        return dict.fromkeys(_ORDERS, tuple(filter(None, match.groups())))
+        return dict.fromkeys(ORDERS, tuple(filter(None, match.groups())))
     if match := _YEAR_LAST.fullmatch(text):
         first, mark, second, third = match.groups()
         parts: dict[str, tuple[str, ...]] = {"day-first": (third, second, first), "month-first": (third, first, second)}
@@ -55,7 +55,7 @@ def _parts(text: str) -> dict[str, tuple[str, ...]]:
         return parts
     for pattern in _NAMED_MONTH:
         if match := pattern.fullmatch(text):
-            return dict.fromkeys(_ORDERS, match.group("year", "month", "day"))
+            return dict.fromkeys(ORDERS, match.group("year", "month", "day"))
     return {}
 
 

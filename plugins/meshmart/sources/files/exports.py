@@ -10,7 +10,9 @@ from pathlib import Path
 
 from meshmart.core.errors import SourceError
 
-_DATA_FILE = re.compile(r"(?P<stem>.+)\.(?P<format>csv|tsv|jsonl|ndjson|parquet|xlsx)(\.gz)?")
+_DATA_FILE = re.compile(r"(?P<stem>.+)\.(?P<format>csv|tsv|txt|jsonl|ndjson|parquet|xlsx)(\.gz)?")
+_LINE_ENDS = (b"\r", b"\n")
+_DAY = r"\d{4}-\d\d-\d\d"
 _UNREAD_FORMATS = (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".zip", ".gz", ".bz2", ".xz", ".zst")
 _UNFINISHED = re.compile(r"^[.~]|~$|\.(tmp|temp|part|partial|crdownload|swp|bak)(\.|$)", re.IGNORECASE)
 
@@ -28,6 +30,31 @@ class Export:
         except OSError as error:
             raise SourceError(f"{self.path} cannot be read: {error.strerror}") from error
 
+    def prefix(self, size: int) -> "Prefix | None":
+        """Its first bytes, if it has more than that."""
+        digest, last = hashlib.sha256(), b""
+        with self.path.open("rb") as content:
+            while size and (block := content.read(min(size, 1 << 20))):
+                digest.update(block)
+                size, last = size - len(block), (last + block)[-4:]
+            if not (following := content.read(4)):
+                return None
+            content.seek(max(self.path.stat().st_size - 4, 0))
+            ending = content.read(4)
+        # UTF-16 pads a line end with NUL.
+        around = (last.rstrip(b"\0")[-1:], following.lstrip(b"\0")[:1])
+        is_mid_line = not any(byte in _LINE_ENDS for byte in around)
+        return Prefix(digest.hexdigest(), is_mid_line, ending.rstrip(b"\0")[-1:] in _LINE_ENDS)
+
+
+@dataclass(frozen=True)
+class Prefix:
+    digest: str
+    is_mid_line: bool
+    """Whether it ends inside a line."""
+    is_file_closed: bool
+    """Whether the whole file ends in a line break."""
+
 
 def stem_and_format(path: Path) -> tuple[str, str]:
     """In lower case. Both are empty for a file that holds no data."""
@@ -39,6 +66,8 @@ def find_exports(folder: Path, table: str) -> list[Export]:
     entries = _entries(folder)
     undated = [path for path in entries if stem_and_format(path)[0] == table.lower() and not path.is_dir()]
     subfolders = [path for path in entries if path.name.lower() == table.lower() and path.is_dir()]
+    if subfolders or not all(map(_is_txt, undated)):
+        undated = [path for path in undated if not _is_txt(path)]
     if not undated and not subfolders:
         held = ", ".join(path.name + "/" * path.is_dir() for path in entries[:30]) or "nothing"
         raise SourceError(
@@ -46,11 +75,10 @@ def find_exports(folder: Path, table: str) -> list[Export]:
             f"or {table}/YYYY-MM-DD.csv. It holds {held}{', ...' * (len(entries) > 30)}"
         )
     dated = sorted(
-        (_day(path), path)
-        for subfolder in subfolders
-        for path in _entries(subfolder)
-        if stem_and_format(path)[1] or path.suffix.lower() in _UNREAD_FORMATS or _is_folder_for_a_period(path)
+        (_day(path), path) for subfolder in subfolders for path in _entries(subfolder) if _is_meant_to_load(path)
     )
+    days = {day for day, path in dated if not _is_txt(path)}
+    dated = [(day, path) for day, path in dated if not (_is_txt(path) and day in days)]
     if undated and dated:
         raise SourceError(
             f"Table '{table}' has both an undated export, {undated[0]}, and dated ones, such as {dated[0][1]}. "
@@ -71,6 +99,18 @@ def _entries(folder: Path) -> list[Path]:
         raise SourceError(f"{folder} cannot be listed: {error.strerror}") from error
 
 
+def _is_txt(path: Path) -> bool:
+    """`mysqldump --tab` writes these. So do people, as notes, and those give way to any other format."""
+    return stem_and_format(path)[1] == "txt"
+
+
+def _is_meant_to_load(path: Path) -> bool:
+    stem, format = stem_and_format(path)
+    if format == "txt":
+        return bool(re.fullmatch(_DAY, stem))
+    return bool(format) or path.suffix.lower() in _UNREAD_FORMATS or _is_folder_for_a_period(path)
+
+
 def _is_folder_for_a_period(path: Path) -> bool:
     """Files under `2017/` or `dt=2017-09-07/` were meant to be loaded, unlike those under `old/`."""
     return path.is_dir() and bool(re.search(r"(^|=)\d{4}", path.name))
@@ -78,7 +118,7 @@ def _is_folder_for_a_period(path: Path) -> bool:
 
 def _day(path: Path) -> date:
     stem, _ = stem_and_format(path)
-    if re.fullmatch(r"\d{4}-\d\d-\d\d", stem) and not path.is_dir():
+    if re.fullmatch(_DAY, stem) and not path.is_dir():
         with suppress(ValueError):
             return date.fromisoformat(stem)
     raise SourceError(

@@ -8,10 +8,19 @@ from pathlib import Path
 
 from meshmart.core.errors import Quoted, SourceError
 from meshmart.project.file_format import FileFormat
-from meshmart.sources.files.header import HEAD_ROWS, column_name
+from meshmart.sources.files.header import HEAD_ROWS
+from meshmart.sources.files.headings import column_name
+from meshmart.sources.files.limits import check_width
 from meshmart.sources.files.reader import Chunk, Reader, Row, chunks_of_rows, problem
 
-_DECODER = json.JSONDecoder(parse_float=Decimal)
+
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return found
+
+
+_DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_object)
 
 
 class JsonLinesReader(Reader):
@@ -25,6 +34,7 @@ class JsonLinesReader(Reader):
         # Writers leave out keys whose value is null, so a column can first show on any line.
         for line, record, trouble in self._rows():
             names.update(dict.fromkeys(record))
+            check_width(path, len(names))
             if trouble and not first_problem:
                 first_problem = Quoted(f"Line {line}: {trouble[:200]}", f"See line {line}.")
             if expected and line >= HEAD_ROWS and all(name in names for name in expected):
@@ -37,8 +47,8 @@ class JsonLinesReader(Reader):
         return chunks_of_rows(self._rows(), names)
 
     def _rows(self) -> Iterator[Row]:
-        with self.open_text() as lines:
-            for number, line in enumerate(lines, 1):
+        with self.open_text() as text:
+            for number, line in enumerate(self.lines_of(text), 1):
                 if line := line.removeprefix("\ufeff").strip():
                     try:
                         yield number, self._record(line), None
@@ -49,6 +59,7 @@ class JsonLinesReader(Reader):
         parsed = _DECODER.decode(line)
         if not isinstance(parsed, dict):
             raise ValueError("no object")
+        check_width(self.path, len(parsed))
         if "\\u" in line:
             # Half of a surrogate pair is valid JSON, but it is no text.
             json.dumps(parsed, ensure_ascii=False, default=str).encode()

@@ -4,13 +4,18 @@ import re
 from decimal import Decimal
 
 CANONICAL = r"^-?\d+(\.\d+)?$"
-MAYBE_GROUPED = r"^-?[1-9]\d{0,2}\.\d{3}$"
-"""Canonical to look at, but a whole number to those who write decimal commas."""
+UNMISTAKABLE = r"^-?(\d+(\.(\d\d?|\d{4,}))?|(0\d*|\d{4,})\.\d{3})$"
+"""Canonical, but not `1.250`, which is a whole number to those who write decimal commas."""
+CODE = r"^\s*(0\d+|\+\d{7,})(\.0+)?\s*$"
+"""Digits whose zeros or plus sign an integer would lose: an id, or a telephone number."""
 
-_CURRENCY = r"(?:(?:US|R)?[$€£¥\uffe5₹₨₩₽₺元]|Rs\.?|USD|EUR|GBP|CHF|PKR|INR|CNY|RMB)"
+CURRENCY = r"(?:(?:US|R)?[$€£¥\uffe5₹₨₩₽₺元]|Rs\.?|USD|EUR|GBP|CHF|PKR|INR|CNY|RMB)"
+_SAME_CURRENCY = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "INR": "₹", "Rs.": "Rs", "₨": "Rs", "PKR": "Rs"}
+_SAME_CURRENCY |= dict.fromkeys(("\uffe5", "元", "CNY", "RMB"), "¥")
+_SIGN = re.compile(CURRENCY)
 _DRESSED = re.compile(
-    rf"(?P<before>[-+]?) ?{_CURRENCY}? ?(?P<inside>-?)(?P<digits>[\d.,](?:[\d.,' ]*[\d.,])?)"
-    rf"(?P<exponent>[eE][-+]?\d{{1,3}})?(?P<after>-?) ?{_CURRENCY}?",
+    rf"(?P<before>[-+]?) ?{CURRENCY}? ?(?P<inside>-?)(?P<digits>[\d.,](?:[\d.,' ]*[\d.,])?)"
+    rf"(?P<exponent>[eE][-+]?\d{{1,3}})?(?P<after>-?) ?{CURRENCY}?",
     re.ASCII,
 )
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
@@ -20,6 +25,20 @@ _DIGITS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}([{group}' ])(?:(?:\d{{3}}\2)*|(?:\d\d\2)*)\d{{3}})(?:[{mark}](\d*))?")
     for mark, group in (".,", ",.")
 }
+
+
+def currency_in(text: str) -> str | None:
+    found = _SIGN.search(text.replace("\uff04", "$"))
+    return _SAME_CURRENCY.get(found[0], found[0]) if found else None
+
+
+def is_allowed(currency: str | None, declared: str | None) -> bool:
+    return (
+        currency is None
+        or declared in (None, "any")
+        or currency == currency_in(str(declared).upper())
+        or currency == declared
+    )
 
 
 def readings(value: str) -> dict[str, str]:

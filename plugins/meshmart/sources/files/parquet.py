@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from meshmart.core.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, MAX_PRECISION, TEXT, TIMESTAMP, ColumnType
 from meshmart.project.file_format import FileFormat
 from meshmart.sources.base import BATCH_ROWS
-from meshmart.sources.files.header import name_columns
+from meshmart.sources.files.arrays import replace
+from meshmart.sources.files.headings import name_columns
 from meshmart.sources.files.reader import Chunk, Reader
-from meshmart.sources.files.respelling import replace
 
 _PLAIN_TYPES = (
     (pa.types.is_uint64, ColumnType("decimal", 20)),

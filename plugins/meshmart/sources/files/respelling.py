@@ -1,120 +1,148 @@
 """Turning the values of one file into canonical text, by their declared types."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from meshmart.core.column_names import is_measure
 from meshmart.core.column_types import ColumnType
-from meshmart.core.errors import Quoted, SourceError
-from meshmart.sources.files import dates, numbers
+from meshmart.sources.files import conventions, dates, mysql_export, numbers
+from meshmart.sources.files.arrays import has_any, may_hold, replace
+from meshmart.sources.files.cells import NULL_SPELLINGS
+from meshmart.sources.files.conventions import DATES, NUMBERS, Notation, Place, notation_of, only_reading
 from meshmart.sources.files.reader import Chunk, Reader
+from meshmart.sources.files.totals import LeftOut
 
-NULL_SPELLINGS = ("", "NULL", "null", "Null", "\\N")
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), "true") | dict.fromkeys(("false", "f", "no", "n", "0"), "false")
 
-
-@dataclass(frozen=True)
-class Notation:
-    """A kind of value whose reading can depend on a convention, and the option under `file:` that declares it."""
-
-    option: str
-    canonical: str
-    neutral: str
-    """Matches values that say nothing about the convention."""
-    readings: Callable[[str], dict[str, str]]
+Earlier = Callable[[str, str], Collection[str]]
+"""For a column and an option, what that column's values have proved in other files."""
 
 
-NUMBERS = Notation("decimal", numbers.CANONICAL, r"^-?\d+$", numbers.readings)
-DATES = Notation("dates", dates.CANONICAL, dates.CANONICAL, dates.readings)
+@dataclass
+class Findings:
+    """What a read has found beside its rows. It is complete once they have all been taken."""
+
+    left_out: LeftOut = field(default_factory=LeftOut)
+    proved: defaultdict[tuple[str, str], set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By column and option."""
+    coded: set[str] = field(default_factory=set)
+    """Integer columns with a value such as 0456, which is left as it is."""
 
 
-def _notation(type: ColumnType) -> Notation | None:
-    return NUMBERS if type.is_number else DATES if type.is_time else None
+def possible_in(reader: Reader, name: str, notation: Notation) -> frozenset[str]:
+    """The conventions that fit all of a column's values. It takes a pass of its own."""
+    possible = notation.conventions
+    for chunk in reader.chunks([name]):
+        values = pc.unique(chunk.written[name])
+        for value in values.filter(pc.invert(pc.match_substring_regex(values, notation.neutral))).to_pylist():
+            possible = possible.intersection(notation.readings(value) or possible)
+    return possible
 
 
 class Respeller:
-    def __init__(self, reader: Reader, columns: Mapping[str, ColumnType]) -> None:
-        self._reader = reader
-        self._columns = columns
-        self._evidence: dict[str, set[str] | None] = {}
+    def __init__(self, reader: Reader, columns: Mapping[str, ColumnType], earlier: Earlier, findings: Findings) -> None:
+        self._reader, self._file, self._columns = reader, reader.file, columns
+        self._earlier, self._findings = earlier, findings
+        self._possible = cache(lambda name, notation: possible_in(reader, name, notation))
 
     def respell(self, chunk: Chunk, name: str) -> pa.Array:
         type, values = self._columns[name], chunk.written[name]
-        if notation := _notation(type):
-            odd = pc.invert(pc.match_substring_regex(values, notation.canonical))
-            if notation is NUMBERS and pc.any(pc.match_substring(values, ".")).as_py():
-                odd = pc.or_(odd, pc.match_substring_regex(values, numbers.MAYBE_GROUPED))
-            values = replace(values, odd, lambda value: self._read(value, notation, chunk, name))
+        if type.is_number:
+            values = self._numbers(chunk, name)
+        elif type.is_time:
+            odd = pc.invert(pc.match_substring_regex(values, dates.CANONICAL))
+            values = replace(values, odd, lambda value: self._date(value, chunk, name))
         elif type.kind == "boolean":
             values = replace(values, pc.is_valid(values), _truth)
+        elif self._reader.needs_dialect and may_hold(values, r"\\N") and mysql_export.NULL in values.to_pylist():
+            raise conventions.backslashes(self._reader.path, chunk.line_of(name, mysql_export.NULL))
         if name in chunk.typed:
             values = pc.coalesce(chunk.typed[name], values)
-        if type.kind == "integer" and pc.any(pc.match_substring(values, ".")).as_py():
+        if type.kind == "integer" and may_hold(values, r"\."):
             values = pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1")
-        if type.is_time:
+        if type.is_time and has_any(pc.invert(pc.match_substring(values, "-"))):
             values = replace(values, pc.match_substring_regex(values, dates.SERIAL), dates.from_serial)
-        if type.kind == "date" and pc.any(pc.match_substring(values, ":")).as_py():
+        if type.kind == "date" and may_hold(values, ":"):
             # Spreadsheets and data frames give every date a time.
             values = pc.replace_substring_regex(values, r"^(\d{4}-\d\d-\d\d) 00:00:00(\.0+)?$", r"\1")
         return values
 
-    def _read(self, value: str, notation: Notation, chunk: Chunk, name: str) -> str | None:
-        if value.strip() in NULL_SPELLINGS:
-            return None
-        readings = notation.readings(value)
-        if declared := getattr(self._reader.file, notation.option):
-            return readings.get(declared, value)
-        if len(set(readings.values())) <= 1:
-            return next(iter(readings.values()), value)
-        conventions = self._conventions(name, notation)
-        if len(settled := {text for convention, text in readings.items() if convention in conventions}) == 1:
-            return settled.pop()
-        line = chunk.lines[pc.index(chunk.written[name], value).as_py()].as_py()
-        choices = {f"`file: {{{notation.option}: '{convention}'}}`": text for convention, text in readings.items()}
-        raise SourceError(
-            f"{self._reader.path}{f', line {line}' if line else ''}: ",
-            Quoted(f"'{value}'", "the value"),
-            f" in column {name} can be read in more than one way, and the other values do not settle it. Declare ",
-            Quoted(", or ".join(f"{one} if it is {text}" for one, text in choices.items()), " or ".join(choices)),
+    def check_currencies(self) -> None:
+        """Once all rows are read."""
+        for name, type in self._columns.items():
+            found = self._findings.proved[name, "currency"]
+            found |= self._reader.currencies[name] if type.is_number else set()
+            is_open = found and not self._file.of_column("currency", name)
+            if is_open and len(every := found.union(self._earlier(name, "currency"))) > 1:
+                raise conventions.mixed_currencies(self._reader.path, name, every)
+
+    def _numbers(self, chunk: Chunk, name: str) -> pa.Array:
+        values, type = chunk.written[name], self._columns[name]
+        is_digits = pc.all(pc.ascii_is_decimal(values)).as_py()
+        is_code = None
+        if type.kind != "double" and not type.scale and not self._file.leading_zeros and not is_measure(name):
+            doubtful = values.filter(pc.starts_with(values, "0")) if is_digits else values
+            if has_any(pc.match_substring_regex(doubtful, numbers.CODE)):
+                is_code = pc.match_substring_regex(values, numbers.CODE)
+                self._findings.coded.add(name)
+        if is_digits:
+            return values
+        odd = pc.invert(pc.match_substring_regex(values, numbers.UNMISTAKABLE))
+        proved = self._findings.proved[name, "decimal"]
+        if "." not in proved and has_any(pc.and_not(pc.match_substring(values, "."), odd)):
+            proved.add(".")
+        return replace(
+            values, odd if is_code is None else pc.and_not(odd, is_code), lambda v: self._number(v, chunk, name)
         )
 
-    def _conventions(self, name: str, notation: Notation) -> set[str]:
-        """The conventions that the column leaves possible or, where it is silent, the file's columns of its kind."""
-        if (own := self._proof(name, notation)) is not None:
-            return own
-        kin = [other for other, type in self._columns.items() if _notation(type) is notation]
-        if heard := [found for other in kin if (found := self._proof(other, notation)) is not None]:
-            return set.intersection(*heard)
-        if notation is NUMBERS and self._reader.implies_decimal_point and self._columns[name].kind != "integer":
-            # Programs that write decimal commas separate fields with something else.
-            return {"."}
-        return set()
+    def _number(self, value: str, chunk: Chunk, name: str) -> str | None:
+        if value.strip() in NULL_SPELLINGS:
+            return None
+        if (readings := numbers.readings(value)) and (currency := numbers.currency_in(value)):
+            if not numbers.is_allowed(currency, self._file.of_column("currency", name)):
+                return value
+            self._findings.proved[name, "currency"].add(currency)
+        return self._chosen(value, readings, NUMBERS, chunk, name) or value
 
-    def _proof(self, name: str, notation: Notation) -> set[str] | None:
-        """The conventions that fit all telling values of a column. It takes a pass of its own, so it is put off."""
-        if name not in self._evidence:
-            told = set(self._telling_values(name, notation))
-            self._evidence[name] = None if not told else told if len(told) == 1 else set()
-        return self._evidence[name]
+    def _date(self, value: str, chunk: Chunk, name: str) -> str | None:
+        if value.strip() in NULL_SPELLINGS:
+            return None
+        years_from = self._file.of_column("years_from", name)
+        text = self._chosen(value, dates.readings(value, years_from or dates.POSIX_YEARS_FROM), DATES, chunk, name)
+        if text and not years_from and conventions.is_century_open(name, value, text):
+            raise conventions.open_century(self._place(chunk, name, value))
+        return text or value
 
-    def _telling_values(self, name: str, notation: Notation) -> Iterator[str]:
-        for chunk in self._reader.chunks([name]):
-            values = pc.unique(chunk.written[name])
-            for value in values.filter(pc.invert(pc.match_substring_regex(values, notation.neutral))).to_pylist():
-                if len(readings := notation.readings(value)) == 1:
-                    yield from readings
+    def _chosen(self, value: str, readings: dict[str, str], notation: Notation, chunk: Chunk, name: str) -> str | None:
+        if declared := self._file.of_column(notation.option, name):
+            return readings.get(declared)
+        if len(readings) == 1:
+            self._findings.proved[name, notation.option].update(readings)
+        if len(set(readings.values())) <= 1:
+            return next(iter(readings.values()), None)
+        if text := only_reading(readings, possible := self._possible(name, notation)):
+            return text
+        earlier = self._earlier(name, notation.option)
+        if text := only_reading(readings, possible.intersection(earlier)):
+            return text
+        if possible and not earlier and notation is NUMBERS and self._has_decimal_point(name, value):
+            return readings["."]
+        raise conventions.ambiguity(self._place(chunk, name, value), notation)
 
+    def _has_decimal_point(self, name: str, value: str) -> bool:
+        """Another column proves nothing about this one, but its decimal commas are reason to ask."""
+        if not self._reader.implies_decimal_point or self._columns[name].kind == "integer":
+            return False
+        kin = (other for other, type in self._columns.items() if notation_of(type) is NUMBERS)
+        return conventions.has_plain_point(value) and all("." in self._possible(other, NUMBERS) for other in kin)
 
-def replace(values: pa.Array, mask: pa.Array, change: Callable[[str], str | None]) -> pa.Array:
-    """Changes the masked values, with one call for each distinct one."""
-    if not pc.any(mask).as_py():
-        return values
-    mask = pc.fill_null(mask, False)
-    encoded = values.filter(mask).dictionary_encode()
-    changed = pa.array([change(value) for value in encoded.dictionary.to_pylist()], pa.string())
-    return pc.replace_with_mask(values, mask, changed.take(encoded.indices))
+    def _place(self, chunk: Chunk, name: str, value: str) -> Place:
+        return Place(self._reader.path, chunk.line_of(name, value), name, value)
 
 
 def _truth(value: str) -> str | None:
