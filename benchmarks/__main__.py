@@ -19,6 +19,7 @@ import meshmart
 from benchmarks.harness.workbench import DUCKDB, MARIADB, Workbench, say
 from benchmarks.parts.checks import checks
 from benchmarks.parts.dag import dag
+from benchmarks.parts.files import files
 from benchmarks.parts.growth import more_keys, more_sales
 from benchmarks.parts.journey import landing, year
 from benchmarks.parts.kills import kills, kills_at_writes
@@ -38,6 +39,7 @@ Parts = dict[str, tuple[Callable[[Workbench], None], str]]
 USUAL: Parts = {
     "meshjoin": (meshjoin, "MESHJOIN against lookups and a hash join"),
     "landing": (landing, "1.47M Complete Journey lines from MariaDB, against dlt"),
+    "files": (files, "the processor time to read a CSV of 1.5M sales, against release 0.2.1"),
     "year": (year, "the same from source to marts on MariaDB, against dlt's copy"),
     "zipper": (zipper, "1M keys, 1% changed, against dlt, dbt, SQLMesh and LOAD DATA"),
     "dag": (dag, "METRO's year as one DAG run against one day, on the first warehouse"),

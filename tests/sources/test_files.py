@@ -252,6 +252,11 @@ def test_another_column_settles_nothing(save, content, type, option):
             attempt(save(content))
 
 
+def test_a_file_that_contradicts_a_declared_decimal_comma_is_not_multiplied_by_a_thousand(save):
+    with pytest.raises(SourceError, match="line 3.*declared decimal comma"):
+        read(save(one_column(["2.50", "1.250"])), {"value": "decimal(9,3)"}, decimal=",")
+
+
 def test_three_decimals_in_a_comma_separated_file_are_decimals(save):
     assert read(save("id,kilos\n1,1.234\n"), {"kilos": "decimal(9,3)"}) == [("1.234",)]
 
@@ -323,6 +328,9 @@ assert list(source.read(export, FileFormat(), types)) and "pandas" not in sys.mo
         ("card", ["1" * 20], "text"),
         ("note", ["", ""], "text"),
         ("units", ["1"] * 999 + ["n/a"], "text"),
+        ("sold_on", ["45294", ""], "date"),
+        ("sold_at", ["45294.5"], "timestamp"),
+        ("visitors", ["45294"], "integer"),
         ("units", ["007", "12"], "integer"),
         ("caller", ["+4930123456"], "text"),
         ("version_no", ["1.1", "1.10"], "text"),

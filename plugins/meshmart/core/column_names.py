@@ -11,6 +11,7 @@ _IDENTIFIER = re.compile(
     r"|(customer|product|order|invoice|item|store|user)(id|no)$"
 )
 _MONEY = re.compile(r"(^|_|unit)(price|cost|amount|total|revenue|discount|tax|fee|balance)$")
+_MOMENT = re.compile(r"^date_|(date|datum|datetime|timestamp|_on|_at)$")
 _COUNT = re.compile(r"(^|_)(qty|quantity|units|count|stock|month|week|day|hour|minute)$")
 
 
@@ -40,6 +41,10 @@ def is_identifier(name: str) -> bool:
 
 def is_money(name: str) -> bool:
     return bool(_MONEY.search(plain_name(name)))
+
+
+def is_moment(name: str) -> bool:
+    return bool(_MOMENT.search(plain_name(name)))
 
 
 def is_measure(name: str) -> bool:

@@ -18,8 +18,9 @@ _TOTAL = (
     r"(?:(?:grand|sub|overall)[ -]?|sous-)?tota(?:l|ls|le|les|lt|al|ux)|(?:gesamt|zwischen|end)?summe|(?:ins)?gesamt"
     r"|sum|summa|suma|somme|somma|razem|celkem|toplam|yhteensä|итого?|всего|合计|总计|小计|合計|総計|小計|합계"
 )
+MENTIONS_TOTAL = rf"(?i)(?:^|[^a-z])(?:{_TOTAL})(?:[^a-z]|$)"
 _IS_TOTAL = re.compile(rf"\W*(?:{_TOTAL})(?: general| général)?\W*(?:\(.*\))?", re.IGNORECASE)
-_HAS_TOTAL = re.compile(rf"(?<![a-z])(?:{_TOTAL})(?![a-z])", re.IGNORECASE)
+_HAS_TOTAL = re.compile(MENTIONS_TOTAL)
 _MISSING = re.compile(r"\\N|null|none|nan|#?n/?a|#[a-z/0]+[!?]|-+|\?", re.IGNORECASE)
 _UNIT = re.compile(
     rf"[(\[].{{1,20}}[)\]]|-+|%|#|(?:in )?(?:k|m|000 ?)?(?:{numbers.CURRENCY}|euros?|dollars?|cents?|[mk]?g|lbs?|oz|t"

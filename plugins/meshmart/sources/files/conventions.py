@@ -72,6 +72,16 @@ def ambiguity(place: Place, notation: Notation) -> SourceError:
     return question(place.path, place.line, [*place.words, doubt], *answers)
 
 
+def contradiction(place: Place) -> SourceError:
+    return SourceError(
+        f"{place.path}{f', line {place.line}' if place.line else ''}: ",
+        *place.words,
+        " would be read with the declared decimal comma, but the column's other values in this file have decimal "
+        "points. If the exports have changed their mark, remove `decimal` from `file:`, so that each file's values "
+        "settle it. If not, correct those values.",
+    )
+
+
 def is_century_open(column: str, value: str, reading: str) -> bool:
     """Whether two digits, read as 1969 to 2068, give a year that the column is unlikely to mean."""
     year, this_year = int(reading[:4]), now().year

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meshmart.core.column_names import is_identifier, is_measure, is_money
+from meshmart.core.column_names import is_identifier, is_measure, is_moment, is_money
 from meshmart.core.column_types import DATE, INTEGER, MAX_PRECISION, TEXT, TIMESTAMP, ColumnType
 from meshmart.project.file_format import FileFormat
 from meshmart.sources.files import conventions, dates, numbers
@@ -20,6 +20,7 @@ from meshmart.sources.files.reader import Chunk, Reader
 _HOPELESS = 200
 """With this many unreadable values, and most of them so, a column is text and is not studied further."""
 _ZERO_DATE = re.compile(r"0000-|\d{4}-00-|\d{4}-\d\d-00")
+_SERIAL = rf"{dates.SERIAL}|^$"
 _PAST_MICROSECONDS = r"\.\d{6}\d*[1-9]"
 
 
@@ -48,6 +49,7 @@ class ColumnSurvey:
         """Of each kind of value that was looked at by itself."""
         self.currencies: set[str] = set()
         self.has_emails = False
+        self._could_count_days = is_moment(name)
         self._whole_digits = self._scale = 0
         self._has_fractions = self._has_times = False
         self._evidence: dict[Notation, dict[Path, _Evidence]] = {NUMBERS: {}, DATES: {}}
@@ -57,6 +59,8 @@ class ColumnSurvey:
             return
         for notation, files in self._evidence.items():
             files.setdefault(reader.path, _Evidence(notation.conventions, reader.implies_decimal_point))
+        if self._could_count_days:
+            self._could_count_days = pc.all(pc.match_substring_regex(chunk.text(self.name), _SERIAL), min_count=0).as_py()
         if self.name in chunk.typed:
             self.counts["other"] += len(self._take_canonical(chunk.typed[self.name].drop_null(), numbers.CANONICAL))
         values = pc.utf8_trim_whitespace(chunk.written[self.name].drop_null())
@@ -76,6 +80,11 @@ class ColumnSurvey:
         return NUMBERS if kinds == {"number"} else DATES if kinds == {"date"} else None
 
     @property
+    def counts_days(self) -> bool:
+        """Whether it is named for a date and holds a spreadsheet's serials."""
+        return self._could_count_days and self.notation is NUMBERS
+
+    @property
     def has_decimal_commas(self) -> bool:
         return self.notation is NUMBERS and any("." not in one.possible for one in self._evidence[NUMBERS].values())
 
@@ -84,12 +93,15 @@ class ColumnSurvey:
         """The one convention that fits all its values, where their spelling depends on it."""
         files = self._evidence[self.notation].values() if self.notation else ()
         possible = self._possible_in_all()
-        return next(iter(possible)) if len(possible) == 1 and any(one.is_spelled for one in files) else None
+        is_spelled = any(one.is_spelled for one in files) and not self.counts_days
+        return next(iter(possible)) if len(possible) == 1 and is_spelled else None
 
     def type(self, may_imply_point: bool = True) -> ColumnType:
         """Raises the question that a run would."""
         if not (notation := self.notation):
             return TEXT
+        if self.counts_days:
+            return TIMESTAMP if self._scale else DATE
         settled = [(one, self._settled(one, notation, may_imply_point)) for one in self._evidence[notation].values()]
         if notation is DATES:
             for one, orders in settled:

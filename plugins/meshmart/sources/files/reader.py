@@ -3,7 +3,7 @@
 import gzip
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from decimal import Decimal
@@ -43,8 +43,14 @@ class Chunk:
         return pc.coalesce(self.written[name], self.typed[name]) if name in self.typed else self.written[name]
 
     def where(self, mask: pa.Array) -> "Chunk":
-        written, typed = ({name: one.filter(mask) for name, one in side.items()} for side in (self.written, self.typed))
-        return Chunk(self.lines.filter(mask), self.problems.filter(mask), written, typed)
+        return self._with(lambda values: values.filter(mask))
+
+    def last(self, rows: int) -> "Chunk":
+        return self._with(lambda values: values[-rows:])
+
+    def _with(self, pick: Callable[[pa.Array], pa.Array]) -> "Chunk":
+        written, typed = ({name: pick(one) for name, one in side.items()} for side in (self.written, self.typed))
+        return Chunk(pick(self.lines), pick(self.problems), written, typed)
 
     def line_of(self, name: str, value: str) -> int | None:
         values = self.text(name)

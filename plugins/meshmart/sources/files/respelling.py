@@ -120,6 +120,10 @@ class Respeller:
 
     def _chosen(self, value: str, readings: dict[str, str], notation: Notation, chunk: Chunk, name: str) -> str | None:
         if declared := self._file.of_column(notation.option, name):
+            # 2.50 is a number whatever is declared, so nothing else would show that the file has changed its mark.
+            is_open = declared == "," and len(set(readings.values())) > 1
+            if is_open and self._possible(name, notation) == {"."}:
+                raise conventions.contradiction(self._place(chunk, name, value))
             return readings.get(declared)
         if len(readings) == 1:
             self._findings.proved[name, notation.option].update(readings)

@@ -72,7 +72,7 @@ def survey(exports: Sequence[Export], file: FileFormat, key: Sequence[str] = (),
     may_imply_point = not any(one.has_decimal_commas for one in columns.values())
     for name, column in columns.items():
         found.types[name] = TEXT if name in texts else _type_of(column, stated.get(name, set()), may_imply_point)
-        found.notes += _why_text(column) if name not in texts else []
+        found.notes += _doubts(column) if name not in texts else []
     found.with_emails = {name for name, column in columns.items() if column.has_emails}
     agreed = {option: value for option, value in choices[0].items() if all(one.get(option) == value for one in choices)}
     found.file = found.file.model_copy(update=agreed | _proved(found, columns) | _given(found.file, agreed))
@@ -188,7 +188,9 @@ def _type_of(column: ColumnSurvey, stated: set[ColumnType], may_imply_point: boo
     return ColumnType("timestamp") if types and all(one.is_time for one in types) else TEXT
 
 
-def _why_text(column: ColumnSurvey) -> list[str]:
+def _doubts(column: ColumnSurvey) -> list[str]:
+    if column.counts_days:
+        return [f"Unsure: the numbers in {column.name} are taken for a spreadsheet's days. If not, declare a number."]
     counts, odd = column.counts, column.firsts.get("other")
     kind = "number" if counts["number"] >= counts["date"] else "date"
     if not odd or counts[kind] < counts["other"]:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from meshmart.core.errors import SourceError
 from meshmart.sources.files import numbers
 from meshmart.sources.files.arrays import may_hold, replace
-from meshmart.sources.files.cells import TOTAL_WORDS, cell_at, is_value, mentions_total, says_total
+from meshmart.sources.files.cells import MENTIONS_TOTAL, TOTAL_WORDS, cell_at, is_value, mentions_total, says_total
 from meshmart.sources.files.questions import Answer, question
 from meshmart.sources.files.reader import Chunk, Reader
 
@@ -104,7 +104,7 @@ class Sieve:
         for count, (chunk, following) in enumerate(pairwise(chain(self._reader.chunks(self._names), [None]))):
             assert chunk is not None
             only = chunk if following is None and not count else None
-            found = {line.number: line for line in self._lines(chunk, self._flagged(chunk)) if self._is_suspect(line)}
+            found = {line.number: line for line in self._flagged(chunk) if self._is_suspect(line)}
             if following is None:
                 found |= {line.number: line for line in self._ending(chunk, is_short=only is not None)}
             if found:
@@ -116,28 +116,29 @@ class Sieve:
         if suspects and (rows := self._rows_among(suspects, [only] if only else self._reader.chunks(self._names))):
             yield from filter(len, (chunk.where(_on_lines(chunk, rows)) for chunk in held))
 
-    def _flagged(self, chunk: Chunk) -> list[int]:
+    def _flagged(self, chunk: Chunk) -> list[_Line]:
         """A quick first choice, by whole columns."""
         first, masks = chunk.written[self._first], []
         for name, values in chunk.written.items():
             is_label = name == self._first or name not in self._valued or first.null_count
             if is_label and may_hold(values, _WORDS):
-                masks.append(pc.match_substring_regex(values, _WORDS))
-        heading = "(?i)" + re.sub(r"([^\w\x80-\U0010ffff])", r"\\\1", self._header.get(self._first, "\0"))
-        for pattern in (heading, _SENTENCE) if self._first in self._valued else (heading,):
-            if may_hold(first, pattern.replace(r"^\s*", "")):
-                masks.append(pc.match_substring_regex(first, pattern + r"\s*$" * (pattern is heading)))
-        found: list[int] = pc.indices_nonzero(reduce(pc.or_kleene, masks)).to_pylist() if masks else []
-        return found
+                masks.append(pc.match_substring_regex(values, MENTIONS_TOTAL))
+        heading = re.sub(r"([^\w\x80-\U0010ffff])", r"\\\1", self._header.get(self._first, "\0"))
+        if may_hold(first, f"(?i){heading}"):
+            masks.append(pc.match_substring_regex(first, rf"(?i)^\W*{heading}\W*$"))
+        if self._first in self._valued and len(chunk.written) > 1 and may_hold(first, "[ #]"):
+            second = chunk.text(list(chunk.written)[1])
+            is_alone = pc.or_kleene(pc.is_null(second), pc.match_substring_regex(second, r"^\s*$"))
+            masks.append(pc.and_kleene(is_alone, pc.match_substring_regex(first, _SENTENCE)))
+        return list(self._lines(chunk.where(reduce(pc.or_kleene, masks)))) if masks else []
 
-    def _lines(self, chunk: Chunk, rows: Sequence[int], is_last: bool = False) -> Iterator[_Line]:
-        columns = {name: chunk.text(name) for name in chunk.written} if rows else {}
-        for at in rows:
-            cells = {name: cell for name, values in columns.items() if (cell := (values[at].as_py() or "").strip())}
-            first = next(iter(cells), None)
-            is_misplaced = first in self._valued and not any(map(str.isdigit, cells[first].split()[0]))
-            is_broken, has_gaps = chunk.problems[at].is_valid, not self._full <= cells.keys()
-            yield _Line(chunk.lines[at].as_py(), cells, is_broken, is_last, has_gaps, is_misplaced)
+    def _lines(self, chunk: Chunk, is_last: bool = False) -> Iterator[_Line]:
+        columns = [chunk.lines, chunk.problems, *map(chunk.text, chunk.written)]
+        for number, problem, *row in zip(*(column.to_pylist() for column in columns), strict=True):
+            cells = {name: cell.strip() for name, cell in zip(chunk.written, row, strict=True) if cell and cell.strip()}
+            name, first = next(iter(cells.items()), (None, ""))
+            is_misplaced = name in self._valued and not is_value(first) and not re.match(r"\S*\d", first)
+            yield _Line(number, cells, bool(problem), is_last, not self._full <= cells.keys(), is_misplaced)
 
     def _is_header(self, line: _Line) -> bool:
         cells = {name: cell.lstrip("\ufeff").strip('"').lower() for name, cell in line.cells.items()}
@@ -152,8 +153,8 @@ class Sieve:
 
     def _ending(self, chunk: Chunk, is_short: bool) -> Iterator[_Line]:
         """The last lines, as far back as they are unlike rows."""
-        rows = range(len(chunk) - 1, max(len(chunk) - _LAST_LINES, 0) - 1, -1)
-        for count, line in enumerate(one for one in self._lines(chunk, rows, is_last=True) if one.cells):
+        last = list(self._lines(chunk.last(_LAST_LINES), is_last=True))
+        for count, line in enumerate(one for one in reversed(last) if one.cells):
             is_unnamed = self._first not in line.cells or line.first in line.words
             could_sum = line.is_only_amounts and is_unnamed and (line.is_odd or (is_short and not count))
             if not (could_sum or self._is_suspect(line) or (line.is_sentence and line.has_gaps)):
@@ -236,7 +237,9 @@ class _Sums:
         for chunk in chunks:
             lines = (chunk := chunk.where(pc.invert(_on_lines(chunk, at.tolist())))).lines.to_numpy()
             stretch = np.searchsorted(at, lines)
-            self._has_line_above |= np.isin(at - 1, lines)
+            # Under a row of several lines there only seems to be a gap.
+            has_breaks = any(may_hold(values, r"[\r\n]") for values in chunk.written.values())
+            self._has_line_above |= np.isin(at - 1, lines) | has_breaks
             self._counts += np.bincount(stretch, minlength=len(at) + 1).cumsum()
             for (name, mark), sums in self._sums.items():
                 sums += np.bincount(stretch, _amounts(chunk, name, mark).to_numpy(), len(at) + 1).cumsum()
