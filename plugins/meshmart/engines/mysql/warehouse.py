@@ -23,6 +23,7 @@ from meshmart.core.statements import Sql, Staged, sql
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.dialects import to_mysql
 from meshmart.engines.local_stage import LocalStage
+from meshmart.engines.mysql.capacity import holding
 from meshmart.engines.mysql.loading import Connect, Loading, quoted
 from meshmart.mysql_dialect.table import Translated
 
@@ -163,7 +164,8 @@ class MySqlWarehouse(Warehouse):
         return loading.by_files(self.driver, connect) if self._takes_files else loading.by_inserts(self.driver)
 
     def append(self, table: str, rows: Sql, columns: Columns, order: Sequence[str] = ()) -> None:
-        written = self._write(Loading(self.stage, table, rows, columns, order))
+        with holding(table, columns):
+            written = self._write(Loading(self.stage, table, rows, columns, order))
         if written >= _ROWS_THAT_CHANGE_PLANS:
             self._grown.add(table)
 
@@ -204,8 +206,9 @@ class MySqlWarehouse(Warehouse):
         for left_over in filter(self._is_left_over, existing):
             self.run(f"DROP TABLE {quoted([left_over])}")
         # An index is built faster from all its rows than row by row.
-        self.create_table(draft, Shape(shape.columns, shape.key))
-        written = self._write(Loading(self.stage, draft, rows, shape.columns, shape.key), self._connect)
+        with holding(table, shape.columns):
+            self.create_table(draft, Shape(shape.columns, shape.key))
+            written = self._write(Loading(self.stage, draft, rows, shape.columns, shape.key), self._connect)
         if indexes := _indexes(shape):
             self.run(f"ALTER TABLE {draft} ADD {', ADD '.join(indexes)}")
         if written >= _ROWS_THAT_CHANGE_PLANS:
