@@ -49,12 +49,20 @@ def _sales(rows: int) -> Iterator[Sale]:
     chance, days = random.Random(1), [date(2024, 1, 1) + timedelta(day) for day in range(366)]
     for number in range(1, rows + 1):
         item, store = f"Product number {chance.randrange(5000)}", f"S{chance.randrange(300)}"
-        yield number, days[number * 365 // rows], item, store, chance.randint(1, 9), f"{chance.randrange(9999) / 100:.2f}"
+        yield (
+            number,
+            days[number * 365 // rows],
+            item,
+            store,
+            chance.randint(1, 9),
+            f"{chance.randrange(9999) / 100:.2f}",
+        )
 
 
 def _released(folder: Path) -> Path:
     archive = subprocess.run(["git", "archive", RELEASE, "plugins"], cwd=REPOSITORY, capture_output=True, check=True)
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
     return folder / "plugins"
 
 

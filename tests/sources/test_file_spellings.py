@@ -6,11 +6,13 @@ import json
 import random
 from datetime import date, timedelta
 from decimal import Decimal
+from itertools import pairwise
 
 import pytest
 
 from meshmart.core.errors import SourceError
 from tests.support.exports import User, workbook
+from tests.support.projects import Project
 
 HEADER = ["Sale", "Item", "Sold on", "Paid on", "Weight", "Amount"]
 ITEMS = ["tea", "Total", '12" pizza', "rye, sliced", "two\nlines", "007", "a;b", "茶", "Colgate Total"]
@@ -68,7 +70,7 @@ def is_loaded(user, seed):
     spellings += [number_spelling(chance, separator) for _ in range(2)]
     rows[0] = (rows[0][0], "tea", *rows[0][2:])
     cuts = sorted({0, len(rows), *(chance.randrange(len(rows)) for _ in range(2))})
-    days = [saved(chance, rows[a:b], spellings, format, separator) for a, b in zip(cuts, cuts[1:], strict=False)]
+    days = [saved(chance, rows[a:b], spellings, format, separator) for a, b in pairwise(cuts)]
     seen = chance.randint(1, len(days))
     try:
         for number, content in enumerate(days, 1):
@@ -85,9 +87,9 @@ def is_loaded(user, seed):
 
 
 @pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 60), marks=pytest.mark.system)], ids=str)
-def test_known_rows_come_back_or_are_asked_about(embedded, monkeypatch, tmp_path, seeds):
+def test_known_rows_come_back_or_are_asked_about(monkeypatch, tmp_path, seeds):
     loaded = []
     for seed in seeds:
-        project = type(embedded)(root := tmp_path / str(seed), f"duckdb:///{root}/warehouse.duckdb")
+        project = Project(root := tmp_path / str(seed), f"duckdb:///{root}/warehouse.duckdb")
         loaded.append(is_loaded(User(project, monkeypatch), seed))
     assert 3 * sum(loaded) > len(loaded)

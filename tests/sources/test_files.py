@@ -253,7 +253,7 @@ def test_another_column_settles_nothing(save, content, type, option):
 
 
 def test_a_file_that_contradicts_a_declared_decimal_comma_is_not_multiplied_by_a_thousand(save):
-    with pytest.raises(SourceError, match="line 3.*declared decimal comma"):
+    with pytest.raises(SourceError, match=r"line 3.*declared decimal comma"):
         read(save(one_column(["2.50", "1.250"])), {"value": "decimal(9,3)"}, decimal=",")
 
 

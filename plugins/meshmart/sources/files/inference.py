@@ -60,7 +60,9 @@ class ColumnSurvey:
         for notation, files in self._evidence.items():
             files.setdefault(reader.path, _Evidence(notation.conventions, reader.implies_decimal_point))
         if self._could_count_days:
-            self._could_count_days = pc.all(pc.match_substring_regex(chunk.text(self.name), _SERIAL), min_count=0).as_py()
+            self._could_count_days = pc.all(
+                pc.match_substring_regex(chunk.text(self.name), _SERIAL), min_count=0
+            ).as_py()
         if self.name in chunk.typed:
             self.counts["other"] += len(self._take_canonical(chunk.typed[self.name].drop_null(), numbers.CANONICAL))
         values = pc.utf8_trim_whitespace(chunk.written[self.name].drop_null())
