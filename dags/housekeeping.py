@@ -21,7 +21,7 @@ from meshmart.airflow.wiring import project_of, task_defaults
 
 project = project_of(__file__)
 
-if project.steps:
+if project.tables:
     with DAG(
         "housekeeping",
         description="Archive, prune, and check storage, rows and freshness",

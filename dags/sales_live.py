@@ -16,8 +16,9 @@ from meshmart.airflow.live import CoolDownOperator, LiveLoopOperator
 from meshmart.airflow.wiring import project_of, task_defaults
 
 project = project_of(__file__)
+daily = (table for name, table in project.tables.items() if "warehouse_daily" in project.flows_of[name])
 
-if any(step.kind == "incremental" for step in project.steps_of("warehouse_daily")):
+if any(table.kind == "incremental" for table in daily):
     with DAG(
         "sales_live",
         description="Source to marts, continuously",

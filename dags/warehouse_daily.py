@@ -13,8 +13,8 @@ and publishes it only after its checks pass. It runs at the shop's midnight, and
 | let a true mass deletion through | trigger it with the table under *Accept guards of* |
 | recover from a failure | read the task's log, fix the cause, and clear the task with its downstream tasks |
 
-Any task or run can be repeated, in any order or at the same time. The form's *Logical Date* and
-*Data Interval* have no effect.
+Any task or run can be repeated, in any order or at the same time. Dates are those of the shop's time
+zone, and go under *Run Parameters*: *Logical Date* and *Data Interval* choose none.
 """
 
 from airflow.sdk import DAG, CronDataIntervalTimetable
@@ -39,5 +39,4 @@ if "warehouse_daily" in project.flows:
         tags={"meshmart"},
     ):
         tasks = step_tasks(project)
-        # Below every task, so that any failure fails the run and leaves the reports as they were.
         list(tasks.values()) >> AnnounceMartsOperator(task_id="announce_marts", project_root=project.root)

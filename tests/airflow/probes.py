@@ -117,3 +117,17 @@ def failure_of(operator, arguments, environment):
         task.execute(context)
     assert failure.value.__context__ is None
     return not isinstance(failure.value, AirflowFailException), str(failure.value)
+
+
+def execute(root, dag_id, conf, only=()):
+    """What each of a DAG's working tasks raises in a run with this conf."""
+    from airflow.dag_processing.dagbag import DagBag
+
+    dag, ends = DagBag(root / "dags").dags[dag_id], {}
+    context = {"dag_run": SimpleNamespace(run_type="manual", conf=conf), "params": conf, "run_id": "probe"}
+    for task in (task for task in dag.tasks if task.task_id in (only or {*dag.task_ids} - {"loaded"})):
+        environment = {"MESHMART_WAREHOUSE": f"duckdb:///{root}/.meshmart/warehouse.duckdb"}
+        with patch.dict(os.environ, environment), pytest.raises(Exception) as end:
+            task.execute(context)
+        ends[task.task_id] = f"{end.type.__name__}: {end.value}"
+    return ends

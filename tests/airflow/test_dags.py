@@ -3,8 +3,10 @@
 import json
 import multiprocessing
 import socket
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,6 +15,7 @@ from meshmart.local.scaffold import create_project
 from meshmart.project.current import project_at
 from meshmart.project.graph import Project
 from tests.airflow import probes
+from tests.support.pages import site, text
 from tests.support.projects import REPOSITORY
 
 
@@ -50,7 +53,7 @@ def test_all_dags_parse_without_loading_the_heavy_libraries(metro):
 def test_the_tasks_follow_the_projects_steps(metro):
     tasks, steps = metro.dags["warehouse_daily"].tasks, Project.load(REPOSITORY).steps
 
-    assert set(tasks) == {*steps, "checkpoint_ods", "checkpoint_dw", "checkpoint_dm", "announce_marts"}
+    assert set(tasks) == {*steps, "checkpoint_ods", "checkpoint_dw", "checkpoint_dm", "loaded", "announce_marts"}
     assert all(tasks[table].upstream & set(steps) == set(step.upstream) for table, step in steps.items())
     assert (tasks["dw_fact_sales"].operator, tasks["dw_fact_sales"].groups) == ("MeshJoinOperator", ("dw", "facts"))
     assert all(task.retries and task.start_date is None for task in tasks.values())
@@ -119,6 +122,7 @@ def test_recipients_give_every_task_of_every_dag_an_alert(airflow_process, metro
 def test_every_task_that_works_has_a_limit_unless_its_dag_sets_another(airflow_process, metro, own_project):
     limits = {name: task.limit for dag in metro.dags.values() for name, task in dag.tasks.items()}
     assert (limits.pop("loop"), limits.pop("cool_down")) == (timedelta(hours=7), None)
+    del limits["loaded"], limits["all_written"]
     assert set(limits.values()) == {timedelta(hours=6)}
     file = own_project / "dags/warehouse_daily.py"
     given = 'task_defaults(project) | {"execution_timeout": timedelta(hours=30)}'
@@ -129,10 +133,11 @@ def test_every_task_that_works_has_a_limit_unless_its_dag_sets_another(airflow_p
     assert {task.limit for task in tasks.values()} == {timedelta(hours=30)}
 
 
-def test_the_marts_are_announced_only_after_every_table(metro):
+def test_the_marts_are_announced_after_every_table_whatever_fails_and_a_failure_still_fails_the_run(metro):
     tasks = metro.dags["warehouse_daily"].tasks
 
-    assert set(tasks) - set().union(*(task.upstream for task in tasks.values())) == {"announce_marts"}
+    assert set(tasks) - set().union(*(task.upstream for task in tasks.values())) == {"announce_marts", "loaded"}
+    assert (tasks["announce_marts"].trigger_rule, tasks["loaded"].trigger_rule) == ("all_done", "all_success")
 
 
 def test_a_project_gets_its_own_operators_and_midnight_and_no_reports_dag(airflow_process, own_project):
@@ -148,6 +153,7 @@ def test_a_project_gets_its_own_operators_and_midnight_and_no_reports_dag(airflo
         "dw_zipper": "BuildTableOperator",
         "checkpoint_ods": "LayerCheckpointOperator",
         "checkpoint_dw": "LayerCheckpointOperator",
+        "loaded": "EmptyOperator",
         "announce_marts": "AnnounceMartsOperator",
     }
     assert daily.stored["timetable"]["__var"] == {"expression": "0 0 * * *", "timezone": "Asia/Karachi"}
@@ -224,13 +230,40 @@ def test_an_empty_project_has_no_dags(airflow_process, tmp_path):
     assert (parsed.errors, parsed.dags) == ({}, {})
 
 
-def test_a_mistake_in_a_declaration_shows_as_an_import_error(airflow_process, own_project):
-    (own_project / "include/tables/ods_full.yaml").write_text("kind: ful\n")
+def test_a_broken_table_and_a_broken_report_leave_every_dag_and_fail_in_their_own_tasks(airflow_process, own_project):
+    (own_project / "include/tables/ods_incremental.yaml").write_text("kind: incremental\nkeys: [id]\n")
+    (own_project / "include/tables/dm_below.yaml").write_text("kind: mart")
+    (own_project / "include/sql/dm/dm_below.sql").write_text("SELECT id FROM ods_incremental_current")
+    (own_project / "include/sql/reports/plain.sql").write_text("SELECT id FROM ods_full")
+    (own_project / "include/reports/plain.yaml").write_text("titel: Plain")
 
-    errors = airflow_process(probes.parse, own_project / "dags").errors
+    parsed = airflow_process(probes.parse, own_project / "dags")
+    ends = airflow_process(probes.execute, own_project, "warehouse_daily", {}, ["ods_incremental"])
 
-    assert errors
-    assert all("include/tables/ods_full.yaml: kind" in error for error in errors.values())
+    assert (parsed.errors, set(parsed.dags)) == ({}, {"warehouse_daily", "housekeeping", "sales_live", "olap_reports"})
+    tasks = parsed.dags["warehouse_daily"].tasks
+    assert tasks["dm_below"].upstream == {"ods_incremental"} and "ods_incremental" not in tasks["dw_zipper"].upstream
+    assert ends["ods_incremental"].startswith("FinalFailure: include/tables/ods_incremental.yaml: keys")
+
+
+@pytest.mark.parametrize(
+    ("conf", "reason"),
+    [
+        ({"to_date": "06/31/2025"}, "To (to_date) must be a date that exists"),
+        ({"from": "2025-06-01"}, "warehouse_daily has no field from."),
+        ({"from_date": "2025-06-02", "to_date": "2025-06-01"}, "From, 2025-06-02, is after To, 2025-06-01."),
+        ({"from_date": "2999-01-01"}, "has not begun yet in the shop's time zone, Asia/Karachi."),
+    ],
+)
+def test_a_form_that_got_past_the_api_fails_one_task_and_writes_nothing(airflow_process, own_project, conf, reason):
+    ends = airflow_process(probes.execute, own_project, "warehouse_daily", conf)
+
+    assert Counter(end.partition(":")[0] for end in ends.values()) == {"FinalFailure": 1, "AirflowSkipException": 7}
+    assert all(reason in end for end in ends.values())
+    assert not (own_project / ".meshmart/warehouse.duckdb").exists()
+    pages = site(SimpleNamespace(root=own_project), latest="probe", states={"ods_full": "failed"})
+    assert text(pages.run("warehouse_daily", "probe")).startswith("Refused")
+    assert reason in text(pages.run("warehouse_daily", "probe")) and text(pages.overview()).startswith("Empty")
 
 
 @pytest.mark.parametrize(

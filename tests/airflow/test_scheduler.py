@@ -5,6 +5,7 @@ Airflow takes long to start, so the tests share one. The fixture `story` is what
 
 import csv
 import json
+import re
 import socket
 import subprocess
 from collections import Counter, namedtuple
@@ -32,6 +33,8 @@ from meshmart.project.graph import Project
 from meshmart.runtime.run import Run
 from meshmart.runtime.runner import run_all
 from tests.support.airflow_api import DAILY, MESHMART, meshmart_up, wait_for
+from tests.support.pages import text
+from tests.support.ports import free_port
 from tests.support.projects import assert_metro_answers, published_rows, query
 from tests.support.smtp_server import smtp_server
 
@@ -80,6 +83,8 @@ def airflow(tmp_path_factory, mailbox):
     events = root / "dags/events_daily.py"
     # Any sooner, and Airflow could queue the next look before it has heard that the last one ended.
     events.write_text(events.read_text().replace("timedelta(minutes=5)", "timedelta(seconds=10)"))
+    stores, retry = root / "dags/store_status.py", '{"retries": 1, "retry_delay": 1}'
+    stores.write_text(stores.read_text().replace("task_defaults(project),", f"task_defaults(project) | {retry},"))
     settings = yaml.safe_load((root / "meshmart.yaml").read_text())
     settings |= {"meshjoin_budget": BUDGET, "alerts": {"to": [TEAM]}, "report_mail": {"to": [MANAGERS]}}
     settings["live"]["shift_minutes"] = 0.05
@@ -152,7 +157,8 @@ def test_a_step_that_needs_a_person_fails_the_run_at_once_and_holds_back_the_res
 
     assert (story.failure.run["run_type"], story.failure.run["state"]) == ("scheduled", "failed")
     assert (tasks["ods_products"]["state"], tasks["ods_products"]["try_number"]) == ("failed", 1)
-    assert tasks["dw_fact_sales"]["state"] == tasks["announce_marts"]["state"] == "upstream_failed"
+    assert tasks["dw_fact_sales"]["state"] == tasks["loaded"]["state"] == "upstream_failed"
+    assert tasks["announce_marts"]["state"] == "skipped"
     assert "exports" in story.failure.log
     assert story.failure.reports == {}
 
@@ -333,6 +339,31 @@ def test_the_endpoint_refuses_what_it_cannot_answer(airflow, other_flows):
     assert httpx.get(airflow.url + STOCK, trust_env=False).status_code == 401
 
 
+def test_the_pages_show_each_table_of_the_mariadb_warehouse_with_its_rows(airflow, story, other_flows):
+    shown = text(airflow.get("/meshmart/").text)
+
+    for table in ("ods_transactions", "dw_dim_product", "dw_fact_sales", "dm_daily_sales"):
+        ((rows,),) = query(story.warehouse, f"SELECT COUNT(*) FROM {table}")
+        assert re.search(rf"{table} (current|warnings) {rows:,} ", shown), table
+
+
+def test_a_warehouse_that_does_not_answer_is_retried_and_then_alerts_and_shows(airflow, other_flows, mailbox):
+    port = free_port()
+    login = {"login": "loader", "password": "hunter2", "schema": "warehouse"}
+    airflow.connect("meshmart_warehouse", conn_type="mysql", host="127.0.0.1", port=port, **login)
+    run_id = airflow.trigger(STORES)
+    airflow.call("PATCH", STORES, is_paused=False)
+    airflow.finished(2, STORES)
+    airflow.call("PATCH", STORES, is_paused=True)
+
+    subject = "[meshmart] Task failed: ods_store_status in store_status"
+    (alert,) = (mail for mail in mailbox.to(TEAM) if mail.subject == subject)
+    page = text(airflow.get(f"/meshmart/run?dag_id=store_status&run_id={quote(run_id)}").text)
+    assert airflow.tasks(run_id, STORES)["ods_store_status"]["try_number"] == 2
+    for told in (alert.text, page):
+        assert f"127.0.0.1:{port}" in told and "hunter2" not in told
+
+
 def test_ten_days_backfilled_at_once_beside_a_scheduled_run_give_the_rows_of_a_serial_load(airflow, story, tmp_path):
     shop = Shop(sales=2_000, first_day=date(2016, 3, 1), last_day=date(2016, 3, 10), days_between_price_changes=1)
     exports, serial, parallel = tmp_path / "exports", f"duckdb:///{tmp_path}/serial", f"duckdb:///{tmp_path}/parallel"
@@ -410,6 +441,7 @@ def test_sales_live_brings_a_sale_to_the_marts_and_hands_over_to_its_next_run(ai
     finally:
         airflow.call("PATCH", LIVE, is_paused=True)
     assert sold[-1] > 200
+    assert re.search(rf"dw_fact_sales \w+ {sold[-1]:,} ", text(airflow.get("/meshmart/").text))
 
 
 def test_airflow_draws_the_grid_and_the_graph_of_every_dag(airflow):

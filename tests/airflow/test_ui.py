@@ -21,6 +21,7 @@ from tests.support.projects import Project
 from tests.support.shops import GOODS_HEADER, REVENUE, SALES, SALES_HEADER, declare_shop
 
 CHECK = "column_values_to_be_between(quantity, max_value=100)"
+WIDE, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 844}
 PASSWORDS = {"admin": "admin-password", "analyst": "analyst-password", "outsider": "outsider-password"}
 AUTH_MANAGER = """
 from airflow.api_fastapi.auth.managers.simple.simple_auth_manager import SimpleAuthManager
@@ -45,6 +46,17 @@ with DAG("dying", is_paused_upon_creation=False):
         project_root=project_of(__file__).root,
         pre_execute=lambda context: os.kill(os.getpid(), signal.SIGKILL),
     )
+"""
+DATED_DAG = """
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG, CronDataIntervalTimetable
+from meshmart.airflow.forms import load_form
+from meshmart.airflow.wiring import project_of
+
+project = project_of(__file__)
+daily = CronDataIntervalTimetable("0 0 * * *", timezone=project.settings.timezone)
+with DAG("dated", schedule=daily, params=load_form(project), is_paused_upon_creation=True):
+    EmptyOperator(task_id="nothing")
 """
 REPORT = """
 SELECT goods_id, sale_date, SUM(total) AS revenue FROM dw_sales GROUP BY goods_id, sale_date
@@ -92,6 +104,8 @@ def shop(tmp_path_factory):
         if file.stem not in ("warehouse_daily", "olap_reports"):
             file.unlink()
     shop.write("dags/dying.py", DYING_DAG)
+    shop.write("dags/dated.py", DATED_DAG)
+    shop.settings(timezone="Europe/Dublin")
     # Without a schedule, the only runs are those that the tests start.
     daily = (root / "dags/warehouse_daily.py").read_text()
     shop.write("dags/warehouse_daily.py", re.sub(r"schedule=.*,\n", "schedule=None,\n", daily, count=1))
@@ -113,14 +127,14 @@ def airflow(shop):
         patch.setenv("MESHMART_SOURCE", shop.source)
         with serving(home, port=0, paused=False) as server:
             airflow = Airflow(shop.root, None, server.url, "admin", server.password)
-            wanted = {"warehouse_daily", "olap_reports", "dying"}
+            wanted = {"warehouse_daily", "olap_reports", "dying", "dated"}
             wait_for("the DAGs", lambda: wanted <= {dag["dag_id"] for dag in airflow.call("GET", "/dags")["dags"]})
             yield airflow
 
 
 @pytest.fixture(scope="module")
 def page(airflow, browser):
-    with browser.new_page(base_url=airflow.url, viewport={"width": 1440, "height": 900}, color_scheme="light") as page:
+    with browser.new_page(base_url=airflow.url, viewport=WIDE, color_scheme="light", timezone_id="UTC") as page:
         page.set_default_timeout(60_000)
         expect.set_options(timeout=60_000)
         page.goto("/")
@@ -157,16 +171,73 @@ def table_pages(run_id):
 
 
 def report_pages(shop):
-    (edition,) = (folder.name for folder in (shop.root / ".meshmart/reports").iterdir())
+    edition = max(folder.name for folder in (shop.root / ".meshmart/reports").iterdir())
     files = [f"/files/{edition}/goods_by_day.{suffix}" for suffix in ("html", "csv", "xlsx")]
     return ["/reports", f"/reports/{edition}/goods_by_day", *files]
 
 
-def test_a_blocked_batch_leaves_the_tables_and_the_reports_as_they_were(shop, airflow, blocked_run):
+@pytest.mark.parametrize(
+    ("typed", "reason"),
+    [
+        ({"to_date": "06/31/2025"}, "must be a date that exists"),
+        ({"from_date": "2025-06-02", "to_date": "2025-06-01"}, "From, 2025-06-02, is after To, 2025-06-01."),
+    ],
+)
+def test_the_trigger_form_names_the_zone_and_refuses_dates_that_it_cannot_honour(airflow, page, typed, reason):
+    page.goto("/dags/dated")
+    page.get_by_test_id("trigger-dag-button").click()
+    form = page.get_by_role("dialog")
+    expect(form).to_contain_text("in the shop's time zone, Europe/Dublin")
+    for name, value in typed.items():
+        form.locator(f"#element_{name}").fill(value)
+    form.get_by_text("Unpause dated on trigger").click()
+    form.get_by_test_id("trigger-dag-submit").click()
+
+    expect(form).to_contain_text(reason)
+    assert airflow.runs("/dags/dated") == {}
+
+
+def test_the_api_refuses_a_field_that_the_form_lacks_and_says_nothing_without_a_login(airflow):
+    url, body = f"{airflow.url}/api/v2/dags/dated/dagRuns", {"logical_date": None, "conf": {"from": "2025-06-01"}}
+
+    with client(airflow, "admin") as admin, client(airflow) as nobody:
+        refused, unknown = admin.post(url, json=body), nobody.post(url, json=body)
+
+    assert (refused.status_code, unknown.status_code) == (400, 401)
+    assert "dated has no field from" in refused.text and "from_date" in refused.text
+    assert airflow.runs("/dags/dated") == {}
+
+
+def test_a_backfill_from_a_browser_in_utc_has_the_day_chosen_and_loses_no_parameter(airflow, page):
+    page.goto("/dags/dated")
+    page.get_by_test_id("trigger-dag-button").click()
+    form = page.get_by_role("dialog").first
+    form.get_by_text("Run this Dag for a range of dates").click()
+    for _ in ("From", "To"):
+        form.get_by_text("Select date and time").first.click()
+        page.get_by_placeholder("YYYY/MM/DD").fill("2025/07/05")
+        form.get_by_text("Date Range").click()
+        expect(page.get_by_placeholder("YYYY/MM/DD")).to_have_count(0)
+    form.get_by_text("Unpause dated on trigger").click()
+    form.locator("#element_as_of").fill("2025-07-05")
+    form.get_by_role("button", name="Run Backfill").click()
+    expect(form).to_contain_text("Without it, Airflow leaves out whatever is under Run Parameters.")
+    assert airflow.runs("/dags/dated") == {}
+
+    form.get_by_text("Override parameters on existing runs", exact=True).click()
+    form.get_by_role("button", name="Run Backfill").click()
+
+    (run,) = wait_for("the backfill's run", lambda: airflow.runs("/dags/dated"), seconds=60).values()
+    assert (run["data_interval_start"], run["conf"]["as_of"]) == ("2025-07-04T23:00:00Z", "2025-07-05")
+
+
+def test_a_blocked_batch_leaves_the_tables_as_they_were_and_the_reports_say_so(shop, airflow, blocked_run):
     assert airflow.tasks(blocked_run)["dw_sales"]["state"] == "failed"
     assert shop.count("dw_sales") == 1
     assert shop.lines(REVENUE) == ["2024-05-01,6.00"]
-    assert airflow.runs("/dags/olap_reports") == {}
+    airflow.finished(1, "/dags/olap_reports")
+    (report,) = (shop.root / ".meshmart/reports").glob("*/goods_by_day.html")
+    assert "held back by dw_sales" in report.read_text()
 
 
 def test_the_overview_says_what_is_blocked_and_follows_airflows_theme(page, blocked_run):
@@ -180,10 +251,27 @@ def test_the_overview_says_what_is_blocked_and_follows_airflows_theme(page, bloc
     page.emulate_media(color_scheme="light")
 
 
+def test_the_quality_tab_can_be_read_on_a_phone_in_the_dark(page, blocked_run):
+    page.set_viewport_size(PHONE)
+    page.emulate_media(color_scheme="dark")
+    try:
+        page.goto(f"{DAILY}/runs/{quote(blocked_run)}/plugin/quality")
+        report = page.frame_locator("iframe")
+        expect(report.locator("h1")).to_contain_text("dw_sales is blocked")
+        expect(report.locator("body")).to_have_css("background-color", "rgb(12, 19, 34)")
+        assert page.locator("iframe").bounding_box() == {"x": 0, "y": 0, **PHONE}
+        assert report.locator("html").evaluate("page => page.scrollWidth <= page.clientWidth")
+        report.get_by_role("link", name="Back to the run").click()
+        expect(page.locator("iframe")).to_have_count(0)
+    finally:
+        page.set_viewport_size(WIDE)
+        page.emulate_media(color_scheme="light")
+
+
 def test_quarantined_rows_are_shown_and_downloaded_masked_and_as_text(page, blocked_run):
     page.goto("/plugin/warehouse")
     pages = page.frame_locator("iframe")
-    pages.get_by_role("link", name="Quarantine").click()
+    pages.get_by_role("link", name="Quarantine", exact=True).click()
     pages.get_by_role("link", name="ods_sales").click()
 
     expect(pages.locator(".rows")).to_contain_text("=1+1")
@@ -199,7 +287,7 @@ def test_a_failed_task_leads_to_its_report_and_clearing_the_task_it_names_publis
     report = page.frame_locator("iframe")
 
     expect(report.locator(".problem")).to_contain_text(f"the check {CHECK} failed on 1 row")
-    expect(report.locator(".chips")).to_have_text("dm_revenue")
+    expect(report.locator(".chips")).to_have_text(["dm_revenue", "goods_by_day"])
     expect(report.locator("#dw_sales .rows")).to_contain_text("4000")
     expect(report.locator("#dw_sales .rows").get_by_text("<b>x</b>")).to_be_visible()
     assert sorted(report.locator(".remedy a").all_inner_texts()) == ["ods_goods", "ods_sales"]
@@ -222,7 +310,7 @@ def test_a_failed_task_leads_to_its_report_and_clearing_the_task_it_names_publis
 
 
 def test_an_olap_report_draws_and_drills_down_without_reach_to_the_login(airflow, page):
-    airflow.finished(1, "/dags/olap_reports")
+    airflow.finished(2, "/dags/olap_reports")
     page.goto("/plugin/warehouse")
     pages = page.frame_locator("iframe")
     pages.get_by_role("link", name="Reports").click()
@@ -307,3 +395,21 @@ def test_airflow_loads_the_plugin_once_and_without_errors(airflow):
 
     assert names.count("meshmart") == 1
     assert airflow.call("GET", "/plugins/importErrors")["import_errors"] == []
+
+
+def test_an_expired_login_gives_the_login_page_and_then_the_page_that_was_asked_for(page):
+    page.goto("/meshmart/")
+    page.context.clear_cookies()
+
+    page.get_by_role("link", name="Lineage").click()
+    page.locator("input[name=username]").fill("admin")
+    page.locator("input[name=password]").fill(PASSWORDS["admin"])
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.locator(".graph")).to_be_visible()
+
+    page.goto("/plugin/warehouse")
+    link = page.frame_locator("iframe").get_by_role("link", name="Lineage")
+    expect(link).to_be_visible()
+    page.context.clear_cookies()
+    link.click()
+    wait_for("the login page", lambda: any(one.locator("input[name=password]").count() for one in page.frames), 60)

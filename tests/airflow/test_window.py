@@ -1,10 +1,12 @@
 from datetime import UTC, date, datetime
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import pytest
 
+from meshmart.airflow.refusals import backfill_span
 from meshmart.airflow.window import RunDates, resolve_dates
-from meshmart.core.business_time import Window
+from meshmart.core.business_time import Clock, Window
 from meshmart.core.errors import MeshmartError
 
 # Midnight in Auckland at the start and the end of 24 September 2017, a day of 23 hours.
@@ -45,8 +47,29 @@ def test_one_date_leaves_the_other_end_open():
 
 @pytest.mark.parametrize(
     ("form", "message"),
-    [({"from_date": "2017-02-01", "to_date": "2017-01-01"}, "is after"), ({"as_of": "2017-02-30"}, "as_of must be")],
+    [
+        ({"from_date": "2017-02-01", "to_date": "2017-01-01"}, "is after"),
+        ({"as_of": "2017-02-30"}, "As of .as_of. must be"),
+    ],
 )
 def test_impossible_dates_are_refused(form, message):
     with pytest.raises(MeshmartError, match=message):
         resolve("manual", **form)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Dublin", "Pacific/Auckland", "America/New_York", "Asia/Kathmandu"])
+@pytest.mark.parametrize("is_in_utc", [True, False])
+def test_a_backfill_covers_the_shops_days_that_its_user_saw(zone, is_in_utc):
+    shop, browser = ZoneInfo(zone), UTC if is_in_utc else ZoneInfo(zone)
+    chosen = datetime(2025, 7, 5, tzinfo=browser), datetime(2025, 7, 6, 23, 59, 59, tzinfo=browser)
+
+    span = [one.replace(tzinfo=UTC) for one in backfill_span(Clock(zone), *chosen)]
+
+    assert span == [datetime(2025, 7, 5, tzinfo=shop), datetime(2025, 7, 6, 23, 59, 59, tzinfo=shop)]
+
+
+def test_a_backfill_from_a_third_time_zone_is_refused():
+    chosen = datetime(2025, 7, 5, tzinfo=ZoneInfo("Asia/Tokyo"))
+
+    with pytest.raises(MeshmartError, match="2025-07-04 16:00 in the shop's time zone, Europe/Dublin"):
+        backfill_span(Clock("Europe/Dublin"), chosen, chosen)

@@ -70,12 +70,12 @@ def test_a_fact_is_judged_with_its_old_and_new_rows_by_an_audit_that_names_it_se
         project.run()
     assert (project.rows(layers=("dw_", "dm_"), audit=()), kept_rows(project)) == (before, [["1", "3"]])
     found = statuses(project)
-    assert (found["dw_sales"].is_blocked, found["dm_revenue"].held_back_by) == (True, ["dw_sales"])
+    assert (found["dw_sales"].is_blocked, found["dm_revenue"].is_blocked) == (True, False)
 
     project.export("sales", SALES_HEADER, "1,g,2024-03-01,5", "2,g,2024-03-01,2", "3,g,2024-03-02,1")
     project.run()
     assert project.lines(REVENUE) == ["2024-03-01,14.00", "2024-03-02,2.00"]
-    assert not any(one.is_blocked or one.held_back_by or one.failure for one in statuses(project).values())
+    assert not any(one.is_blocked or one.failure for one in statuses(project).values())
 
 
 def test_no_temporary_table_is_opened_twice_in_a_query_which_mysql_refuses(embedded):

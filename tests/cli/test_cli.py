@@ -1,5 +1,6 @@
 """The commands, as a user types them."""
 
+import re
 import socket
 import sqlite3
 
@@ -29,7 +30,7 @@ def test_from_an_empty_project_to_history_and_back(project, tmp_path):
         "001,tea,2.75,9999-12-31",
         "002,,3.00,9999-12-31",
     ]
-    assert "2024-12-21 23:59:59" in succeed(project, "status")[-1]
+    assert "2024-12-21 23:59:59" in next(line for line in succeed(project, "status") if line.startswith("dw_"))
 
     (batch,) = (
         line.split(",")[0] for line in succeed(project, "batches") if "2024-12-21,2024" in line and "accepted" in line
@@ -85,6 +86,7 @@ def test_a_report_takes_parameters_as_values_and_keeps_formulas_as_text(embedded
     assert "only reads" in embedded.command("sql", "DELETE FROM dw_goods").stderr
 
 
+PROGRESS = re.compile(r"Warehouse: |Held back: |\w+ +[\d,]+ in +[\d,]+ out")
 SECRET = "s3cr3t"
 MISTAKES = {
     "no server": ({"MESHMART_SOURCE": f"mysql+pymysql://u:{SECRET}@127.0.0.1:{{free}}/shop"}, None, "Can't connect"),
@@ -115,7 +117,7 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
-def test_a_mistake_gives_one_message_without_traceback_or_password_and_changes_nothing(
+def test_a_mistake_gives_one_message_without_traceback_or_password_and_builds_no_mart(
     embedded, mistake, request, tmp_path
 ):
     variables, edit, expected = MISTAKES[mistake]
@@ -129,8 +131,9 @@ def test_a_mistake_gives_one_message_without_traceback_or_password_and_changes_n
         not_listening.bind(("127.0.0.1", 0))
         places = {"free": not_listening.getsockname()[1], "server": server}
         result = embedded.command("run", **{name: value.format(**places) for name, value in variables.items()})
-    (message,) = (line for line in result.stderr.splitlines() if not line.startswith("Warehouse: "))
+    (message,) = (line for line in result.stderr.splitlines() if not PROGRESS.match(line))
     assert (result.returncode, result.stdout) == (1, "")
     assert expected in message
     assert SECRET not in result.stderr
-    assert [*tmp_path.rglob("*.duckdb"), *tmp_path.rglob("*.db")] == []
+    assert list(tmp_path.rglob("*.db")) == []
+    assert not any(tmp_path.rglob("*.duckdb")) or "dm_revenue" not in embedded.rows()

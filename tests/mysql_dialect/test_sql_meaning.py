@@ -4,7 +4,7 @@ import pytest
 
 from meshmart.core.errors import DeclarationError
 from meshmart.reports import answer
-from meshmart.runtime.preflight import preflight
+from meshmart.runtime.preflight import mistakes
 
 SALES = {
     "id": "integer",
@@ -132,7 +132,7 @@ def test_what_is_not_in_the_table_is_refused_before_a_run(embedded, expression, 
     load_sales(embedded, "1,,1.50,a,")
     embedded.declare("dm_x", f"SELECT {expression} AS x FROM ods_sales", kind="mart")
     with pytest.raises(DeclarationError, match=f"dm_x.sql: .*{message}"):
-        preflight(embedded.context())
+        raise next(mistakes(embedded.context()))
 
 
 def test_a_table_is_computed_again_when_the_meaning_of_sql_changes(embedded, monkeypatch):

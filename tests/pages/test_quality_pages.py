@@ -71,7 +71,7 @@ def test_a_cleared_task_shows_as_published_and_keeps_its_earlier_failure(goods):
     load(goods)
 
     pages = site(goods)
-    now_shown, _, earlier = text(pages.run(DAILY, "night")).partition("Failed earlier in this run")
+    now_shown, _, earlier = text(pages.run(DAILY, "night")).partition("Earlier in this run")
 
     assert now_shown.startswith("Good Published, and every check passed")
     assert "cheap" in earlier
@@ -109,7 +109,7 @@ def test_a_task_that_published_nothing_turns_the_verdict_and_points_to_its_log(g
 def test_the_overview_is_not_good_before_the_first_load_or_after_a_missed_night(goods, monkeypatch):
     assert "Nothing has been loaded yet" in site(goods).overview()
     load(goods)
-    monkeypatch.setattr("meshmart.pages.overview.now", lambda: now() + timedelta(days=2))
+    monkeypatch.setattr("meshmart.state.account.now", lambda: now() + timedelta(days=2))
 
     assert "Nothing has run for 48 hours" in site(goods).overview()
 
@@ -193,7 +193,7 @@ def test_many_batches_under_one_run_id_keep_the_latest_and_the_failures(goods):
 
     assert step.batch_count == 11 + KEPT_FAILURES + 2
     assert [batch.is_blocked for batch in step.batches] == [True] * KEPT_FAILURES + [False] * KEPT_FAILURES
-    assert len(step.earlier_failures) == KEPT_FAILURES
+    assert len(step.earlier) == KEPT_FAILURES
     assert len(store(goods).table("ods_goods").trend) == 1
 
 

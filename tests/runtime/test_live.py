@@ -254,5 +254,5 @@ def test_the_command_stops_cleanly_on_sigterm_and_status_shows_the_lag(embedded,
         finally:
             process.send_signal(signal.SIGTERM)
     assert (process.returncode, embedded.lines(REVENUE)) == (0, ["2024-03-01,2.00"])
-    header, *_, mart = embedded.command("status").stdout.splitlines()
+    header, *_, mart = embedded.command("status").stdout.partition("\n\n")[0].splitlines()
     assert "lag" in header and " s " in mart

@@ -121,9 +121,10 @@ class Project:
         """`name` is `goods` or `goods/2024-12-20`."""
         self.write(f"exports/{name}.csv", "".join(f"{line}\n" for line in lines))
 
-    def context(self, first=None, last=None, as_of=None, accept=(), **options):
+    def context(self, first=None, last=None, as_of=None, accept=(), confined=False, **options):
+        """`confined` reads the project as the commands do, with its mistakes set aside."""
         window = Window(day(first), day(last or first))
-        project = declarations.Project.load(self.root)
+        project = (declarations.Project.read if confined else declarations.Project.load)(self.root)
         connections = Connections(self.source, self.warehouse, self.other_sources)
         return Run(project, connections, window=window, as_of=day(as_of), accept=frozenset(accept), **options)
 

@@ -52,7 +52,7 @@ def alert_for(context: Context) -> Alert:
         headline, problem = _HEADLINES.get(error.kind, headline), str(error)
         if error.kind is BlockedError:
             # The corrected rows must be landed again. Another flow's tables have no task in this run.
-            landings = project_at(instance.task.project_root).landings_above(instance.task_id)
+            landings = project_at(instance.task.project_root).landings_to_correct(instance.task_id)
             to_clear = [table for table in landings if table in instance.task.dag.task_ids] or to_clear
     elif isinstance(error, AirflowSensorTimeout):
         problem = "It gave up waiting. Its log says what it was waiting for."

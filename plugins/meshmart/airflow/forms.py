@@ -4,28 +4,28 @@ from collections.abc import Sequence
 
 from airflow.sdk import Param
 
-from meshmart.core.errors import DeclarationError
 from meshmart.project.graph import Project
+from meshmart.project.mistakes import BrokenReport
 from meshmart.project.notifications import ADDRESS
+from meshmart.project.reports import MAIL_TO as MAIL_TO
 from meshmart.project.reports import Report
 from meshmart.project.settings import DAILY_FLOW
 
-MAIL_TO = "mail_to"
-
-_SCHEMAS: dict[str, dict[str, object]] = {
-    "integer": {"type": ["null", "integer"]},
-    "date": {"type": ["null", "string"], "format": "date"},
-    "text": {"type": ["null", "string"]},
-}
+# A date is text, because Airflow's date field sends an impossible date as an empty one.
+_TYPES = {"integer": "integer", "date": "string", "text": "string"}
+_HINTS = {"date": " Written as YYYY-MM-DD."}
 
 
 def load_form(project: Project, flow: str = DAILY_FLOW) -> dict[str, Param]:
-    tables = [step.table for step in project.steps_of(flow)]
+    tables = [table for table in project.tables if flow in project.flows_of[table]]
+    in_zone = f"in the shop's time zone, {project.settings.timezone}"
     return {
-        "from_date": _field("date", "From", "The first business date to build. Empty: from the first not yet loaded."),
-        "to_date": _field("date", "To", "The last business date to build, included. Empty: up to the latest."),
+        "from_date": _field("date", "From", f"The first date to build, {in_zone}. Empty: the first not yet loaded."),
+        "to_date": _field("date", "To", f"The last date to build, included, {in_zone}. Empty: up to the latest."),
         "as_of": _field(
-            "date", "As of", "Only when the source is a restored backup: the day at whose close it was taken."
+            "date",
+            "As of",
+            f"Only when the source is a restored backup: the day, {in_zone}, at whose close it was taken.",
         ),
         "accept": Param(
             None,
@@ -38,17 +38,16 @@ def load_form(project: Project, flow: str = DAILY_FLOW) -> dict[str, Param]:
     }
 
 
-def report_form(reports: Sequence[Report]) -> dict[str, Param]:
+def report_form(declared: Sequence[Report | BrokenReport]) -> dict[str, Param]:
     """One field for each parameter name, shared by the reports that declare it, and one for recipients."""
-    form = {}
+    form, reports = {}, [report for report in declared if isinstance(report, Report)]
     for report in reports:
         for name, parameter in report.fields.parameters.items():
-            if name == MAIL_TO:
-                raise DeclarationError(f"{report.fields_file}: parameters: the form uses {MAIL_TO} itself. Rename it.")
             users = ", ".join(other.name for other in reports if name in other.fields.parameters)
             limits = parameter.model_dump(include={"minimum", "maximum"}, exclude_none=True)
             title = name.replace("_", " ").capitalize()
-            form[name] = _field(parameter.type, title, f"For {users}. Empty: the report's default.", **limits)
+            zone = f", in the shop's time zone, {report.zone}" * (parameter.type == "date")
+            form[name] = _field(parameter.type, title, f"For {users}{zone}. Empty: the report's default.", **limits)
     form[MAIL_TO] = Param(
         None,
         title="Mail to",
@@ -60,4 +59,5 @@ def report_form(reports: Sequence[Report]) -> dict[str, Param]:
 
 
 def _field(kind: str, title: str, description: str, **limits: int) -> Param:
-    return Param(None, description, schema={"title": title, **_SCHEMAS[kind], **limits})
+    schema = {"title": title, "type": ["null", _TYPES[kind]], **limits}
+    return Param(None, description + _HINTS.get(kind, ""), schema=schema)

@@ -7,7 +7,6 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from meshmart.airflow.operators import ProjectOperator
 from meshmart.project.settings import DAILY_FLOW
-from meshmart.project.steps import table_behind
 
 if TYPE_CHECKING:
     from meshmart.runtime.run import Run
@@ -19,16 +18,19 @@ class AnnounceMartsOperator(ProjectOperator):
     """Updates the asset MARTS, unless nothing was published since its last update.
 
     It asks the warehouse rather than this run's tasks, and so also announces what a failed run, an earlier try
-    or `meshmart run` published.
+    or `meshmart run` published. It runs after a failure too, so that only the reports below that are held back.
     """
 
     ui_color = "#ede9fe"
 
     def __init__(self, **kwargs: Any) -> None:
+        kwargs.setdefault("trigger_rule", "all_done")
         super().__init__(inlets=[MARTS], outlets=[MARTS], **kwargs)
 
     def perform(self, run: "Run", context: Context) -> None:
         published = _last_publication(run)
+        if not published["batch"]:
+            raise AirflowSkipException("No mart has been published yet.")
         announced = context["inlet_events"][MARTS].ascending(False).limit(1)
         if announced and announced[0].extra == published:
             raise AirflowSkipException("Nothing was published since the marts were last announced.")
@@ -38,11 +40,15 @@ class AnnounceMartsOperator(ProjectOperator):
 def _last_publication(run: "Run") -> dict[str, Any]:
     """The last batch that changed a daily mart, or another table that a report reads."""
     from meshmart.core.statements import among
+    from meshmart.state.account import Account
     from meshmart.state.ledger import Ledger
+    from meshmart.state.status import survey_of
 
     watched = {step.table for step in run.project.steps_of(DAILY_FLOW) if step.layer == "dm"}
-    watched |= {table_behind(name) for report in run.project.reports.values() for name in report.select.inputs}
-    with run.reading() as warehouse:
+    watched |= {table for report in run.project.reports.values() for table in report.tables}
+    with run.writing() as warehouse:
+        for checkpoint in Account(run.project, survey_of(run.project, warehouse)).holds_all_reports:
+            raise AirflowSkipException(f"The published rows fail {checkpoint}.")
         ledger = Ledger(warehouse)
         last = max((state.last_batch for table, state in ledger.states().items() if table in watched), default=0)
         batches = ledger.batches(among("batch_id", [last]))

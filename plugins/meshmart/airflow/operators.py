@@ -4,20 +4,24 @@ The runner is imported when a task executes, so that parsing a DAG loads no data
 """
 
 import logging
+from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import Asset, BaseOperator, Context
+from airflow.sdk.exceptions import AirflowSkipException
 
 from meshmart.airflow.failures import failure_for
 from meshmart.airflow.links import QualityReportLink
+from meshmart.airflow.refusals import check_form, is_guarded
 from meshmart.airflow.window import resolve_dates
-from meshmart.core.errors import DeclarationError, MeshmartError
+from meshmart.core.errors import DeclarationError, FormError, MeshmartError
 from meshmart.core.suggestions import suggestion
 from meshmart.project.current import project_at
 from meshmart.project.steps import checkpoint_of
+from meshmart.project.tables import KINDS
 
 if TYPE_CHECKING:
     from meshmart.runtime.run import Run
@@ -53,17 +57,40 @@ class ProjectOperator(BaseOperator):
         try:
             prepare(run := self._run_of(context))
             return self.perform(run, context)
+        except FormError as error:
+            failure = self._refusal(error, context)
         except MeshmartError as error:
             failure = failure_for(error)
         # Raised out here, so that the log shows the message without the chain of causes behind it.
         self.log.error("%s", failure)
         raise failure
 
+    @property
+    def _is_guarded(self) -> bool:
+        return self.has_dag() and is_guarded(self.dag.params, self.dag.tags)
+
+    def _refusal(self, error: FormError, context: Context) -> Exception:
+        """For a run that the API server did not see coming. One task fails for it, and the others skip."""
+        from meshmart.pages.store import Store
+
+        roots = self.dag.roots if self._is_guarded else []
+        firsts = sorted(task.task_id for task in roots if isinstance(task, ProjectOperator))
+        if firsts and self.task_id != firsts[0]:
+            return AirflowSkipException(f"The run was refused: {error}")
+        with suppress(OSError):
+            Store(project_at(self.project_root)).save_refusal(self.dag_id, context["run_id"], str(error))
+        return failure_for(error)
+
     def _run_of(self, context: Context) -> "Run":
         from meshmart.airflow.connections import resolve_connections
         from meshmart.runtime.run import Run
 
         project = project_at(self.project_root)
+        if self._is_guarded:
+            given = context["dag_run"].conf or {}
+            check_form(project, self.dag_id, {*self.dag.params, *self.params}, given)
+            if ignored := sorted(name for name, value in given.items() if context["params"].get(name) != value):
+                raise FormError(f"Airflow would ignore {ignored[0]}. Turn [core] dag_run_conf_overrides_params on.")
         dates = resolve_dates(context["dag_run"], context["params"], project.settings.timezone)
         connections = resolve_connections(project.root)
         self.log.info("Warehouse: %s", connections.warehouse_name)
@@ -112,7 +139,7 @@ class StepOperator(FlowOperator):
         from meshmart.runtime.runner import run_step
 
         step = run.project.steps.get(self.table)
-        if step is None or step.kind not in self.kinds:
+        if self.table not in run.project.broken and (step is None or step.kind not in self.kinds):
             raise DeclarationError(f"The project declares no table {self.table} of kind {' or '.join(self.kinds)}.")
         outcome = run_step(run, self.table)
         context["outlet_events"][table_asset(self.table)].extra = {"rows_changed": outcome.rows_out}
@@ -171,6 +198,13 @@ class BuildTableOperator(StepOperator):
 
     kinds = ("history", "dimension", "calendar", "mart")
     ui_color = "#dcfce7"
+
+
+class BrokenTableOperator(StepOperator):
+    """Stands for a table that has a mistake, or rests on one. It fails with the mistake until that is mended."""
+
+    kinds = (*KINDS, "history")
+    ui_color = "#fecaca"
 
 
 class LayerCheckpointOperator(FlowOperator):

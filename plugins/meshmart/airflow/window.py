@@ -6,6 +6,7 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
+from meshmart.airflow.refusals import day_in
 from meshmart.core.business_time import Window
 from meshmart.core.errors import MeshmartError
 
@@ -25,7 +26,7 @@ def resolve_dates(dag_run: "DagRunProtocol", params: Mapping[str, Any], timezone
 
     The logical date is never used: by the kind of run it is the day itself, the day after, or missing.
     """
-    first, last, as_of = (_day(params, name) for name in ("from_date", "to_date", "as_of"))
+    first, last, as_of = (day_in(params, name) for name in ("from_date", "to_date", "as_of"))
     if dag_run.run_type == "backfill" and not (first or last):
         if dag_run.data_interval_start is None:
             raise MeshmartError("This backfill run has no data interval. Give it from_date and to_date.")
@@ -33,11 +34,3 @@ def resolve_dates(dag_run: "DagRunProtocol", params: Mapping[str, Any], timezone
     # Only the run that the clock started may stamp its reads as the close of the day just ended.
     fired_at = dag_run.run_after if dag_run.run_type == "scheduled" else None
     return RunDates(Window(first, last), as_of, fired_at)
-
-
-def _day(params: Mapping[str, Any], name: str) -> date | None:
-    value = params.get(name)
-    try:
-        return date.fromisoformat(value) if value else None
-    except (TypeError, ValueError):
-        raise MeshmartError(f"{name} must be a date such as 2017-09-30, not {value!r}.") from None

@@ -15,6 +15,7 @@ from meshmart.airflow.report_mail import MailReportsOperator
 from meshmart.project.audit_order import awaited_by
 from meshmart.project.current import project_at
 from meshmart.project.graph import TABLES_FOLDER, Project, missing_settings, settings_file
+from meshmart.project.mistakes import BrokenReport
 from meshmart.project.reports import Report
 from meshmart.project.settings import DAILY_FLOW
 from meshmart.project.steps import LAYERS, Step, checkpoint_of
@@ -22,7 +23,12 @@ from meshmart.project.steps import LAYERS, Step, checkpoint_of
 RETRIES = {"retries": 3, "retry_delay": timedelta(minutes=1), "retry_exponential_backoff": 2.0}
 """For an unreachable database and for surprises. The operators do not retry what needs a person."""
 
-_OPERATORS = {kind: operator for operator in operators.StepOperator.__subclasses__() for kind in operator.kinds}
+_OPERATORS = {
+    kind: operator
+    for operator in operators.StepOperator.__subclasses__()
+    for kind in operator.kinds
+    if operator is not operators.BrokenTableOperator
+}
 _LAYER_TIPS = {"ods": "The source's rows, as landed", "dw": "The star schema", "dm": "The marts that reports read"}
 
 
@@ -43,8 +49,8 @@ def task_defaults(project: Project, *notifiers: BaseNotifier) -> dict[str, Any]:
     return RETRIES | {"on_failure_callback": [AlertCallback(notifier) for notifier in notifiers]}
 
 
-def reports_of(project: Project, flow: str) -> list[Report]:
-    return [report for report in project.reports.values() if report.fields.flow == flow]
+def reports_of(project: Project, flow: str) -> list[Report | BrokenReport]:
+    return project.reports_of(flow)
 
 
 def report_tasks(project: Project, flow: str) -> BaseOperator:
@@ -70,15 +76,17 @@ def _subgroups(steps: list[Step], awaited: dict[str, list[str]]) -> dict[str, st
 
 
 def step_tasks(project: Project, flow: str = DAILY_FLOW) -> dict[str, BaseOperator]:
-    """Adds a task for each of a flow's tables to the current DAG, in groups by layer and kind, and the checkpoints.
+    """Adds a task for each of a flow's tables to the current DAG, in groups, with the checkpoints and `loaded`.
 
     A task's id is its table's name, without the groups', so that messages can say which task to clear.
     """
     steps = project.steps_of(flow)
+    names = project.tasks_of(flow)
+    broken = [one for table, one in project.broken.items() if table in names]
     layers = {
         layer: TaskGroup(layer, tooltip=_LAYER_TIPS[layer], prefix_group_id=False)
         for layer in LAYERS
-        if any(step.layer == layer for step in steps)
+        if any(one.layer == layer for table, one in project.tables.items() if table in names)
     }
     subgroups: dict[str, TaskGroup] = {}
     tasks: dict[str, BaseOperator] = {}
@@ -102,29 +110,43 @@ def step_tasks(project: Project, flow: str = DAILY_FLOW) -> dict[str, BaseOperat
             [tasks[table] for table in dict.fromkeys((*step.upstream, *awaited[step.table])) if table in tasks]
         )
         tasks[step.table] = task
+    for one in broken:
+        tasks[one.table] = operators.BrokenTableOperator(
+            task_id=one.table,
+            table=one.table,
+            flow=flow,
+            project_root=project.root,
+            task_group=layers[one.layer],
+            doc_md=one.problem,
+        )
+    for one in broken:
+        # Mended, a table would run before what it reads if it did not wait. Its own layer's mistakes may form a circle.
+        above = (name for name in (*one.upstream, one.cause) if name in names[: names.index(one.table)])
+        tasks[one.table].set_upstream([tasks[name] for name in dict.fromkeys(above)])
     earlier: list[BaseOperator] = []
     for layer, group in layers.items():
-        name = checkpoint_of(layer)
+        if (name := checkpoint_of(layer)) not in names:
+            continue
         # It also runs when one of its tables has failed, which holds back only the tables below that one.
         tasks[name] = operators.LayerCheckpointOperator(
             task_id=name, layer=layer, flow=flow, project_root=project.root, task_group=group, trigger_rule="all_done"
         )
         own = [step for step in steps if step.layer == layer]
+        tasks[name].set_upstream([tasks[one.table] for one in broken if one.layer == layer])
         for step in own:
             tasks[step.table].set_downstream(tasks[name])
             if not any(other.table in step.upstream for other in own):
                 tasks[step.table].set_upstream(earlier)
         earlier = [tasks[name]]
+    # Airflow judges a run by its last tasks, and a checkpoint passes also when one of its tables has failed.
+    EmptyOperator(task_id="loaded").set_upstream(list(tasks.values()))
     if project.settings.parquet:
         # Nothing waits for it, and it publishes what has passed also when a table has failed.
         publish = PublishParquetOperator(task_id="publish_parquet", project_root=project.root, trigger_rule="all_done")
-        publish.set_upstream([tasks[name] for name in map(checkpoint_of, layers)])
+        publish.set_upstream([task for name, task in tasks.items() if name in project.checkpoints])
     return tasks
 
 
 def flow_tasks(project: Project, flow: str) -> list[BaseOperator]:
-    """Adds a flow's steps and a last task to the current DAG, and returns the tasks that come first."""
-    tasks = list(step_tasks(project, flow).values())
-    # Airflow judges a run by its last tasks, and a checkpoint passes also when one of its tables has failed.
-    EmptyOperator(task_id="loaded").set_upstream(tasks)
-    return [task for task in tasks if not task.upstream_task_ids]
+    """Adds a flow's steps to the current DAG, and returns the tasks that come first."""
+    return [task for task in step_tasks(project, flow).values() if not task.upstream_task_ids]

@@ -1,7 +1,7 @@
 """What every write into DW and DM does: stage, checkpoint, publish."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -13,13 +13,13 @@ from meshmart.checks.expectations import is_row_wise, verify_checks
 from meshmart.checks.gate import Gate, Result
 from meshmart.checks.quarantine import Quarantine, key_text, row_text
 from meshmart.checks.verdict import (
-    failed_checks,
     judge_bad_rows,
     record_gate,
     stop_if_audits_fail,
     stop_if_blocked,
     warning_notes,
 )
+from meshmart.checks.warnings import standing_warnings
 from meshmart.core.fingerprints import fingerprint
 from meshmart.core.statements import TRUE, Sql, Staged, sql
 from meshmart.engines import Shape
@@ -29,7 +29,7 @@ from meshmart.project.privacy import personal_columns
 from meshmart.state.identity import refuse_foreign
 from meshmart.state.ledger import Batch
 from meshmart.state.session import Outcome, Session
-from meshmart.state.tables import TableState
+from meshmart.state.tables import FailedCheck, TableState
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,18 @@ class Build(Inputs, ABC):
         """Of the rows written after the batch `since`. Those up to `trusted` were audited as they were published."""
         return ()
 
+    def warnings(self, candidate: Candidate, built_in: Mapping[str, Sql | None] | None = None) -> list[FailedCheck]:
+        """Those that stand once the slice is published."""
+
+        def seen(key: Sequence[str]) -> Sql:
+            both = "SELECT {key} FROM {old} UNION ALL SELECT {key} FROM {new}"
+            return sql(both, key=key, old=candidate.replacement.old, new=candidate.gate.staged)
+
+        before = self.state.failed.get(self.step.table, [])
+        return standing_warnings(
+            self.session, candidate.gate, before, None if candidate.slice.is_whole else seen, built_in
+        )
+
     def is_rewrite(self, batch: Batch, replacement: Replacement) -> bool:
         """Whether readers must compare everything to follow this batch. May note on the batch what it affects."""
         return False
@@ -191,7 +203,10 @@ class Build(Inputs, ABC):
         batch, before = self._judge(candidate), self.state.last_batch
         self._publish(candidate, batch, fits)
         replacement = candidate.replacement
-        if self.cache and fits and 0 < replacement.rows <= self.cache.most_rows:
+        if not candidate.slice.is_whole and any(one.has_lost_its_rows for one in self.state.failed[table]):
+            # The rows that a warning showed are corrected. Only the whole table can say which others are left.
+            self._publish(whole := self._prepare(fits, is_whole=True), self._judge(whole), fits)
+        elif self.cache and fits and 0 < replacement.rows <= self.cache.most_rows:
             added, removed = map(self.stage.arrow, (replacement.added, replacement.removed))
             self.cache.deltas[table] = Delta(before, batch.batch_id, added, removed)
         note = "; ".join([*self.notes, *warning_notes(candidate.gate.results)])
@@ -223,7 +238,7 @@ class Build(Inputs, ABC):
     def _publish(self, candidate: Candidate, batch: Batch, fits: bool) -> None:
         session, step, state, shape = self.session, self.step, self.state, self.shape()
         gate, replacement = candidate.gate, candidate.replacement
-        state.failed = {step.table: failed_checks(gate.results)}
+        state.failed, stored_rows = {step.table: self.warnings(candidate)}, state.rows
         if candidate.slice.is_whole:
             state.last_audit, state.audited_rows = batch.batch_id, self.stage.count(replacement.new)
         if self.is_rewrite(batch, replacement) or not fits:
@@ -247,7 +262,13 @@ class Build(Inputs, ABC):
         with self.warehouse.transaction():
             if fits:
                 replacement.write(batch.batch_id, shape.key)
-            candidate.quarantine.write(batch.batch_id, candidate.slice.covered)
+            candidate.quarantine.write(
+                batch.batch_id, sql("(is_blocked OR {covered})", covered=candidate.slice.covered)
+            )
             self.publish_more(batch, replacement.days(step.date_column))
             record_gate(session, batch, gate)
+            if candidate.slice.is_whole:
+                state.counted = state.last_batch, state.audited_rows
+            elif stored_rows is not None:
+                state.counted = state.last_batch, stored_rows + replacement.growth
             session.ledger.save_state(step.table, state)

@@ -7,7 +7,6 @@ from sqlglot import exp
 
 from meshmart.checks.draft import Draft, has_star, over_drafts
 from meshmart.checks.gate import Result
-from meshmart.checks.wrong_rows import KEPT_ROWS, LONGEST_VALUE, WrongRows, marks_of
 from meshmart.core.errors import MeshmartError
 from meshmart.core.statements import over, sql
 from meshmart.engines.base import Row
@@ -21,6 +20,7 @@ from meshmart.project.steps import table_behind
 from meshmart.project.tables import SURE_SPAN
 from meshmart.state.session import Session
 from meshmart.state.tables import TableState, stored_columns
+from meshmart.state.wrong_rows import KEPT_ROWS, LONGEST_VALUE, WrongRows, marks_of
 
 DraftOf = Callable[[str], Draft | None]
 """Takes the name of a table or view. None says that it is read as published."""
@@ -28,8 +28,7 @@ DraftOf = Callable[[str], Draft | None]
 
 @dataclass(frozen=True)
 class AuditResult(Result):
-    wrong_rows: str | None = None
-    """WrongRows as JSON."""
+    """Of a declared audit."""
 
 
 def judge_audits(session: Session, draft_of: DraftOf = lambda name: None) -> list[Result]:

@@ -1,7 +1,7 @@
 """Collects what the checks say about one staged table."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property, partial
 from typing import Literal
@@ -17,6 +17,7 @@ from meshmart.checks.expectations import (
     verify_checks,
 )
 from meshmart.checks.row_wise import judge_rows
+from meshmart.checks.samples import sample_of
 from meshmart.core.column_types import INTEGER, TEXT, Columns, ColumnType
 from meshmart.core.erasure import is_erased
 from meshmart.core.statements import FALSE, Sql, Staged, all_of, among, any_of, each, matching, no_rows, sql
@@ -48,6 +49,15 @@ class Result:
     rows_checked: int
     rows_bad: int = 0
     detail: str = ""
+    wrong_rows: str | None = None
+    """WrongRows as JSON. Rows that a check holds back are in the quarantine instead."""
+
+    @classmethod
+    def found(cls, session: Session, name: str, rows: Sql, columns: Sequence[str]) -> "Result":
+        """Of a built-in audit, whose stage query gives the wrong rows."""
+        if not (wrong := session.stage.count(rows)):
+            return cls.of(name, 0)
+        return cls(name, "block", "failed", 0, wrong, "", sample_of(session, rows, columns).model_dump_json())
 
     @classmethod
     def of(cls, name: str, wrong_rows: int, severity: Severity = "block") -> "Result":
@@ -111,7 +121,22 @@ class Gate:
     def rule(self, name: str, severity: Severity, failing: Sql | None, reason: Sql | None = None) -> None:
         """`failing` selects the `_row` of each row that breaks the rule. None says that no row has been found to."""
         bad = self._list(name, failing, reason) if failing else 0
-        self.results.append(Result(name, severity, "failed" if bad else "passed", self.rows, bad))
+        self._add(Result(name, severity, "failed" if bad else "passed", self.rows, bad))
+
+    def _add(self, result: Result) -> None:
+        if result.status == "failed" and result.severity == "warn" and result.rows_bad:
+            rows = self._listed_by(len(self.results), self.staged.rows)
+            sample = sample_of(self._session, rows, list(self.columns), self.key)
+            result = replace(result, wrong_rows=sample.model_dump_json())
+        self.results.append(result)
+
+    def _listed_by(self, position: int, rows: Sql) -> Sql:
+        query = "SELECT s.* FROM ({rows}) AS s SEMI JOIN (FROM {listed} WHERE position = {at}) AS l ON l._row = s._row"
+        return sql(query, rows=rows, listed=self.listed, at=position)
+
+    def warned(self, position: int) -> Sql:
+        """The rows that pass, and fail the check at this place among the results."""
+        return self._listed_by(position, self.passing())
 
     def conditions(self, broken: Mapping[str, Sql], severity: Severity) -> None:
         """Rules by their names. One pass finds those that are broken at all."""
@@ -225,4 +250,4 @@ class Gate:
         table = relations(self._session.project)[self._session.table]
         if detail and any(map(table.hides, columns_needed(check, self.columns))):
             detail = MASK
-        self.results.append(Result(check.name, check.severity, status, judged, bad, detail))
+        self._add(Result(check.name, check.severity, status, judged, bad, detail))

@@ -13,6 +13,11 @@ from meshmart.core.statements import Sql, among, sql
 from meshmart.state.ledger import LIVE, Batch, Ledger
 from meshmart.state.session import Session
 from meshmart.state.tables import FailedCheck
+from meshmart.state.wrong_rows import WrongRows
+
+
+class _Waived(Result):
+    """A guard that the user has answered. It is noted with its batch, and leaves no warning in the table."""
 
 
 def guard(
@@ -20,7 +25,7 @@ def guard(
 ) -> None:
     """A check that a user who knows better can waive, by accepting this table or one in `also`."""
     if problem and session.request.accept.intersection([session.table, *also]):
-        gate.verdict(name, f"{problem}; accepted", "warn")
+        gate.results.append(_Waived(name, "warn", "failed", gate.rows, detail=f"{problem}; accepted"))
     else:
         how = f"{when}, accept it with `meshmart run --accept {session.table}` or in the trigger form"
         gate.verdict(name, problem and f"{problem}. {how}")
@@ -48,7 +53,16 @@ def warning_notes(results: Iterable[Result]) -> list[str]:
 def failed_checks(results: Sequence[Result]) -> list[FailedCheck]:
     """Those that block or warn. What the others found is in quarantine."""
     failed = [*(one for one in results if one.blocks), *_warnings(results)]
-    return [FailedCheck(name=one.check_name, rows=one.rows_bad, blocks=one.blocks) for one in failed]
+    return [
+        FailedCheck(
+            name=one.check_name,
+            rows=one.rows_bad,
+            blocks=one.blocks,
+            sample=WrongRows.model_validate_json(one.wrong_rows) if one.wrong_rows else None,
+        )
+        for one in failed
+        if not isinstance(one, _Waived)
+    ]
 
 
 def record(ledger: Ledger, batch: Batch, results: Iterable[Result]) -> None:
@@ -59,7 +73,6 @@ def record(ledger: Ledger, batch: Batch, results: Iterable[Result]) -> None:
         "table_name": batch.table_name,
         "run_id": batch.run_id,
         "checked_at": batch.written_at,
-        "wrong_rows": None,
     }
     ledger.insert("meta_check", (common | asdict(one) | {"position": at} for at, one in enumerate(results)))
 
@@ -106,7 +119,7 @@ def stop_if_blocked(session: Session, batch: Batch, gate: Gate, quarantine: Quar
         record_gate(session, batch, gate)
     what = f"batch {batch.batch_id}" + (f" ({batch.origin})" if batch.origin else "")
     rows = " The rows are in meta_quarantine." if quarantine.rows else ""
-    tasks = " or ".join(session.project.landings_above(session.table)) or session.table
+    tasks = " or ".join(session.project.landings_to_correct(session.table)) or session.table
     raise BlockedError(
         f"{session.table}: {what} is blocked, and nothing of it was published: {batch.note}.{rows} "
         f"When the source is corrected, run again or clear the task {tasks} with its downstream tasks."
@@ -131,6 +144,8 @@ def stop_if_audits_fail(session: Session, results: Sequence[Result]) -> None:
         batch.status, batch.note = "blocked", "; ".join(map(str, blockers))
     with session.warehouse.transaction():
         record(session.ledger, batch, results)
+        # They are of a declaration that has been put back.
+        session.ledger.delete("meta_quarantine", session.table, sql("is_blocked"))
     if blockers:
         raise BlockedError(
             f"{session.table} is blocked, with the rows that it has already published: {batch.note}. "

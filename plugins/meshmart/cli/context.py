@@ -19,7 +19,7 @@ def run_here(also_sources: Iterable[str] = (), **options: Any) -> "Run":
     from meshmart.project.graph import Project
     from meshmart.runtime.run import Run
 
-    project = Project.load(Path.cwd())
+    project = Project.read(Path.cwd())
     run = Run(project, Connections.resolve(project, also=also_sources), **options)
     say(f"Warehouse: {run.connections.warehouse_name}")
     return run

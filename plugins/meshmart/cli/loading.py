@@ -62,11 +62,11 @@ def run(
     if param and flow not in ("olap_reports", "sales_mining"):
         raise MeshmartError("--param is for the flows olap_reports and sales_mining.")
     if flow in ("olap_reports", "sales_mining"):
-        if any(report.fields.flow == flow for report in current.project.reports.values()):
+        if current.project.reports_of(flow):
             print(write_reports(current, parameters_in(param), flow, current.run_id))
         else:
             say(f"Nothing to do: the project declares no reports of the flow {flow}.")
-    elif not current.project.steps:
+    elif not current.project.tables:
         say("Nothing to do: the project declares no tables. Add one: meshmart add TABLE --load KIND")
     elif flow == "housekeeping":
         keep_house(current, print)
@@ -122,10 +122,13 @@ def rebuild(accept: Accept = None) -> None:
 def discard(batch: Annotated[int, typer.Argument(help="A read's number, from `meshmart batches`.")]) -> None:
     """Retract a bad read, and bring the tables below it up to date."""
     from meshmart.operations import discard as discarding
+    from meshmart.pages import publish_freshness
 
     current = run_here()
     current.require_warehouse()
     table = discarding.discard(current, batch)
     say(f"Discarded batch {batch} of {table}.")
+    with current.writing() as warehouse:
+        publish_freshness(current, current, warehouse)
     # The facts that the read brought are meant to go.
     run_steps(replace(current, accept=frozenset([table])), current.project.below(table))

@@ -56,8 +56,8 @@ def up(
             _run_demo(root)
         use_demo_connections(root)
     else:
-        root = Project.load(Path.cwd()).root
-    project = Project.load(root)
+        root = Project.read(Path.cwd()).root
+    project = Project.read(root)
     connections = Connections.resolve(project)
     typer.echo(f"Warehouse: {connections.warehouse_name}, unless Airflow has a connection meshmart_warehouse", err=True)
     typer.echo("Starting Airflow...", err=True)

@@ -9,7 +9,7 @@ import typer
 
 from meshmart.cli.context import run_here, say
 from meshmart.cli.parameters import Param, parameters_in
-from meshmart.core.errors import MeshmartError
+from meshmart.core.errors import DeclarationError, MeshmartError
 
 
 def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.")]) -> None:
@@ -50,18 +50,22 @@ def report(
     from meshmart.reports import answer, masked
     from meshmart.reports.csv_text import write_csv
     from meshmart.reports.masking import quoting_for
+    from meshmart.reports.provenance import Origins
 
     run = run_here()
+    if broken := run.project.broken_reports.get(name):
+        raise DeclarationError(broken.problem)
     if name not in run.project.reports:
         raise MeshmartError(f"There is no report {name}. {suggestion(name, run.project.reports)}")
     given = parameters_in(param)
     chosen = run.project.reports[name]
     with quoting_for(run.project, [chosen]), run.reading() as warehouse:
         result = masked(run.project, answer(warehouse, chosen, given))
+        warning = Origins(run.project, warehouse).of(chosen).warning
     if result.parameters:
         say("Parameters: " + ", ".join(f"{parameter}={value}" for parameter, value in result.parameters.items()))
     write_csv(sys.stdout, result.columns, result.rows, for_spreadsheets=True)
-    for note in result.notes:
+    for note in filter(None, [warning, *result.notes]):
         say(note)
     for extra in result.extras:
         say(f"\n{extra.title}\n{tabulate(extra.rows, extra.columns, disable_numparse=True)}")

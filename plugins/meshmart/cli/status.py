@@ -1,5 +1,6 @@
 """The command that says how the warehouse stands."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,9 @@ from meshmart.cli.context import run_here
 from meshmart.core.business_time import now
 
 if TYPE_CHECKING:
+    from meshmart.state.account import Account
     from meshmart.state.status import TableStatus
+    from meshmart.state.tables import FailedCheck
 
 
 def _lag(fresh_as_of: datetime | None) -> str:
@@ -18,43 +21,80 @@ def _lag(fresh_as_of: datetime | None) -> str:
     return next((f"{seconds / size:.0f} {unit}" for least, size, unit in units if seconds >= least), f"{seconds:.1f} s")
 
 
-def _pending(one: "TableStatus") -> str:
-    is_blocked = one.is_blocked or any(check.blocks for check in one.failed_checks)
-    held_back = f"held back by {', '.join(one.held_back_by)}" if one.held_back_by else ""
-    return "; ".join(filter(None, ["blocked" * is_blocked, held_back, one.pending])) or "nothing"
+def _pending(account: "Account", one: "TableStatus") -> str:
+    level, state = account.state_of(one.table)
+    stopped = "blocked" if state == "fails an audit" else state if level == "bad" else ""
+    held_back = f"held back by {', '.join(holders)}" if (holders := account.holding(one.table)) else ""
+    return "; ".join(filter(None, [stopped, held_back, one.pending])) or "nothing"
+
+
+def _with_rows(sentence: str, check: "FailedCheck") -> str:
+    from tabulate import tabulate
+
+    if not (check.sample and check.sample.rows):
+        return sentence
+    return f"{sentence}\n{tabulate(check.sample.rows, check.sample.columns, disable_numparse=True, missingval='NULL')}"
+
+
+def _remarks(account: "Account") -> Iterator[str]:
+    for stop in account.stops:
+        if stop.why == "mistake":
+            yield f"{stop.headline}: {account.project.broken[stop.task].problem}"
+        elif (one := account.tables.get(stop.task)) and one.failure:
+            yield f"The last step of {one.table} failed: {one.failure.removeprefix(f'{one.table}: ')}"
+        elif not account.refused_by(stop.task):
+            yield f"{stop.headline}. Run again without dates to see why."
+    for one in account.tables.values():
+        for check in one.failed_checks:
+            if check.blocks:
+                yield _with_rows(
+                    f"Blocked: in the published rows of {one.table}, {check}. The later layers wait.", check
+                )
+            else:
+                yield _with_rows(f"Warning only, nothing is held back: in {one.table}, {check}.", check)
+    if account.held_reports:
+        yield f"Reports that are held back: {', '.join(account.held_reports)}."
+    for name, problem in account.report_problems.items():
+        yield f"The report {name} fails: {problem}"
 
 
 def status() -> None:
-    """Show how fresh each table is, what work is pending, and which checks block or warn."""
+    """Show the verdict, each table's rows and freshness, what is held back, and which checks block or warn."""
     from tabulate import tabulate
 
+    from meshmart.project.privacy import personal_columns
+    from meshmart.reports.failures import last_failures
+    from meshmart.state.account import Account
     from meshmart.state.inventory import undeclared_tables
-    from meshmart.state.status import table_statuses
+    from meshmart.state.status import count_rows, survey_of
 
     run = run_here()
     with run.reading() as warehouse:
-        statuses = table_statuses(run.project, warehouse)
+        survey, stored = survey_of(run.project, warehouse), warehouse.tables()
+        counts = {
+            table: count_rows(warehouse, table) if one.rows is None and table in stored else one.rows
+            for table, one in survey.tables.items()
+        }
         undeclared = [table.name for table in undeclared_tables(run.project, warehouse)]
+    survey.drop_unmasked_rows(personal_columns(run.project))
+    account = Account(run.project, survey, failed_reports=last_failures(run.project))
     rows = [
         (
             one.table,
             one.kind,
+            counts[one.table],
             f"{one.fresh_as_of:%Y-%m-%d %H:%M:%S}" if one.fresh_as_of else "",
             _lag(one.fresh_as_of),
             one.quarantined,
             str(one.flagged),
-            _pending(one),
+            _pending(account, one),
         )
-        for one in statuses
+        for one in account.tables.values()
     ]
-    print(tabulate(rows, ("table", "kind", "fresh as of (UTC)", "lag", "quarantined", "flagged", "pending")))
+    headings = ("table", "kind", "rows", "fresh as of (UTC)", "lag", "quarantined", "flagged", "pending")
+    print(tabulate(rows, headings, intfmt=","))
+    print(f"\n{account.verdict.word}: {account.verdict.headline}.")
     if undeclared:
         print(f"\nNo longer declared, and so no longer kept up to date: {', '.join(undeclared)}.")
-    for one in statuses:
-        for check in one.failed_checks:
-            if check.blocks:
-                print(f"\nBlocked: in the published rows of {one.table}, {check}. The later layers wait.")
-            else:
-                print(f"\nWarning only, nothing is held back: in {one.table}, {check}.")
-        if one.failure:
-            print(f"\nThe last step of {one.table} failed: {one.failure.removeprefix(f'{one.table}: ')}")
+    for remark in _remarks(account):
+        print(f"\n{remark}")

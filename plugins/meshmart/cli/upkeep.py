@@ -23,10 +23,13 @@ def backup(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> Non
 def restore(folder: Annotated[Path, typer.Argument(help="A folder that `meshmart backup` wrote.")]) -> None:
     """Load a backup into an empty warehouse of any engine."""
     from meshmart.operations import backup
+    from meshmart.pages import publish_freshness
 
     run = run_here()
     with progress() as begin:
         manifest = backup.restore(run, folder, begin)
+    with run.writing() as warehouse:
+        publish_freshness(run, run, warehouse)
     say(f"Restored {sum(table.rows for table in manifest.tables.values()):,} rows of {len(manifest.tables)} tables.")
     say("Build DW and DM from them with `meshmart rebuild`, or with the next run.")
 

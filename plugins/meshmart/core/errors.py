@@ -76,6 +76,10 @@ class DeclarationError(MeshmartError):
     """A mistake in the project's YAML or SQL."""
 
 
+class FormError(MeshmartError):
+    """A run was asked for something that it cannot honour."""
+
+
 class SourceError(MeshmartError):
     """The source lacks something, or holds something that cannot be read without guessing."""
 

@@ -1,6 +1,7 @@
 """What the landing of any read has in common: its batch, its guards, its quarantined rows and its state."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from typing import Generic, TypeVar
@@ -8,7 +9,8 @@ from typing import Generic, TypeVar
 from meshmart.checks.audits import DraftOf, judge_audits
 from meshmart.checks.draft import Draft
 from meshmart.checks.quarantine import Quarantine
-from meshmart.checks.verdict import failed_checks, guard, judge_bad_rows, record_gate, stop_if_blocked, warning_notes
+from meshmart.checks.verdict import guard, judge_bad_rows, record_gate, stop_if_blocked, warning_notes
+from meshmart.checks.warnings import standing_warnings
 from meshmart.core.statements import Sql, literal, sql
 from meshmart.loads.drafts import draft_of_same_day
 from meshmart.loads.inspection import inspect
@@ -64,11 +66,14 @@ class LoadBatch(ABC, Generic[State]):
 
     keeps_failing_rows = False
     """Whether ODS keeps rows that break a declared check, so that history can follow when the check is corrected."""
+    growth: int | None = None
+    """The rows that `write` adds to the stored table, less those that it removes."""
 
     def __init__(self, session: Session, state: State, read: Read, scope: str) -> None:
         """A later read with the same `scope` releases this one's quarantined rows."""
         self.session, self.state, self.read, self.scope = session, state, read, scope
         self.stage, self._last_change = session.stage, _last_change(state)
+        self._rows_stored = state.rows
         self.inspection = inspect(session, read, state.forgets_by, self.keeps_failing_rows)
         self.gate = self.inspection.gate
         declared_with = (step for step in session.project.steps.values() if step.file == session.step.file)
@@ -173,12 +178,33 @@ class LoadBatch(ABC, Generic[State]):
         self.quarantine.write(batch.batch_id, self.released(covered or self.covered))
         record_gate(self.session, batch, self.gate)
         self.state.landed, self.state.fingerprint = self.read.plan.landed, batch.fingerprint or ""
-        if self.read.rows:
-            self.state.failed = {self.session.table: failed_checks(self.gate.results)}
+        self._note_warnings(rows_out)
         _note_progress(self.state, self.read, self._last_change, has_changes=bool(rows_out))
         if rows_out:
             self.state.last_batch = batch.batch_id
+        if self._rows_stored is not None and self.growth is not None:
+            self.state.counted = self.state.last_batch, self._rows_stored + self.growth
         ledger.save_state(self.session.table, self.state)
+
+    def _note_warnings(self, rows_out: int) -> None:
+        """A day that is loaded after a later one does not say how the table stands."""
+        session, read, before = self.session, self.read, self.state.failed.get(self.session.table, [])
+        if not (read.rows or rows_out):
+            return
+        later = sql("stamp > {stamp}", stamp=read.stamp)
+        if read.origin != LIVE and read.is_everything and session.ledger.last_read(session.table, later):
+            return
+        seen = None if read.is_everything else self._seen
+        self.state.failed = {session.table: standing_warnings(session, self.gate, before, seen)}
+
+    def _seen(self, key: Sequence[str]) -> Sql:
+        """The keys that a partial read has, or deletes."""
+        seen = "SELECT {key} FROM {typed} UNION ALL SELECT {key} FROM ({written})"
+        return sql(seen, key=key, typed=self.inspection.typed, written=self.written())
+
+    def written(self) -> Sql:
+        """The ODS rows that a partial read adds, with its deletions."""
+        return self.inspection.good
 
     def _outcome(self, rows_out: int, note: str = "") -> Outcome:
         bad = f"{self.quarantine.rows:,} in quarantine" if self.quarantine.rows else ""

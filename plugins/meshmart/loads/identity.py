@@ -76,7 +76,7 @@ def claimed_state(target: Target, session: Session) -> LoadState:
     left = (name for name in state.personal or () if name not in declared)
     state.personal = sorted({*left, *(name for name, column in declared.items() if column.personal)})
     claimed = {
-        name: other.model_copy(update={"project": state.project if name in project.steps else ""})
+        name: other.model_copy(update={"project": state.project if project.declares(name) else ""})
         for name, other in states.items()
         if other.project
     }

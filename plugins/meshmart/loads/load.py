@@ -8,6 +8,7 @@ from meshmart.checks.expectations import verify_checks
 from meshmart.core.business_time import now
 from meshmart.core.scratch import scratch_folder
 from meshmart.loads.batch import confirm
+from meshmart.loads.blocks import settling_blocks
 from meshmart.loads.identity import check_source, claimed_state, follow_source
 from meshmart.loads.kind import load_kind
 from meshmart.loads.landing import Landing, declared_layout
@@ -42,7 +43,8 @@ def land(target: Target, request: Request, step: Step, polling: Polling | None =
             # Also asked as a read lands. Asked here, it spares the read and comes before complaints about columns.
             with landing.session() as session:
                 follow_source(target, session)
-        outcomes = reader.land(landing, partial(_accept, landing, is_quick)) or [_nothing_owed(landing)]
+        with settling_blocks(landing, is_quick):
+            outcomes = reader.land(landing, partial(_accept, landing, is_quick)) or [_nothing_owed(landing)]
         return _summed(landing, outcomes)
 
 

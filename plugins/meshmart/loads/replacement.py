@@ -21,7 +21,7 @@ class Replacement:
     def __init__(self, session: Session, columns: Columns, unit: Sequence[str], published: Sql | None) -> None:
         """`published` is the FROM clause of the slice, whose table has the alias t; None where there is none yet."""
         self.session, self.columns, self.unit = session, columns, unit
-        self.rows = 0
+        self.rows = self.growth = 0
         self._is_new = not published
         if published:
             query = sql("SELECT {names:t} FROM {published}", names=columns, published=published)
@@ -35,11 +35,12 @@ class Replacement:
         self.new = sql("SELECT {names} FROM ({rows})", names=self.columns, rows=rows)
         self.added, self.removed = self.new, self.old.rows
         if not self.old.count:
-            self.rows = stage.count(self.new)
+            self.rows = self.growth = stage.count(self.new)
             return self.rows
         added = stage.create(sql("{new} EXCEPT ALL FROM {old}", new=self.new, old=self.old))
         removed = stage.create(sql("FROM {old} EXCEPT ALL {new}", new=self.new, old=self.old))
         self.added, self.removed, self.rows = added.rows, removed.rows, added.count + removed.count
+        self.growth = added.count - removed.count
         if key := self.session.step.declaration.key:
             both = "FROM {removed} AS r SEMI JOIN {added} AS a ON {on}"
             changed = stage.count(sql(both, removed=removed, added=added, on=matching(key, "r", "a")))

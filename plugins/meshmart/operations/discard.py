@@ -47,6 +47,9 @@ def discard(run: Run, batch_id: int) -> str:
             if read.status == "accepted":
                 _remove_rows(session, read)
             ledger.delete("meta_quarantine", table, among("batch_id", [batch_id]))
+            state = ledger.state(table, LoadState)
+            state.blocked = {origin: one for origin, one in state.blocked.items() if one != batch_id}
+            ledger.save_state(table, state)
             read.status = "discarded"
             ledger.save_batch(read)
     return table

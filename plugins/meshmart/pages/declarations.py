@@ -54,4 +54,4 @@ def _unpacked(file: Place) -> tuple[Project, TemporaryDirectory[str]]:
     for path, text in texts.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
-    return Project.load(root), folder
+    return Project.read(root), folder

@@ -95,6 +95,8 @@ class Editions:
         if not is_listed or f"{report}.{suffix}" not in files:
             raise NotFoundError("There is no such report.")
         if self._shows_personal_values(report, files.get(f"{report}.csv")):
+            if broken := self.project.broken_reports.get(report):
+                raise NotFoundError(f"This report is withheld while nobody can tell what to mask: {broken.problem}")
             raise NotFoundError("This report is withheld: a column of it has been marked personal. Write it again.")
         return files[f"{report}.{suffix}"]
 
@@ -102,7 +104,7 @@ class Editions:
         """A finished page or workbook cannot be masked afterwards."""
         if not (declared := self.project.reports.get(report)):
             # Its SELECT has gone, so nothing tells which of its columns are personal now.
-            return not may_quote(self.project, self.project.steps)
+            return not may_quote(self.project, self.project.tables)
         outputs = outputs_of(self.project, declared.select)
         if not outputs.worst or rows is None:
             return bool(outputs.personal)

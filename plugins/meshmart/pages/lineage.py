@@ -8,7 +8,7 @@ from statistics import mean
 BOX_HEIGHT = 48
 _LANE_HEIGHT = 6
 _GAP_X, _GAP_Y, _MARGIN = 40, 20, 4
-_LETTER, _PADDING, _NARROWEST = 7.4, 26, 136
+_LETTER, _PADDING, _NARROWEST = 7.4, 26, 164
 
 Slot = tuple[str, int]
 """A table and a column. Past its own column, the slot is a lane that keeps the table's edges clear of boxes."""

@@ -8,6 +8,7 @@ from meshmart.project.graph import Project
 from meshmart.project.privacy import MASK, personal_columns, relations
 
 WITHHELD_NOTE = "The message is withheld, because a column has been marked personal since."
+UNKNOWN_NOTE = "The message is withheld, because a mistake hides which columns are personal."
 
 
 class Masker:
@@ -38,7 +39,7 @@ class Masker:
     def step(self, record: StepRecord) -> StepRecord:
         """Messages and checks were masked by the step itself, for the columns that were personal then."""
         record, quotable = record.model_copy(deep=True), self.quotable(record.table)
-        marked_since = set(quotable) - set(record.masked)
+        marked_since, broken = set(quotable) - set(record.masked), self.project.broken.get(record.table)
         for batch in record.batches:
             batch.bad_rows = [self.row(record.table, row) for row in batch.bad_rows]
             for column in batch.profile:
@@ -47,12 +48,17 @@ class Masker:
             profiled = {column.column_name for column in batch.profile}
             undeclared = {name for name in profiled - self.columns(record.table) if self.hides(record.table, name)}
             for check in batch.checks:
-                if check.detail and (marked_since | undeclared).intersection(
-                    re.findall(r"\w+", f"{check.check_name} {check.detail}")
-                ):
+                if (
+                    check.detail
+                    and (marked_since | undeclared).intersection(
+                        re.findall(r"\w+", f"{check.check_name} {check.detail}")
+                    )
+                ) or (check.detail and broken):
                     check.detail = MASK
-        for attempt in (record.latest, *record.earlier_failures):
-            if marked_since and attempt.has_failed:
+        for attempt in (record.latest, *record.earlier):
+            if broken and attempt.note != broken.problem:
+                attempt.note = UNKNOWN_NOTE
+            elif marked_since and attempt.has_failed:
                 attempt.note = WITHHELD_NOTE
         record.masked = quotable
         return record

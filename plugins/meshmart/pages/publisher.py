@@ -5,26 +5,17 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 
-from meshmart.checks.wrong_rows import marks_of
 from meshmart.core.fingerprints import fingerprint
 from meshmart.engines import Warehouse
 from meshmart.pages import extracts
 from meshmart.pages.masking import Masker
-from meshmart.pages.records import (
-    COMMAND_LINE,
-    Attempt,
-    BatchRecord,
-    Freshness,
-    Point,
-    QuarantineRecord,
-    StepRecord,
-    Survey,
-)
+from meshmart.pages.records import COMMAND_LINE, Attempt, BatchRecord, Point, QuarantineRecord, StepRecord
 from meshmart.pages.store import Store
 from meshmart.project.privacy import personal_columns
 from meshmart.state.request import Request
-from meshmart.state.status import table_statuses
+from meshmart.state.status import Survey, survey_of
 from meshmart.state.target import Target
+from meshmart.state.wrong_rows import marks_of
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +24,17 @@ TREND_RUNS = 30
 _SURVEY_PAUSE = timedelta(seconds=10)
 
 
-def publish_step(target: Target, request: Request, warehouse: Warehouse, logged: Mapping[str, object]) -> None:
-    """Takes the step's row of meta_run_log. The caller holds the warehouse's lock, so no two publish at once."""
+def publish_step(target: Target, request: Request, warehouse: Warehouse | None, logged: Mapping[str, object]) -> None:
+    """Takes the step's row of meta_run_log. The caller holds the warehouse's lock, so no two publish at once.
+
+    Without a warehouse, the step has failed to reach it.
+    """
     try:
         attempt = Attempt.model_validate({**logged, "note": extracts.shortened(str(logged["note"]))})
-        _Publisher(target, request, warehouse).publish(str(logged["table_name"]), attempt)
+        if warehouse:
+            _Publisher(target, request, warehouse).publish(str(logged["table_name"]), attempt)
+        else:
+            _Recorder(target, request).record_outage(str(logged["table_name"]), attempt)
     except Exception as error:
         # The load has committed, and no page is worth failing it. Other errors' texts could quote a row.
         reason = error if isinstance(error, OSError) else type(error).__name__
@@ -45,7 +42,7 @@ def publish_step(target: Target, request: Request, warehouse: Warehouse, logged:
 
 
 def publish_freshness(target: Target, request: Request, warehouse: Warehouse) -> None:
-    """For a live loop, which logs few of its steps."""
+    """For a live loop, which logs few of its steps, and after a write outside any step."""
     try:
         _Publisher(target, request, warehouse).survey()
     except OSError as error:
@@ -60,68 +57,39 @@ def _worth_keeping(batches: Sequence[BatchRecord], with_failures: Collection[int
     return [batch for batch in batches if batch.batch_id in chosen]
 
 
-class _Publisher:
-    def __init__(self, target: Target, request: Request, warehouse: Warehouse) -> None:
-        self.target, self.request, self.warehouse = target, request, warehouse
+class _Recorder:
+    """Writes what needs no warehouse."""
+
+    def __init__(self, target: Target, request: Request) -> None:
+        self.target, self.request = target, request
         self.store, self.masker = Store(target.project), Masker(target.project)
         # Airflow gives this to each task, and to the processes that the task starts.
         self.dag_id = os.environ.get("AIRFLOW_CTX_DAG_ID", COMMAND_LINE)
 
-    def publish(self, table: str, attempt: Attempt) -> None:
-        before = self.store.step(self.dag_id, self.request.run_id, table)
-        step = self._continued(before, table, attempt)
-        has_written = self._add_batches(step)
-        # A loop comes by every second, and a survey reads the state of the whole warehouse.
-        is_routine = (
-            before is not None
-            and before.latest.status == attempt.status
-            and before.surveyed_at is not None
-            and attempt.ended_at - before.surveyed_at < _SURVEY_PAUSE
-            and not (has_written and self._is_shown_as_pending(table))
-        )
-        if not is_routine:
-            step.surveyed_at = attempt.ended_at
-        self.store.save_step(self.masker.step(step))
-        self._add_to_trend(step)
-        if not is_routine:
-            self.survey()
-            self._refresh(self.target.project.steps)
-            self._drop_unmasked_rows()
-        elif has_written:
-            self._refresh([table])
-
-    def _is_shown_as_pending(self, table: str) -> bool:
-        """Then a loop that stopped now would leave the pages showing work that is done."""
-        freshness = self.store.survey().tables.get(table)
-        return bool(freshness and freshness.pending)
+    def record_outage(self, table: str, attempt: Attempt) -> None:
+        """A mistyped address says nothing of the warehouse that the pages describe."""
+        if self.dag_id or self.store.survey().warehouse in ("", self.target.connections.warehouse_name):
+            step = self._continued(self.store.step(self.dag_id, self.request.run_id, table), table, attempt)
+            self.store.save_step(self.masker.step(step))
+            self._add_to_trend(step)
 
     def _continued(self, before: StepRecord | None, table: str, attempt: Attempt) -> StepRecord:
+        run = self.request
         if before is None:
-            masked = self.masker.quotable(table)
-            run = self.request
-            step = StepRecord(
-                table=table, dag_id=self.dag_id, run_id=run.run_id, flow=run.flow, latest=attempt, masked=masked
+            return StepRecord(
+                table=table,
+                dag_id=self.dag_id,
+                run_id=run.run_id,
+                flow=run.flow,
+                latest=attempt,
+                is_of_loop=run.load_id is not None,
+                masked=self.masker.quotable(table),
             )
-        else:
-            step = self.masker.step(before)
-            if step.latest.has_failed:
-                step.earlier_failures = [step.latest, *step.earlier_failures][:KEPT_FAILURES]
-            step.latest = attempt
-        step.rows_in += attempt.rows_in
-        step.rows_out += attempt.rows_out
+        step = self.masker.step(before)
+        if step.latest.has_failed or not step.is_of_loop:
+            step.earlier = [step.latest, *step.earlier][:KEPT_FAILURES]
+        step.latest = attempt
         return step
-
-    def _add_batches(self, step: StepRecord) -> bool:
-        new = extracts.batches_since(self.warehouse, step.table, step.run_id, step.latest.started_at)
-        if not new:
-            return False
-        step.batch_count += len(new)
-        if len(new) > 1:
-            new = _worth_keeping(new, extracts.with_failed_checks(self.warehouse, new))
-        extracts.add_details(self.warehouse, step.table, new)
-        batches = [*new, *step.batches]
-        step.batches = _worth_keeping(batches, {batch.batch_id for batch in batches if batch.failed_checks})
-        return True
 
     def _add_to_trend(self, step: StepRecord) -> None:
         record = self.store.table(step.table)
@@ -143,10 +111,72 @@ class _Publisher:
         record.dag_ids = sorted({*record.dag_ids, step.dag_id} - {COMMAND_LINE})
         self.store.save_table(step.table, record)
 
-    def survey(self) -> None:
-        statuses = table_statuses(self.target.project, self.warehouse)
-        tables = {one.table: Freshness(fresh_as_of=one.fresh_as_of, pending=one.pending) for one in statuses}
-        self.store.save_survey(Survey(warehouse=self.target.connections.warehouse_name, tables=tables))
+
+class _Publisher(_Recorder):
+    def __init__(self, target: Target, request: Request, warehouse: Warehouse) -> None:
+        super().__init__(target, request)
+        self.warehouse = warehouse
+
+    def publish(self, table: str, attempt: Attempt) -> None:
+        before = self.store.step(self.dag_id, self.request.run_id, table)
+        step = self._continued(before, table, attempt)
+        has_written = self._add_batches(step)
+        # A loop comes by every second, and a survey reads the state of the whole warehouse.
+        is_routine = (
+            step.is_of_loop
+            and before is not None
+            and before.latest.status == attempt.status
+            and before.surveyed_at is not None
+            and attempt.ended_at - before.surveyed_at < _SURVEY_PAUSE
+            and not (has_written and self._is_shown_as_pending(table))
+        )
+        if not is_routine:
+            step.surveyed_at = attempt.ended_at
+            self._note_warnings(step, self.survey())
+        if has_written or (before and before.has_warnings and not step.has_warnings):
+            step.since = attempt.started_at
+        if step.is_of_loop:
+            step.rows_in, step.rows_out = step.rows_in + attempt.rows_in, step.rows_out + attempt.rows_out
+        elif has_written:
+            step.rows_in, step.rows_out = attempt.rows_in, attempt.rows_out
+        self.store.save_step(self.masker.step(step))
+        self._add_to_trend(step)
+        if not is_routine:
+            self._drop_unmasked_rows()
+        elif has_written:
+            self._refresh([table])
+
+    @staticmethod
+    def _note_warnings(step: StepRecord, survey: Survey) -> None:
+        """What a checkpoint finds in the table is for the checkpoint's own step to say."""
+        if status := survey.tables.get(step.table):
+            step.has_warnings = bool(status.quarantined or status.warnings)
+
+    def _is_shown_as_pending(self, table: str) -> bool:
+        """Then a loop that stopped now would leave the pages showing work that is done."""
+        status = self.store.survey().tables.get(table)
+        return bool(status and status.pending)
+
+    def _add_batches(self, step: StepRecord) -> bool:
+        new = extracts.batches_since(self.warehouse, step.table, step.run_id, step.latest.started_at)
+        if not new:
+            return False
+        step.batch_count += len(new)
+        if len(new) > 1:
+            new = _worth_keeping(new, extracts.with_failed_checks(self.warehouse, new))
+        extracts.add_details(self.warehouse, step.table, new)
+        batches = [*new, *step.batches]
+        step.batches = _worth_keeping(batches, {batch.batch_id for batch in batches if batch.failed_checks})
+        return True
+
+    def survey(self) -> Survey:
+        project = self.target.project
+        survey = survey_of(project, self.warehouse)
+        survey.warehouse = self.target.connections.warehouse_name
+        survey.drop_unmasked_rows(personal_columns(project))
+        self.store.save_survey(survey)
+        self._refresh(project.steps)
+        return survey
 
     def _drop_unmasked_rows(self) -> None:
         project = self.target.project

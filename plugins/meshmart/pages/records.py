@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping, Set
 from datetime import datetime
-from typing import Literal
 
-from pydantic import BaseModel, field_validator
+from pydantic import AliasChoices, BaseModel, Field, field_validator
 
-from meshmart.checks.wrong_rows import WrongRows
-
-Level = Literal["bad", "warn", "good", "busy", "idle"]
-"""How a thing stands. Pages colour by it."""
+from meshmart.state.account import Level
+from meshmart.state.wrong_rows import WrongRows
 
 COMMAND_LINE = ""
 """The `dag_id` of a run that Airflow did not start."""
@@ -105,7 +102,13 @@ class StepRecord(BaseModel):
     flow: str | None = None
     """None for a run over all tables."""
     latest: Attempt
-    earlier_failures: list[Attempt] = []
+    earlier: list[Attempt] = Field(default=[], validation_alias=AliasChoices("earlier", "earlier_failures"))
+    """Newest first. Of a loop, only those that failed."""
+    since: datetime = datetime.min
+    """The batches before it are of attempts that a later one has taken the place of."""
+    is_of_loop: bool = False
+    has_warnings: bool = False
+    """Whether the step left warnings or quarantined rows in the table, its own or older ones."""
     batches: list[BatchRecord] = []
     """The latest and some that failed a check, newest first."""
     batch_count: int = 0
@@ -134,13 +137,13 @@ class StepRecord(BaseModel):
     @property
     def standing(self) -> list[BatchRecord]:
         """The batches that say how the table stands after this step."""
-        return [*self.blocked, *(batch for batch in self.batches if not batch.is_blocked)]
+        return [*self.blocked, *(one for one in self.batches if not one.is_blocked and one.written_at >= self.since)]
 
     @property
     def level(self) -> Level:
         if self.latest.has_failed:
             return "bad"
-        return "warn" if any(batch.failed_checks for batch in self.standing) else "good"
+        return "warn" if self.has_warnings or any(batch.failed_checks for batch in self.standing) else "good"
 
 
 class Point(BaseModel):
@@ -171,15 +174,3 @@ class TableRecord(BaseModel):
 class QuarantineRecord(BaseModel):
     total: int = 0
     rows: list[BadRow] = []
-
-
-class Freshness(BaseModel):
-    fresh_as_of: datetime | None = None
-    pending: str = "not built yet"
-
-
-class Survey(BaseModel):
-    """The state of all tables at one moment."""
-
-    warehouse: str = ""
-    tables: dict[str, Freshness] = {}

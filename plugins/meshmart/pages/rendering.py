@@ -13,7 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
 from meshmart.core.business_time import now
-from meshmart.pages.run_report import counted
+from meshmart.state.account import counted
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _STYLE, _SCRIPT = ((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("pages.css", "pages.js"))
@@ -23,9 +23,13 @@ def _allowed(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-_COMMON = "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
-PAGE_POLICY = f"{_COMMON}; style-src {_allowed(_STYLE)}; script-src {_allowed(_SCRIPT)}; frame-src 'self'"
-REPORT_POLICY = f"sandbox allow-scripts; {_COMMON}; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+_COMMON = "default-src 'none'; img-src data:; base-uri 'none'; frame-ancestors 'self'"
+PAGE_POLICY = (
+    f"{_COMMON}; form-action 'self'; style-src {_allowed(_STYLE)}; script-src {_allowed(_SCRIPT)}; frame-src 'self'"
+)
+REPORT_POLICY = (
+    f"sandbox allow-scripts; {_COMMON}; form-action 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+)
 """The sandbox gives a report an origin of its own, so its scripts cannot read Airflow's cookies, storage or pages."""
 
 

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
@@ -12,21 +12,22 @@ from meshmart.pages.editions import Editions
 from meshmart.pages.lineage import lay_out
 from meshmart.pages.masking import Masker
 from meshmart.pages.overview import Overview, TableRow
-from meshmart.pages.records import COMMAND_LINE, BadRow, Freshness, TableRecord
+from meshmart.pages.problems import Problem
+from meshmart.pages.quarantined import columns_of, matching, sorted_by
+from meshmart.pages.records import COMMAND_LINE, BadRow, TableRecord
 from meshmart.pages.rendering import Paths, render
-from meshmart.pages.run_report import Problem, RunReport
+from meshmart.pages.run_report import RunReport
 from meshmart.pages.store import Store
 from meshmart.pages.viewer import MAIN_DAG, NotFoundError, RefusedError, Viewer, guarding
 from meshmart.project.graph import Project
-from meshmart.project.steps import table_behind
+from meshmart.project.privacy import personal_columns
+from meshmart.project.reports import REPORT_FLOWS, Report
 from meshmart.reports.csv_text import write_csv
+from meshmart.reports.failures import last_failures
+from meshmart.state.account import Account
 
 PAGE_ROWS = 100
 _RUNS_OF_A_DAG = 7
-
-
-def _columns_of(rows: Sequence[BadRow]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows for name in row.values))
 
 
 class Site:
@@ -40,51 +41,55 @@ class Site:
         recent = [run for run in self.store.recent_runs(_RUNS_OF_A_DAG) if self.viewer.may_see(guarding(run[0]))]
         runs = [self._report(*run) for run in dict.fromkeys([*self._latest_runs, *recent])]
         runs.sort(key=lambda run: run.ended_at or datetime.max, reverse=True)
-        overview = Overview(
-            self.store.survey().warehouse, self.project.settings.alerts, self._rows, self._problems, runs
-        )
-        return self._render("overview", overview=overview)
+        return self._render("overview", overview=Overview(self.account, self._rows, self._problems, runs))
 
     def run(self, dag_id: str, run_id: str) -> str:
         self._require(self.viewer.may_see(guarding(dag_id)))
         report = self._report(dag_id, run_id)
         editions = [] if report.steps else Editions(self.project).newest_first()
         written = [(name, one) for name, one in editions if (one.flow, one.run_id) == (dag_id, run_id)]
-        return self._render("run", report=report, written=written[:1], columns_of=_columns_of)
+        now = Overview(self.account, self._rows, self._problems, []).verdict if self._tables else None
+        return self._render("run", report=report, written=written[:1], now=now)
 
-    def quarantine(self, table: str | None = None, page: int = 1) -> str:
+    def quarantine(
+        self, table: str | None = None, page: int = 1, search: str = "", sort: str = "", is_descending: bool = False
+    ) -> str:
         self._require(bool(self._tables) or self.viewer.may_see(MAIN_DAG))
         counts = {name: record.quarantined for name, record in self._tables.items() if record.quarantined}
         table = table or max(counts, key=counts.__getitem__, default=None)
-        total, rows = self._quarantined(table) if table else (0, [])
+        total, kept = self._quarantined(table) if table else (0, [])
+        rows = sorted_by(matching(kept, search), sort, is_descending)
         pages = max(1, -(-len(rows) // PAGE_ROWS))
         page = min(max(page, 1), pages)
-        shown = rows[(page - 1) * PAGE_ROWS : page * PAGE_ROWS]
-        reasons = Counter(row.reasons for row in rows).most_common(5)
-        paging = {"total": total, "kept": len(rows), "page": page, "pages": pages}
         return self._render(
-            "quarantine", counts=counts, table=table, rows=shown, columns_of=_columns_of, reasons=reasons, **paging
+            "quarantine",
+            counts=counts,
+            rows=rows[(page - 1) * PAGE_ROWS : page * PAGE_ROWS],
+            reasons=Counter(row.reasons for row in rows).most_common(5),
+            asked={"table": table, "search": search, "sort": sort, "descending": is_descending},
+            **{"total": total, "kept": len(kept), "found": len(rows), "page": page, "pages": pages},
         )
 
     def quarantine_csv(self, table: str) -> str:
         _, rows = self._quarantined(table)
-        columns, text = _columns_of(rows), io.StringIO()
+        columns, text = columns_of(rows), io.StringIO()
         lines = ([row.key, row.reasons, row.batch_id, row.is_blocked, *map(row.values.get, columns)] for row in rows)
         write_csv(text, ["_key", "_reasons", "_batch", "_is_blocked", *columns], lines, for_spreadsheets=True)
         return text.getvalue()
 
     def lineage(self) -> str:
         self._require(bool(self._tables) or self.viewer.may_see(MAIN_DAG))
-        rows = {row.name: row for row in self._rows if row.step}
-        graph = lay_out({name: [one for one in self.project.steps[name].upstream if one in rows] for name in rows})
-        readers: dict[str, list[str]] = {name: [] for name in rows}
+        rows, inputs = {row.name: row for row in self._rows if row.status}, dict[str, list[str]]()
+        for name, table in self.project.tables.items():
+            inputs |= {name: [one for one in table.upstream if one in inputs]} if name in rows else {}
+        readers: dict[str, list[Report]] = {name: [] for name in rows}
         for report in self.project.reports.values():
-            for table in rows.keys() & map(table_behind, report.select.inputs):
-                readers[table].append(report.title)
-        return self._render("lineage", graph=graph, rows=rows, readers=readers)
+            for name in rows.keys() & report.tables:
+                readers[name].append(report)
+        return self._render("lineage", graph=lay_out(inputs), rows=rows, readers=readers)
 
     def reports(self, before: str | None = None) -> str:
-        flows: list[str] = [report.fields.flow for report in self.project.reports.values()]
+        flows = [flow for flow in REPORT_FLOWS if self.project.reports_of(flow)]
         self._require(any(map(self.viewer.may_see, flows or [MAIN_DAG])))
         listing = Editions(self.project).listing(flows, self.viewer.may_see, before)
         return self._render("reports", listing=listing, before=before)
@@ -109,8 +114,8 @@ class Site:
             raise RefusedError
 
     def _render(self, template: str, **values: object) -> str:
-        timezone = self.project.settings.timezone
-        return render(template, self.paths, timezone=timezone, broken_line=BROKEN_LINE, **values)
+        common = {"timezone": self.project.settings.timezone, "broken_line": BROKEN_LINE, "columns_of": columns_of}
+        return render(template, self.paths, account=self.account, **common, **values)
 
     @cached_property
     def _tables(self) -> dict[str, TableRecord]:
@@ -122,12 +127,25 @@ class Site:
         return {name: one for name, one in records.items() if any(map(self.viewer.may_see, guards[name]))}
 
     @cached_property
-    def _rows(self) -> list[TableRow]:
-        found = self.store.survey().tables
-        return [
-            TableRow(name, self.project.steps.get(name), record, found.get(name, Freshness()), self._problems)
-            for name, record in self._tables.items()
+    def account(self) -> Account:
+        project, survey = self.project, self.store.survey()
+        survey.drop_unmasked_rows(personal_columns(project))
+        # A step that cannot reach the warehouse takes no survey.
+        last = {name: record.trend[-1] for name, record in self._tables.items() if record.trend}
+        cut_off = [
+            name
+            for name, one in last.items()
+            if one.level == "bad" and one.ended_at > (survey.taken_at or datetime.min)
         ]
+        hidden = [name for name in project.tasks if name not in self._tables]
+        hidden += [
+            one.name for flow in REPORT_FLOWS if not self.viewer.may_see(flow) for one in project.reports_of(flow)
+        ]
+        return Account(project, survey, [*cut_off, *self._silent], last_failures(project), hidden)
+
+    @cached_property
+    def _rows(self) -> list[TableRow]:
+        return [TableRow(name, record, self.account) for name, record in self._tables.items()]
 
     @cached_property
     def _latest_runs(self) -> list[tuple[str, str]]:
@@ -141,28 +159,43 @@ class Site:
         return [(dag_id, run_id) for dag_id in seen if (run_id := self.viewer.latest_run(dag_id))]
 
     @cached_property
+    def _silent(self) -> dict[str, Problem]:
+        """The tasks that failed without a word in the latest runs, and whose table has had no step since."""
+        found = {}
+        for problem in (one for run in self._latest_runs for one in self._report(*run).problems if one.step is None):
+            trend = self._tables[problem.task].trend if problem.task in self._tables else []
+            ended_at = self.viewer.ended_at(problem.dag_id, problem.run_id or "", problem.task)
+            if not (trend and ended_at and trend[-1].ended_at > ended_at):
+                found[problem.task] = problem
+        return found
+
+    @cached_property
     def _problems(self) -> list[Problem]:
-        """The last step of each table, if it failed, and the tasks that failed without a word in the latest runs."""
-        found: list[Problem] = []
-        for table, record in self._tables.items():
-            points = [*record.trend[-1:], *(one for flow, one in record.failures.items() if flow in self.project.flows)]
-            for dag_id, run_id in dict.fromkeys((one.dag_id, one.run_id) for one in points if one.level == "bad"):
-                # All flows share a checkpoint's name, and its message is about the tables of one.
-                if table in self.project.steps or self.viewer.may_see(guarding(dag_id)):
-                    found += [one for one in self._report(dag_id, run_id).problems if one.task == table]
-        explained = {problem.task for problem in found}
-        silent = [one for run in self._latest_runs for one in self._report(*run).problems if one.step is None]
-        return [*found, *(problem for problem in silent if problem.task not in explained)]
+        """What stops the warehouse now, each with the run that shows why."""
+        return [replace(one, stop=stop) for stop in self.account.stops for one in self._explaining(stop.task)]
+
+    def _explaining(self, task: str) -> list[Problem]:
+        if task in self._silent:
+            return [self._silent[task]]
+        record = self._tables[task]
+        last = [point for point in record.trend if point.level == "bad"][-1:]
+        points = [one for flow, one in record.failures.items() if flow in self.project.flows] or last
+        runs = dict.fromkeys((one.dag_id, one.run_id) for one in points)
+        # All flows share a checkpoint's name, and its message is about the tables of one.
+        shown = (run for run in runs if self.project.declares(task) or self.viewer.may_see(guarding(run[0])))
+        found = [one for run in shown for one in self._report(*run).problems if one.task == task]
+        return found or [Problem(self.project, task)]
 
     def _report(self, dag_id: str, run_id: str) -> RunReport:
         if (dag_id, run_id) not in self._reports:
             steps = [self.masker.step(step) for step in self.store.steps(dag_id, run_id) if step.table in self._tables]
             states = {} if dag_id == COMMAND_LINE else self.viewer.task_states(dag_id, run_id)
-            self._reports[dag_id, run_id] = RunReport(self.project, dag_id, run_id, steps, states)
+            refusal = "" if steps else self.store.refusal(dag_id, run_id)
+            self._reports[dag_id, run_id] = RunReport(self.project, dag_id, run_id, steps, states, refusal)
         return self._reports[dag_id, run_id]
 
     def _quarantined(self, table: str) -> tuple[int, list[BadRow]]:
-        if table not in self.project.steps:
+        if not self.project.declares(table):
             raise NotFoundError("The project declares no such table.")
         self._require(table in self._tables)
         record = self.store.quarantine(table)

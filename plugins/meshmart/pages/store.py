@@ -8,12 +8,14 @@ from typing import NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from meshmart.connections.storage import Place, storage_of
-from meshmart.pages.records import QuarantineRecord, StepRecord, Survey, TableRecord
+from meshmart.pages.records import QuarantineRecord, StepRecord, TableRecord
 from meshmart.project.graph import Project
+from meshmart.state.status import Survey
 
 Record = TypeVar("Record", bound=BaseModel)
 
 _STAMP = ".stamp"
+_REFUSAL = "refusal.txt"
 
 
 def _read(model: type[Record], file: Place) -> Record | None:
@@ -88,6 +90,15 @@ class Store:
     def amend_step(self, step: StepRecord) -> None:
         """Leaves the run its age, by which runs are listed and pruned."""
         _write(self.run_folder(step.dag_id, step.run_id) / f"{step.table}.json", step)
+
+    def refusal(self, dag_id: str, run_id: str) -> str:
+        """Why a run did nothing, if its form was refused."""
+        file = self.run_folder(dag_id, run_id) / _REFUSAL
+        return file.read_text() if file.is_file() else ""
+
+    def save_refusal(self, dag_id: str, run_id: str, reason: str) -> None:
+        self.run_stamp(dag_id, run_id).write_bytes(b"")
+        (self.run_folder(dag_id, run_id) / _REFUSAL).write_bytes(reason.encode())
 
     def table(self, table: str) -> TableRecord:
         return _read(TableRecord, self.folder / "tables" / f"{table}.json") or TableRecord()

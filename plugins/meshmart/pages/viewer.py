@@ -1,6 +1,7 @@
 """What the pages ask of the Airflow that they are shown in."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Protocol
 
 from meshmart.pages.records import COMMAND_LINE
@@ -18,6 +19,8 @@ class Viewer(Protocol):
 
     def task_states(self, dag_id: str, run_id: str) -> Mapping[str, str | None]:
         """Empty for a run that Airflow does not know."""
+
+    def ended_at(self, dag_id: str, run_id: str, task: str) -> datetime | None: ...
 
 
 class RefusedError(Exception):

@@ -16,7 +16,7 @@ def project_at(root: Path) -> Project:
     files = declared_in(root)
     if root in _loaded and _loaded[root][0] == files:
         return _loaded[root][1]
-    project = Project.load(root)
+    project = Project.read(root)
     if all(root / step.select.file in files for step in project.steps.values() if step.select):
         _loaded[root] = files, project
     return project

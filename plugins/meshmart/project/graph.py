@@ -1,38 +1,25 @@
 """A project folder, read into a graph of steps."""
 
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
-from itertools import groupby
 from pathlib import Path
 
 from meshmart.core.business_time import Clock
 from meshmart.core.errors import DeclarationError
-from meshmart.core.suggestions import suggestion
-from meshmart.project.audit_order import predecessors
-from meshmart.project.documents import parse, read_fields, read_text
+from meshmart.project.audit_order import audits_of, judged_by
+from meshmart.project.documents import parse, read_fields
 from meshmart.project.key_joins import KeyJoins
+from meshmart.project.mistakes import BrokenReport, BrokenTable
 from meshmart.project.readable import readable
-from meshmart.project.reports import Report, load_report
-from meshmart.project.selects import Select, parse_repeatable
+from meshmart.project.reading import TABLES_FOLDER as TABLES_FOLDER
+from meshmart.project.reading import read_reports, read_tables
+from meshmart.project.reports import Report
 from meshmart.project.settings import DAILY_FLOW, LOAD_FLOWS, Settings
-from meshmart.project.steps import CURRENT, LAYER_OF, LAYERS, Step, checkpoint_of, table_behind
+from meshmart.project.settings import SETTINGS_FILE as SETTINGS_FILE
+from meshmart.project.steps import LAYERS, Step, checkpoint_of
 from meshmart.project.stored import StoredTable
-from meshmart.project.tables import (
-    KINDS,
-    CalendarTable,
-    Enrichment,
-    FactTable,
-    SelectTable,
-    SourceTable,
-    ZipperTable,
-    keeps_changes,
-)
-
-SETTINGS_FILE = "meshmart.yaml"
-TABLES_FOLDER = "include/tables"
+from meshmart.project.tables import Enrichment, FactTable, SourceTable
 
 
 @dataclass(frozen=True)
@@ -41,35 +28,54 @@ class Project:
     settings: Settings
     steps: dict[str, Step]
     reports: dict[str, Report]
+    broken: dict[str, BrokenTable] = field(default_factory=dict)
+    """The tables that have a mistake or rest on one. They have tasks, which fail, and no steps."""
+    broken_reports: dict[str, BrokenReport] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, root: Path) -> "Project":
+    def read(cls, root: Path) -> "Project":
+        """Raises only for a mistake in the settings, on which everything rests."""
         root = root.resolve()
         file = settings_file(root)
         if not file and not (root / TABLES_FOLDER).is_dir():
             raise DeclarationError(f"{root} is not a meshmart project. Go to one, or make one: meshmart init DIR")
         if not file and (root / "dags").is_dir():
             raise missing_settings(root)
-        settings = parse(Settings, read_fields(root, file) if file else {}, file or SETTINGS_FILE)
-        steps: dict[str, Step] = {}
-        for path in sorted((root / TABLES_FOLDER).glob("[!.]*.y*ml")):
-            for step in steps_in(root, f"{TABLES_FOLDER}/{path.name}", path.stem.lower()):
-                _check_name(step, steps)
-                _check_flow(step, settings)
-                steps[step.table] = step
-        queries = sorted((root / "include/sql/reports").glob("[!.]*.sql"))
-        reports = {path.stem: load_report(root, path.stem) for path in queries}
-        asked = [select for report in reports.values() for select in (report.select, *report.defaults.values())]
-        asked += [select for step in steps.values() for _, select in step.audits]
-        for select in [step.select for step in steps.values()] + asked:
-            _check_inputs(select, steps)
-        steps = KeyJoins(_in_order(steps), {}).of_steps()
-        return cls(
-            root,
-            settings,
-            steps,
-            {name: replace(report, steps=steps, zone=settings.timezone) for name, report in reports.items()},
-        )
+        return cls.under(root, parse(Settings, read_fields(root, file) if file else {}, file or SETTINGS_FILE))
+
+    @classmethod
+    def under(cls, root: Path, settings: Settings) -> "Project":
+        steps, broken = read_tables(root, settings)
+        steps = KeyJoins(steps, {}).of_steps()
+        reports, broken_reports = read_reports(root, steps, broken, settings.timezone)
+        return cls(root, settings, steps, reports, broken, broken_reports)
+
+    @classmethod
+    def load(cls, root: Path) -> "Project":
+        """Raises for any mistake."""
+        project = cls.read(root)
+        for mistake in project.mistakes:
+            raise DeclarationError(mistake)
+        return project
+
+    @property
+    def mistakes(self) -> list[str]:
+        """Each names its file."""
+        problems = [one.problem for one in self.broken.values()] + [one.problem for one in self.broken_reports.values()]
+        return list(dict.fromkeys(problems))
+
+    def declares(self, table: str) -> bool:
+        return table in self.steps or table in self.broken
+
+    @property
+    def tables(self) -> dict[str, Step | BrokenTable]:
+        return {**self.steps, **self.broken}
+
+    def reports_of(self, flow: str) -> list[Report | BrokenReport]:
+        return [
+            *(report for report in self.reports.values() if report.fields.flow == flow),
+            *(report for report in self.broken_reports.values() if report.flow == flow),
+        ]
 
     @cached_property
     def _collated(self) -> dict[str, dict[str, Step]]:
@@ -117,6 +123,9 @@ class Project:
                 flows[table] = {step.declaration.flow}
             else:
                 flows[table] = {flow for name in step.upstream for flow in flows[name]} or {DAILY_FLOW}
+        for table, one in self.broken.items():
+            own = {one.flow} & {*LOAD_FLOWS, *self.settings.flows}
+            flows[table] = own or {flow for name in one.upstream for flow in flows.get(name, ())} or {DAILY_FLOW}
         return flows
 
     @property
@@ -130,11 +139,12 @@ class Project:
 
     def tasks_of(self, flow: str | None) -> list[str]:
         """Tables and checkpoints, in the order in which they run."""
-        return [
-            name
-            for layer, steps in groupby(self.steps_of(flow), lambda step: step.layer)
-            for name in (*(step.table for step in steps), checkpoint_of(layer))
-        ]
+        tasks: list[str] = []
+        for layer in LAYERS:
+            tables = [name for name, one in self.tables.items() if one.layer == layer]
+            tables = [name for name in tables if not flow or flow in self.flows_of[name]]
+            tasks += [*tables, checkpoint_of(layer)] if self.steps.keys() & tables else tables
+        return tasks
 
     @property
     def tasks(self) -> list[str]:
@@ -148,10 +158,26 @@ class Project:
             if step.layer == "ods" and table in (step.table, *self.below(step.table))
         ]
 
+    def landings_to_correct(self, task: str, audited: Iterable[str] | None = None) -> list[str]:
+        """The ODS tables through which a correction reaches a blocked task, also by way of what its audits read.
+
+        `audited` narrows a checkpoint's tables down to those that failed it.
+        """
+        tables, audits = {task}, judged_by(self.steps, task)
+        if layer := self.checkpoints.get(task):
+            tables = {table for table, step in self.steps.items() if step.layer == layer}
+            tables &= tables if audited is None else set(audited)
+            audits = [one for table in tables for one in audits_of(self.steps[table]) if one.audit.severity == "block"]
+        tables.update(*(one.tables for one in audits))
+        above = {landing for table in tables for landing in self.landings_above(table)}
+        return [table for table in self.steps if table in above]
+
     def below(self, table: str) -> list[str]:
         """Every table that is built from this one, in dependency order. Below a checkpoint is all that follows it."""
         if table in self.checkpoints:
             return self.tasks[self.tasks.index(table) + 1 :]
+        if table in self.broken:
+            return [name for name, one in self.broken.items() if one.cause == table != name]
         found = [table]
         for step in self.steps.values():
             if set(step.upstream) & set(found):
@@ -179,88 +205,3 @@ def missing_settings(root: Path) -> DeclarationError:
         "Copy the project's file there, or into its include/. The least that it needs is a line such as "
         "`timezone: Europe/Oslo`."
     )
-
-
-def steps_in(root: Path, file: str, name: str) -> Iterator[Step]:
-    fields = read_fields(root, file)
-    kind = str(fields.get("kind", ""))
-    if kind not in KINDS:
-        problem = f"'{kind}' is not a kind of table" if kind else "missing"
-        raise DeclarationError(f"{file}: kind: {problem}. {suggestion(kind, KINDS)}")
-    table = parse(KINDS[kind], fields, file)
-
-    def select_in(relative: str) -> tuple[tuple[str, ...], Select]:
-        query_file = f"include/sql/{relative}"
-        if not (root / query_file).is_file():
-            raise DeclarationError(f"{file}: its SELECT, {query_file}, does not exist.")
-        select = Select.of(query_file, parse_repeatable(read_text(root, query_file), query_file))
-        return tuple(map(table_behind, select.inputs)), select
-
-    if isinstance(table, SourceTable):
-        yield Step(name, kind, file, table)
-        if isinstance(table, ZipperTable):
-            yield Step(table.history or "dw_" + name.removeprefix("ods_"), "history", file, table, (name,))
-    elif isinstance(table, FactTable):
-        inputs, select = select_in(table.stream)
-        masters = tuple(enrichment.master for enrichment in table.enrich)
-        yield Step(name, kind, file, table, tuple(dict.fromkeys(inputs + masters)), select)
-    elif isinstance(table, SelectTable):
-        inputs, select = select_in(table.select or f"{LAYER_OF[kind]}/{name}.sql")
-        yield Step(name, kind, file, table, tuple(dict.fromkeys(inputs)), select)
-    elif isinstance(table, CalendarTable):
-        yield Step(name, kind, file, table, table.covers)
-
-
-def _check_name(step: Step, others: dict[str, Step]) -> None:
-    if not re.fullmatch(rf"{step.layer}_\w{{1,48}}", step.table) or table_behind(step.table) != step.table:
-        raise step.mistake(
-            f"the name {step.table} does not fit a table of kind {step.kind}. It starts with {step.layer}_, "
-            f"goes on with up to 48 letters, digits or underscores, and does not end in {CURRENT}."
-        )
-    if step.table in others:
-        raise step.mistake(f"{step.table} is also declared in {others[step.table].file}.")
-
-
-def _check_flow(step: Step, settings: Settings) -> None:
-    flows = [*LOAD_FLOWS, *settings.flows]
-    if isinstance(table := step.declaration, SourceTable) and table.flow not in flows:
-        raise step.mistake(
-            f"flow: there is no flow {table.flow} that loads tables. {suggestion(table.flow, flows)} "
-            f"A flow of your own goes under `flows` in {SETTINGS_FILE}."
-        )
-
-
-def _check_inputs(select: Select | None, steps: dict[str, Step]) -> None:
-    views = [step.table + CURRENT for step in steps.values() if keeps_changes(step.kind)]
-    for name in select.inputs if select else ():
-        if select and name not in steps and name not in views:
-            raise DeclarationError(f"{select.file}: there is no table {name}. {suggestion(name, [*steps, *views])}")
-
-
-def _in_order(steps: dict[str, Step]) -> dict[str, Step]:
-    for step in steps.values():
-        named: dict[str, list[str]] = {}
-        if isinstance(step.declaration, FactTable):
-            masters = [other.table for other in steps.values() if other.kind == "history" or other.validity]
-            named = {enrichment.master: masters for enrichment in step.declaration.enrich}
-            need = "enrich: the master must be a zipper's table or a dimension with `valid`"
-        elif isinstance(step.declaration, CalendarTable):
-            dated = [other.table for other in steps.values() if other.date_column]
-            named = dict.fromkeys(step.upstream, dated)
-            need = "covers: the table must be a fact, a snapshot or have a date_column"
-        for name, choices in named.items():
-            if name not in choices:
-                raise step.mistake(f"{need}, and {name} is not. {suggestion(name, choices)}")
-        for name in (table_behind(name) for _, select in step.audits for name in select.inputs):
-            if LAYERS.index(steps[name].layer) > LAYERS.index(step.layer):
-                raise step.mistake(f"audits: {name} is built later. Move the audit to that table.")
-        for name in step.upstream:
-            if LAYERS.index(steps[name].layer) > LAYERS.index(step.layer):
-                raise step.mistake(f"a {step.kind} cannot read the mart {name}. Make it a mart too.")
-    try:
-        order = list(TopologicalSorter(predecessors(steps)).static_order())
-    except CycleError as error:
-        raise steps[error.args[1][0]].mistake(
-            f"tables read each other in a circle: {' → '.join(error.args[1])}."
-        ) from None
-    return {name: steps[name] for name in sorted(order, key=lambda name: LAYERS.index(steps[name].layer))}

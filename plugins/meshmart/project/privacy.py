@@ -63,6 +63,8 @@ def has_secrets(step: Step) -> bool:
 def may_quote(project: Project, tables: Iterable[str]) -> bool:
     """Whether a message about work on these tables may quote their rows."""
     for table in map(table_behind, tables):
+        if table in project.broken:
+            return False
         relation = relations(project)[table]
         if relation.worst > Exposure.UNDECLARED or any(exposure for _, exposure in relation.outputs):
             return False

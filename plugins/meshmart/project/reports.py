@@ -13,7 +13,11 @@ from meshmart.project.documents import Document, Name, parse, read_fields, read_
 from meshmart.project.mining import Analysis
 from meshmart.project.report_display import Display
 from meshmart.project.selects import Select, parse_mysql
-from meshmart.project.steps import Step
+from meshmart.project.steps import Step, table_behind
+
+REPORT_FLOWS = ("olap_reports", "sales_mining")
+MAIL_TO = "mail_to"
+"""The trigger form's own field."""
 
 
 class Parameter(Document):
@@ -53,6 +57,11 @@ class Report:
         return self.fields.title or self.name.replace("_", " ").capitalize()
 
     @property
+    def tables(self) -> set[str]:
+        """Those that it reads, also for its defaults."""
+        return {table_behind(name) for select in (self.select, *self.defaults.values()) for name in select.inputs}
+
+    @property
     def fields_file(self) -> str:
         return f"include/reports/{self.name}.yaml"
 
@@ -62,6 +71,8 @@ def load_report(root: Path, name: str) -> Report:
     if name.lower() == "index":
         raise DeclarationError(f"{query_file}: index is the name of the page that lists the reports. Rename the file.")
     fields = parse(ReportFields, read_fields(root, fields_file) if (root / fields_file).exists() else {}, fields_file)
+    if MAIL_TO in fields.parameters:
+        raise DeclarationError(f"{fields_file}: parameters: the form uses {MAIL_TO} itself. Rename it.")
     defaults: dict[str, Select] = {}
 
     def checked(text: str, place: str) -> Select:

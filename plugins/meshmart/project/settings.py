@@ -23,6 +23,7 @@ def _known_zone(name: str) -> str:
 Zone = Annotated[str, AfterValidator(_known_zone)]
 
 MAIN_SOURCE = "main"
+SETTINGS_FILE = "meshmart.yaml"
 DAILY_FLOW = "warehouse_daily"
 LOAD_FLOWS = (DAILY_FLOW, "events_daily", "inventory_sync", "store_status")
 """Those that have a DAG file of their own."""

@@ -108,9 +108,7 @@ class Edition:
 
     @property
     def warning(self) -> str:
-        if not self.provenance.is_behind:
-            return ""
-        return "Some data is held back or still loading. These figures show only what has passed its checks."
+        return self.provenance.warning
 
     @cached_property
     def certainty(self) -> list[str]:

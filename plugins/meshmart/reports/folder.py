@@ -64,6 +64,8 @@ def write_reports(
     """Each report takes those of the parameters that it declares. The folder appears only when it is complete."""
     reports = [report for report in target.project.reports.values() if report.fields.flow == flow]
     given, failures = parameters or {}, _Failures(target)
+    for broken in (one for one in target.project.broken_reports.values() if one.flow == flow):
+        failures.add(broken.name, label_of(broken.name), DeclarationError(broken.problem))
     chosen = _chosen(target, reports, given)
     editions, moment = _editions(target, reports, given, failures), now()
     folder = reports_folder(target.project) / f"{moment:%Y-%m-%dT%H%M%S.%f}Z-{flow}{in_file_name(chosen)}"

@@ -13,7 +13,7 @@ from meshmart.builds.registry import build_for
 from meshmart.checks.audits import AuditResult, run_audit
 from meshmart.checks.gate import Result
 from meshmart.checks.verdict import failed_checks, record, warning_notes
-from meshmart.core.errors import BlockedError
+from meshmart.core.errors import BlockedError, DeclarationError
 from meshmart.core.statements import sql
 from meshmart.engines import Warehouse
 from meshmart.loads.audit import audit_landing
@@ -44,7 +44,11 @@ def _declared(session: Session, states: Mapping[str, TableState], judges_all: bo
         # Its own task has said so, and holds back just the tables below it.
         is_held = one.audit.severity == "block" and steps[judge].layer != "ods" and session.ledger.is_blocked(judge)
         if one.tables <= stored_columns(states).keys() and not (is_held and not judges_all):
-            yield run_audit(session, states, one, {})
+            try:
+                yield run_audit(session, states, one, {})
+            except DeclarationError as error:
+                # If it is a blocking one, its own table's step refuses every batch. The rest of the layer is sound.
+                yield AuditResult(f"{one.audit.name} ({str(error).rstrip('.')})", "warn", "failed", 0)
 
 
 def _audit(
@@ -114,8 +118,12 @@ def audit_layer(target: Target, request: Request, layer: str) -> Outcome:
                     record(ledger, batch, results)
                 ledger.save_state(outcome.table, audited)
     if blockers:
+        refused = [
+            table for table, checks in (audited.failed if audited else {}).items() if any(one.blocks for one in checks)
+        ]
+        tasks = " or ".join(target.project.landings_to_correct(outcome.table, refused))
         remedy = (
-            "Correct the source or the audit."
+            f"Correct the source or the audit. Then run again, or clear the task {tasks} with its downstream tasks."
             if all(isinstance(result, AuditResult) for result in blockers)
             else "`meshmart verify --repair` mends what meshmart wrote."
         )

@@ -53,9 +53,9 @@ class _Round:
     polling: Polling
     cache: BuildCache
 
-    def run_step(self, name: str) -> Outcome:
+    def run_step(self, name: str, is_retry: bool) -> Outcome:
         work = partial(perform, self.run, self.request, name, self.polling, self.cache)
-        if self.polling.is_full:
+        if self.polling.is_full or is_retry:
             return run_step(self.run, name, work)
         with logging_failure(self.run, name):
             return work()
@@ -100,10 +100,11 @@ class LiveLoop:
     def _work_while_unchanged(self, deadline: float, outage: _Pace) -> None:
         """An edited project is read again: old declarations would undo what a daily run builds from the new."""
         files = declared_in(root := self.run.project.root)
-        run = replace(self.run, project=Project.load(root), flow=DAILY_FLOW)
+        run = replace(self.run, project=Project.read(root), flow=DAILY_FLOW, load_id=self.run.run_id)
         polling, cache = Polling(), BuildCache(2 * run.project.settings.live.batch_rows)
         preflight(run)
         full_at = surveyed_at = 0.0
+        self._paces = {name: pace for name, pace in self._paces.items() if pace is outage or name in run.tasks}
         for pace in self._paces.values():
             pace.not_before = 0
         with run.engine.kept_open():
@@ -137,7 +138,7 @@ class LiveLoop:
             if is_due and name not in held_back and started >= pace.not_before and not self.stop.is_set():
                 searched = polling.search(name).seconds
                 try:
-                    outcome = round.run_step(name)
+                    outcome = round.run_step(name, is_retry=pace.failure is not None)
                 except UnreachableError:
                     raise
                 except MeshmartError as error:

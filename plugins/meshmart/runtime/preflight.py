@@ -1,14 +1,14 @@
-"""Finds mistakes in the declarations, the SQL and the source before a run has changed anything."""
+"""Finds mistakes in the declarations, the SQL and the source without running anything."""
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import suppress
 from typing import ParamSpec
 
 from meshmart.builds.calendar import public_holidays
 from meshmart.builds.catalog import Catalog
 from meshmart.checks.expectations import verify_checks
 from meshmart.core.business_time import now
-from meshmart.core.errors import MeshmartError
+from meshmart.core.errors import MeshmartError, SourceError
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.local_stage import LocalStage
 from meshmart.loads.drift import plan_columns
@@ -18,8 +18,9 @@ from meshmart.project.selects import Select
 from meshmart.project.steps import Step, table_behind
 from meshmart.project.tables import SourceTable
 from meshmart.runtime.run import Run
+from meshmart.runtime.runner import logging_failure, showing_outage
 from meshmart.sources.base import Layout
-from meshmart.state.session import Session
+from meshmart.state.identity import check_project
 from meshmart.state.tables import LoadState
 from meshmart.state.target import Target
 
@@ -78,11 +79,17 @@ def _failure_of(work: Callable[P, object], *arguments: P.args, **options: P.kwar
 
 
 def preflight(run: Run) -> None:
-    """Ends by opening the warehouse, so that a wrong one or a wrong source is reported once and not by every step."""
-    with closing(mistakes(run, source_layout)) as found:
-        for mistake in found:
-            raise mistake
-    with run.writing() as warehouse:
-        for step in run.steps:
-            if step.layer == "ods":
-                follow_source(run, Session(run.project, run, step, warehouse))
+    """Opens the warehouse, so that a wrong one or a wrong source is reported once and before anything lands.
+
+    A mistake in one table is left to that table's step, and the others go on.
+    """
+    if not run.steps:
+        return
+    with run.engine.kept_open():
+        with showing_outage(run, run.steps[0].table), run.writing():
+            pass
+        with run.session(run.steps[0], run) as session:
+            check_project(run, session, session.ledger.states())
+        for step in (step for step in run.steps if step.layer == "ods"):
+            with suppress(SourceError), logging_failure(run, step.table), run.session(step, run) as session:
+                follow_source(run, session)

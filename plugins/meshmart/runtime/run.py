@@ -15,7 +15,7 @@ class Run(Request, Target):
     def __post_init__(self) -> None:
         if self.as_of and self.as_of > self.project.clock.day_of(now()):
             raise MeshmartError(f"The as-of date, {self.as_of}, has not begun yet in the shop's time zone.")
-        for table in self.accept - self.project.steps.keys():
+        for table in self.accept - self.project.tables.keys():
             raise MeshmartError(f"There is no table {table} to accept. {suggestion(table, self.project.steps)}")
 
     @property

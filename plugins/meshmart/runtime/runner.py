@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from meshmart.builds.base import Build
 from meshmart.builds.cache import BuildCache
 from meshmart.builds.registry import build_for
 from meshmart.core.business_time import now
-from meshmart.core.errors import MeshmartError, UnreachableError, quoting
+from meshmart.core.errors import DeclarationError, MeshmartError, UnreachableError, quoting
 from meshmart.loads.load import compare_with_source, land
 from meshmart.loads.polling import Polling
 from meshmart.pages import publish_step
@@ -24,18 +24,24 @@ from meshmart.state.identity import check_lineage, check_project
 from meshmart.state.ledger import Ledger
 from meshmart.state.request import Request
 from meshmart.state.session import Outcome, Session
+from meshmart.state.status import keep_counted
 from meshmart.state.tables import stored_columns
 from meshmart.state.target import Target
 
 log = logging.getLogger(__name__)
 
 
-def _log_step(run: Run, started_at: datetime, status: str, outcome: Outcome) -> None:
+def _logged(run: Run, started_at: datetime, status: str, outcome: Outcome) -> dict[str, object]:
     row = {"started_at": started_at, "table_name": outcome.table, "run_id": run.run_id, "ended_at": now()}
-    result = {"status": status, "rows_in": outcome.rows_in, "rows_out": outcome.rows_out, "note": outcome.note}
+    return row | {"status": status, "rows_in": outcome.rows_in, "rows_out": outcome.rows_out, "note": outcome.note}
+
+
+def _log_step(run: Run, logged: dict[str, object]) -> None:
     with run.writing() as warehouse:
-        Ledger(warehouse).insert("meta_run_log", [row | result])
-        publish_step(run, run, warehouse, row | result)
+        Ledger(warehouse).insert("meta_run_log", [logged])
+        if logged["status"] == "done":
+            keep_counted(warehouse, str(logged["table_name"]))
+        publish_step(run, run, warehouse, logged)
 
 
 def _awaiting_other_flows(session: Session) -> Outcome | None:
@@ -58,10 +64,16 @@ def _build(
         return _awaiting_other_flows(session) or work(build_for(session, cache))
 
 
+def _refuse_broken(target: Target, name: str) -> None:
+    if broken := target.project.broken.get(name):
+        raise DeclarationError(broken.problem if broken.is_cause else f"{name} is held back by {broken.problem}")
+
+
 def perform(
     target: Target, request: Request, name: str, polling: Polling | None = None, cache: BuildCache | None = None
 ) -> Outcome:
     """The work of a table, or of a layer's checkpoint."""
+    _refuse_broken(target, name)
     if name in target.project.checkpoints:
         return audit_layer(target, request, target.project.checkpoints[name])
     step = target.project.steps[name]
@@ -82,16 +94,32 @@ def _named_errors(run: Run, name: str) -> Iterator[None]:
 
 
 @contextmanager
+def showing_outage(run: Run, name: str) -> Iterator[None]:
+    """For a failure of the warehouse itself, which only the pages can be told."""
+    started_at = now()
+    try:
+        yield
+    except MeshmartError as error:
+        publish_step(run, run, None, _logged(run, started_at, "failed", Outcome(name, note=str(error))))
+        raise
+
+
+@contextmanager
 def logging_failure(run: Run, name: str) -> Iterator[None]:
     started_at = now()
     with run.engine.kept_open():
         try:
             with _named_errors(run, name):
                 yield
-        except MeshmartError as error:
+        except Exception as error:
+            # Nobody has checked another error's text for passwords.
+            note = str(error) if isinstance(error, MeshmartError) else f"An unexpected {type(error).__name__}."
+            logged = _logged(run, started_at, "failed", Outcome(name, note=note))
             # The warehouse may be what failed, and the step's own error is the one to show.
-            with suppress(MeshmartError):
-                _log_step(run, started_at, "failed", Outcome(name, note=str(error)))
+            try:
+                _log_step(run, logged)
+            except (MeshmartError, OSError):
+                publish_step(run, run, None, logged)
             raise
 
 
@@ -103,13 +131,14 @@ def run_step(run: Run, name: str, work: Callable[[], Outcome] | None = None) -> 
             outcome = work() if work else perform(run, run, name)
             if step and step.is_served:
                 publish_copy(run, name)
-        _log_step(run, started_at, "done", outcome)
+        _log_step(run, _logged(run, started_at, "done", outcome))
     log.info("%s: %d rows in, %d rows out. %s", name, outcome.rows_in, outcome.rows_out, outcome.note)
     return outcome
 
 
 def compare_step(run: Run, name: str) -> Outcome:
     """Does a step's work from scratch, and only counts what differs from the warehouse."""
+    _refuse_broken(run, name)
     request, step = replace(run, full_refresh=True), run.project.steps.get(name)
     with run.engine.kept_open(), _named_errors(run, name):
         if not step:

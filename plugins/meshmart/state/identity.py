@@ -29,7 +29,7 @@ def check_project(target: Target, session: Session, states: States) -> None:
     strange = [
         table
         for table, state in loads.items()
-        if table not in project.steps and state.project not in ("", lasting_name(project.root))
+        if not project.declares(table) and state.project not in ("", lasting_name(project.root))
     ]
     if strange and not session.request.accept:
         raise IdentityError(

@@ -39,7 +39,7 @@ def made_tables(warehouse: Warehouse) -> list[MadeTable]:
 
 def undeclared_tables(project: Project, warehouse: Warehouse) -> list[MadeTable]:
     """Those whose declaration has gone."""
-    return [table for table in made_tables(warehouse) if table.name not in project.steps]
+    return [table for table in made_tables(warehouse) if not project.declares(table.name)]
 
 
 def foreign_names(stored: Iterable[str], table: str, kind: str, state: TableState) -> list[str]:

@@ -92,9 +92,12 @@ class Ledger:
         _, columns = self._tables.query(exp.Describe(this=exp.table_(table, quoted=True)))
         return [f"{name} {type}" for name, type, *_ in columns]
 
-    def state(self, table: str, type: type[State]) -> State:
+    def stored_state(self, table: str) -> TableState | None:
         rows = self.select("meta_table", among("table_name", [table]))
-        return self._settled(table, typed_state(json.loads(rows[0]["state"]))).as_type(type) if rows else type()
+        return self._settled(table, typed_state(json.loads(rows[0]["state"]))) if rows else None
+
+    def state(self, table: str, type: type[State]) -> State:
+        return state.as_type(type) if (state := self.stored_state(table)) else type()
 
     def save_state(self, table: str, state: TableState) -> None:
         self.delete("meta_table", table)

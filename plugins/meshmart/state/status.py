@@ -1,9 +1,12 @@
 """How fresh each table is, and what waits."""
 
-from collections.abc import Set
-from dataclasses import dataclass
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
+from typing import Annotated
+
+from pydantic import BaseModel, Field
 
 from meshmart.core.business_time import DAY, now
 from meshmart.core.statements import TRUE, sql
@@ -11,25 +14,50 @@ from meshmart.engines import Warehouse
 from meshmart.project.graph import Project
 from meshmart.project.steps import checkpoint_of
 from meshmart.state.ledger import LIVE, Ledger
-from meshmart.state.tables import FactState, FailedCheck, Flagged, LoadState, states_of
+from meshmart.state.tables import FactState, FailedCheck, Flagged, LoadState, TableState, states_of
 
 
 @dataclass(frozen=True)
 class TableStatus:
     table: str
     kind: str
-    fresh_as_of: datetime | None
+    rows: int | None = None
+    """As stored, with every version. None until the table's next step, if that is not known."""
+    fresh_as_of: datetime | None = None
     """Up to when the table has every new row of each source table above it. None if that cannot be said."""
-    quarantined: int
-    pending: str
-    failure: str
-    """Why the table's last step failed, if it did."""
-    flagged: Flagged
-    is_blocked: bool
-    """Whether that step refused a batch."""
-    held_back_by: list[str]
-    failed_checks: list[FailedCheck]
-    """The warnings of its last batch, and what its layer's checkpoint found in its published rows."""
+    quarantined: int = 0
+    pending: str = ""
+    has_failed: bool = False
+    """Whether the table's last step did."""
+    failure: Annotated[str, Field(exclude=True)] = ""
+    """Why. It may quote a column that is marked personal later, and so is not stored in a file."""
+    flagged: Flagged = field(default_factory=Flagged)
+    is_blocked: bool = False
+    """Whether that step refused a batch, or another date's read is still refused."""
+    warnings: list[FailedCheck] = field(default_factory=list)
+    """Those of its own checks that stand."""
+    audited: list[FailedCheck] = field(default_factory=list)
+    """What its layer's checkpoint found in its published rows."""
+
+    @property
+    def failed_checks(self) -> list[FailedCheck]:
+        return [*self.warnings, *self.audited]
+
+
+class Survey(BaseModel):
+    """What the warehouse's state says at one moment."""
+
+    warehouse: str = ""
+    taken_at: datetime | None = None
+    last_step_at: datetime | None = None
+    tables: dict[str, TableStatus] = {}
+    failed_checkpoints: list[str] = []
+    """Those whose last step could not finish its checks."""
+
+    def drop_unmasked_rows(self, personal: Mapping[str, Set[str]]) -> None:
+        for status in self.tables.values():
+            for checks in (status.warnings, status.audited):
+                checks[:] = [check.masked_for(personal) for check in checks]
 
 
 def _landed_up_to(
@@ -60,25 +88,45 @@ class _Failure:
     is_block: bool
 
 
-def _failures(warehouse: Warehouse) -> dict[str, _Failure]:
-    """Of the tasks whose last step failed."""
-    last = """SELECT table_name, run_id, started_at, ended_at, note FROM meta_run_log JOIN (
+def _last_steps(warehouse: Warehouse) -> tuple[dict[str, _Failure], datetime | None]:
+    """The failures of the tasks whose last step failed, and when the last step of all ended."""
+    last = """SELECT table_name, run_id, started_at, ended_at, note, status FROM meta_run_log JOIN (
                   SELECT table_name, MAX(started_at) AS started_at FROM meta_run_log
                   WHERE started_at < {limit} GROUP BY table_name
-              ) AS latest USING (table_name, started_at) WHERE status = 'failed'"""
+              ) AS latest USING (table_name, started_at)"""
     since = """SELECT status, MAX(written_at) FROM meta_batch
                WHERE table_name = {table:value} AND run_id = {run_id:value} AND written_at >= {start} GROUP BY status"""
     failures = {}
     # A step that was logged under a wrong clock would hide all later ones.
-    for table, run_id, started_at, ended_at, note in warehouse.rows(sql(last, limit=now() + DAY)):
+    steps = warehouse.rows(sql(last, limit=now() + DAY))
+    for table, run_id, started_at, ended_at, note, _ in (step for step in steps if step[-1] == "failed"):
         written = dict[str, datetime](warehouse.rows(sql(since, table=table, run_id=run_id, start=started_at)))
         # A live loop logs each failure, and few of the steps that go well.
         if written.get("accepted", ended_at) <= ended_at:
             failures[table] = _Failure(note, "blocked" in written)
-    return failures
+    return failures, max((step[3] for step in steps), default=None)
+
+
+def count_rows(warehouse: Warehouse, table: str) -> int:
+    return int(warehouse.value(sql("SELECT COUNT(*) FROM {table}", table=table)))
+
+
+def keep_counted(warehouse: Warehouse, table: str) -> None:
+    """Counts a table once, after an upgrade or a write outside its step."""
+    ledger = Ledger(warehouse)
+    state = ledger.stored_state(table)
+    if state and state.rows is None and table in warehouse.tables():
+        state.counted = state.last_batch, count_rows(warehouse, table)
+        with warehouse.transaction():
+            ledger.save_state(table, state)
 
 
 def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
+    return list(survey_of(project, warehouse).tables.values())
+
+
+def survey_of(project: Project, warehouse: Warehouse) -> Survey:
+    """Reads only the meta_* tables."""
     ledger = Ledger(warehouse)
     states = ledger.states()
     loads, facts = states_of(LoadState, states), states_of(FactState, states)
@@ -90,22 +138,7 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
     waiting = by_table(
         "SELECT table_name, COUNT(*), MIN(day), MAX(day) FROM meta_day WHERE batch_id IS NULL GROUP BY table_name"
     )
-    failures = _failures(warehouse)
-    failed_checks = {
-        table: [
-            check
-            for name in (table, checkpoint_of(step.layer))
-            if name in states
-            for check in states[name].failed.get(table, ())
-        ]
-        for table, step in project.steps.items()
-    }
-    holders = {name: set(project.below(name)) for name in failures if name in project.steps}
-    for table, checks in failed_checks.items():
-        if any(check.blocks for check in checks):
-            name, flows = checkpoint_of(project.steps[table].layer), project.flows_of[table]
-            later = (one for one in project.below(name) if flows & project.flows_of.get(one, set()))
-            holders.setdefault(name, set()).update(later)
+    failures, last_step_at = _last_steps(warehouse)
 
     @cache
     def freshness(table: str, batch_id: float) -> frozenset[datetime | None]:
@@ -119,7 +152,7 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
         used = ((name, state.used.get(name, 0)) for name in step.upstream)
         return frozenset().union(*(freshness(name, last if is_latest else min(last, batch_id)) for name, last in used))
 
-    statuses = []
+    statuses = {}
     for table, step in project.steps.items():
         pending = []
         if table not in states:
@@ -134,18 +167,24 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
             pending.append("a backlog in the source")
         if table in waiting:
             pending.append("{} dates from {} to {}".format(*waiting[table]))
-        statuses.append(
-            TableStatus(
-                table,
-                step.kind,
-                oldest(freshness(table, float("inf"))),
-                held.get(table, (0,))[0],
-                "; ".join(pending),
-                failures[table].note if table in failures else "",
-                facts[table].flagged if table in facts else Flagged(),
-                table in failures and failures[table].is_block,
-                [name for name, below in holders.items() if table in below],
-                failed_checks[table],
-            )
+        own, checkpoint = (states.get(name) or TableState() for name in (table, checkpoint_of(step.layer)))
+        failure, blocked = failures.get(table), loads[table].blocked if table in loads else {}
+        statuses[table] = TableStatus(
+            table,
+            step.kind,
+            rows=states[table].rows if table in states else None,
+            fresh_as_of=oldest(freshness(table, float("inf"))),
+            quarantined=held.get(table, (0,))[0],
+            pending="; ".join(pending),
+            has_failed=failure is not None,
+            failure=failure.note if failure else "",
+            flagged=facts[table].flagged if table in facts else Flagged(),
+            is_blocked=failure.is_block if failure else bool(blocked),
+            warnings=own.failed.get(table, []),
+            audited=checkpoint.failed.get(table, []),
         )
-    return statuses
+    for table, broken in project.broken.items():
+        rows = states[table].rows if table in states else None
+        statuses[table] = TableStatus(table, broken.kind, rows, quarantined=held.get(table, (0,))[0])
+    stopped = [name for name in project.checkpoints if name in failures and not failures[name].is_block]
+    return Survey(taken_at=now(), last_step_at=last_step_at, tables=statuses, failed_checkpoints=stopped)

@@ -1,6 +1,6 @@
 """What is remembered of each table, by its kind. It is stored as JSON in meta_table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from datetime import datetime
 from typing import Annotated, Any, Self, TypeVar
 
@@ -9,6 +9,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, SerializeA
 from meshmart.core.column_types import Columns
 from meshmart.project.tables import Type, is_loaded, keeps_changes
 from meshmart.state.watermark import Watermark
+from meshmart.state.wrong_rows import WrongRows
 
 State = TypeVar("State", bound="TableState")
 
@@ -71,9 +72,25 @@ class FailedCheck(BaseModel, frozen=True):
     name: str
     rows: int
     blocks: bool
+    sample: WrongRows | None = None
+    keys: list[str] = []
+    """Digests of the keys of its first rows, those of the sample first. They tell when a batch corrects one."""
+
+    @property
+    def has_lost_its_rows(self) -> bool:
+        """Whether all of its sample have been corrected, and others may be left."""
+        return bool(self.sample and not self.sample.rows)
+
+    def masked_for(self, personal: Mapping[str, Set[str]]) -> Self:
+        """Its rows go once a further column of their tables is marked personal."""
+        return (
+            self if not self.sample or self.sample.is_masked_for(personal) else self.model_copy(update={"sample": None})
+        )
 
     def __str__(self) -> str:
-        return f'the check "{self.name}" failed' + (f" on {self.rows:,} rows" if self.rows else "")
+        return f'the check "{self.name}" failed' + (
+            f" on {self.rows:,} row{'s' * (self.rows > 1)}" if self.rows else ""
+        )
 
 
 class TableState(BaseModel):
@@ -91,13 +108,26 @@ class TableState(BaseModel):
     used: dict[str, int] = {}
     """For each upstream table, the last batch that this one has taken in."""
     failed: dict[str, list[FailedCheck]] = {}
-    """By table: the warnings of its last batch or, for a checkpoint, what failed when it last audited the table."""
+    """By table: the warnings that stand in it or, for a checkpoint, what failed when it last audited the table."""
     personal: list[str] | None = None
     """The columns that were personal when the table was last written. None before format 3."""
+    counted: tuple[int, int] = (0, 0)
+    """A `last_batch`, and the number of stored rows after it. Steps keep it up by what they add and remove."""
+
+    @property
+    def rows(self) -> int | None:
+        """None after a write that did not say how many rows it left."""
+        return self.counted[1] if self.counted[0] == self.last_batch else None
 
     @property
     def native_types(self) -> Mapping[str, str]:
         return {}
+
+    def drop_unmasked_rows(self, personal: Mapping[str, Set[str]]) -> bool:
+        """Of its failed checks. Returns whether it had any."""
+        before = self.failed
+        self.failed = {table: [check.masked_for(personal) for check in checks] for table, checks in before.items()}
+        return self.failed != before
 
     def as_type(self, type: type[State]) -> State:
         """A table that is new, or was of another kind, has the defaults for what it lacks."""
@@ -105,7 +135,7 @@ class TableState(BaseModel):
 
     def in_doubt(self, kind: str) -> Self:
         """While the table is replaced: it is meshmart's own, and nothing is known of its rows."""
-        of_rows = {"key", "columns", "fingerprint", "last_batch", "landed", "last_stamp"}
+        of_rows = {"key", "columns", "fingerprint", "last_batch", "landed", "last_stamp", "counted"}
         of_reads = {"cursor", "checksum", "position", "watermark", "needs_full_read"}
         return self.model_validate(self.model_dump(exclude=of_rows | of_reads) | {"kind": kind})
 
@@ -129,6 +159,8 @@ class LoadState(TableState):
     has_view: bool = False
     is_view_stale: bool = False
     reshaping: Reshaping | None = None
+    blocked: dict[str, int] = {}
+    """By origin, the batch of each read that is still blocked."""
 
     @property
     def native_types(self) -> Mapping[str, str]:

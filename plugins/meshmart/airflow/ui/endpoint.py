@@ -29,6 +29,8 @@ def rows(
     except DeclarationError:
         # Nobody knows then what to mask. The message could quote the project's files.
         raise HTTPException(503, "The project cannot be read. Airflow's DAG import errors say why.") from None
+    if table in project.broken:
+        raise HTTPException(503, "This table's declaration, or one above it, has a mistake. The overview shows it.")
     if table not in project.steps or not project.steps[table].is_served:
         raise HTTPException(404, "No such table is served. Its declaration needs `serve: true`.")
     if not any(map(AirflowViewer(user).may_see, project.flows_of[table])):

@@ -21,6 +21,17 @@ class _Pages:
         await app(scope, receive, send)
 
 
+def _with_forms_guarded(app: "ASGIApp") -> "ASGIApp":
+    async def guarded(scope: "Scope", receive: "Receive", send: "Send") -> None:
+        if scope.get("method") != "POST" or "/api/v2/" not in scope["path"]:
+            return await app(scope, receive, send)
+        from meshmart.airflow.ui.guard import guard
+
+        await guard(app, scope, receive, send)
+
+    return guarded
+
+
 def _guarded_on_sqlite(app: "ASGIApp") -> "ASGIApp":
     from airflow.configuration import conf
 
@@ -45,7 +56,10 @@ class _LinkOfUnfinishedTasks(QualityReportLink):
 class MeshmartPlugin(AirflowPlugin):
     name = "meshmart"
     fastapi_apps = [{"name": "meshmart", "app": _Pages(), "url_prefix": URL_PREFIX}]
-    fastapi_root_middlewares = [{"name": "meshmart: one writer at a time on SQLite", "middleware": _guarded_on_sqlite}]
+    fastapi_root_middlewares = [
+        {"name": "meshmart: refuse forms that a run cannot honour", "middleware": _with_forms_guarded},
+        {"name": "meshmart: one writer at a time on SQLite", "middleware": _guarded_on_sqlite},
+    ]
     operator_extra_links = [_LinkOfUnfinishedTasks()]
     external_views = [
         {"name": "Warehouse", "destination": "nav", "url_route": "warehouse", "href": f"{airflow_path()}{URL_PREFIX}/"},

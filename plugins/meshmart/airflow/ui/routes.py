@@ -2,11 +2,12 @@
 
 import logging
 from typing import Annotated
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from airflow.api_fastapi.core_api.security import GetUserDep, get_user
-from fastapi import Depends, FastAPI, Request
-from fastapi.responses import HTMLResponse, Response
+from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi.exception_handlers import http_exception_handler
+from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from meshmart.airflow.links import URL_PREFIX, airflow_path
 from meshmart.airflow.ui import endpoint
@@ -52,6 +53,16 @@ def _message(status: int, headline: str, text: str) -> Response:
     return _page(render("message", _PATHS, headline=headline, text=text), status)
 
 
+@app.exception_handler(HTTPException)
+async def to_login(request: Request, error: HTTPException) -> Response:
+    """A browser whose login has expired gets the login page, and then this one. Programs get the status."""
+    is_page = "text/html" in request.headers.get("accept", "") and f"{URL_PREFIX}/api/" not in request.url.path
+    if not is_page or error.status_code not in (401, 403):
+        return await http_exception_handler(request, error)
+    here = f"{_PATHS.pages}{request.url.path.partition(URL_PREFIX)[2]}?{request.url.query}".rstrip("?")
+    return RedirectResponse(f"{_PATHS.airflow}/api/v2/auth/login?{urlencode({'next': here})}", 303)
+
+
 @app.exception_handler(RefusedError)
 def refused(request: Request, error: RefusedError) -> Response:
     return _message(403, "Not allowed", "This page is for those who may see the DAG behind it.")
@@ -85,8 +96,10 @@ def run(site: SiteDep, dag_id: str, run_id: str) -> Response:
 
 
 @app.get("/quarantine")
-def quarantine(site: SiteDep, table: str | None = None, page: int = 1) -> Response:
-    return _page(site.quarantine(table, page))
+def quarantine(
+    site: SiteDep, table: str | None = None, page: int = 1, search: str = "", sort: str = "", descending: bool = False
+) -> Response:
+    return _page(site.quarantine(table, page, search, sort, descending))
 
 
 @app.get("/quarantine/{table}.csv")

@@ -1,6 +1,7 @@
 """Answers the pages' questions from Airflow's auth manager and metadata database."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.base_user import BaseUser
@@ -8,6 +9,8 @@ from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
 from airflow.models import DagModel, DagRun, TaskInstance
 from airflow.utils.session import create_session
 from sqlalchemy import select
+
+from meshmart.core.business_time import utc
 
 
 class AirflowViewer:
@@ -34,3 +37,8 @@ class AirflowViewer:
         query = select(TaskInstance.task_id, TaskInstance.state).filter_by(dag_id=dag_id, run_id=run_id)
         with create_session(scoped=False) as session:
             return {task.task_id: task.state for task in session.execute(query)}
+
+    def ended_at(self, dag_id: str, run_id: str, task: str) -> datetime | None:
+        query = select(TaskInstance.end_date).filter_by(dag_id=dag_id, run_id=run_id, task_id=task)
+        with create_session(scoped=False) as session:
+            return utc(ended) if (ended := session.scalar(query.limit(1))) else None

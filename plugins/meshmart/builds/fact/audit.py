@@ -92,16 +92,16 @@ def _accounted_for(inputs: FactInputs, unpublished: Staged, held: Staged, pendin
     table = inputs.table
     event = sql("{c}", c=table.event_time)
     unexplained = sql(
-        """FROM (SELECT {key} AS row_key, CAST({local} AS DATE) AS day FROM {unpublished})
-           ANTI JOIN {held} USING (row_key) WHERE NOT COALESCE({pending}, false)""",
+        """SELECT u.* FROM (SELECT *, {key} AS _key, CAST({local} AS DATE) AS _day FROM {unpublished}) AS u
+           ANTI JOIN {held} AS h ON h.row_key = u._key WHERE NOT COALESCE({pending}, false)""",
         key=key_text(table.key),
         local=event if inputs.fact.stream[table.event_time] == DATE else inputs.session.clock.local(event),
         unpublished=unpublished,
         held=held,
-        pending=among("day", sorted(pending)),
+        pending=among("_day", sorted(pending)),
     )
     name = f"each row of {inputs.fact.driver} is published with its amounts, quarantined or pending"
-    return Result.of(name, inputs.stage.count(unexplained))
+    return Result.found(inputs.session, name, unexplained, list(_identifying(inputs)))
 
 
 def _span_of_new_keys(inputs: FactInputs, driver: str, since: int) -> Sql:

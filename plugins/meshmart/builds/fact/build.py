@@ -1,7 +1,7 @@
 """A fact table: the stream's new rows, and the published rows that a change in a master touches."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
@@ -24,7 +24,9 @@ from meshmart.core.statements import Sql, Staged, among, each, matching, sql
 from meshmart.engines import Shape
 from meshmart.state.ledger import LIVE, Batch
 from meshmart.state.session import Outcome, Session
-from meshmart.state.tables import Flagged
+from meshmart.state.tables import FailedCheck, Flagged
+
+_ON_PLACEHOLDER = "no row is on a placeholder"
 
 
 class FactBuild(FactInputs, Build):
@@ -156,7 +158,13 @@ class FactBuild(FactInputs, Build):
             return Counter(dict(zip(flags, found, strict=True)))
 
         kept = Counter(dict(self.state.flagged)) - counted(replaced.rows) if replaced else Counter()
-        self.state.flagged = Flagged(**kept + counted(rows))
+        self.state.flagged = Flagged(**kept + (new := counted(rows)))
+        self._new_placeholders = new["placeholder"]
+
+    def warnings(self, candidate: Candidate, built_in: Mapping[str, Sql | None] | None = None) -> list[FailedCheck]:
+        rows = sql("FROM ({new}) WHERE is_placeholder", new=candidate.replacement.new)
+        standing = super().warnings(candidate, {_ON_PLACEHOLDER: rows if self._new_placeholders else None})
+        return [one for one in standing if self.state.flagged.placeholder or one.name != _ON_PLACEHOLDER]
 
     def run(self) -> Outcome:
         outcome = super().run()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from meshmart.builds.base import Build, Slice
 from meshmart.builds.cache import BuildCache
 from meshmart.builds.history.certainty import blind_spans
-from meshmart.builds.history.placeholder import is_version, none_row, placeholder_row
+from meshmart.builds.history.placeholder import NONE_KEY, PLACEHOLDER_KEY, is_version, none_row, placeholder_row
 from meshmart.builds.history.spellings import Spellings
 from meshmart.builds.history.versions import overlapping, reads, versions
 from meshmart.checks.gate import Gate, Result
@@ -48,7 +48,20 @@ class HistoryBuild(Build):
         self.unit = self.table.key
         self.spellings = Spellings(self.table.key, key_foldings(self.table, self.states[self.ods]))
         lookups = session.project.lookups_in(session.table)
-        self.is_master, self.is_optional = bool(lookups), any(one.optional for one in lookups)
+        needed = self._stand_ins_of_broken_facts()
+        self.is_master = bool(lookups) or PLACEHOLDER_KEY in needed
+        self.is_optional = any(one.optional for one in lookups) or NONE_KEY in needed
+
+    def _stand_ins_of_broken_facts(self) -> set[int]:
+        """The published rows of such a fact still point at them."""
+        table, key, broken = self.step.table, self.step.surrogate_key, self.session.project.broken
+        readers = (state for name, state in self.states.items() if name in broken and table in state.used)
+        if not any(state.kind == "fact" for state in readers) or key not in self.state.columns:
+            return set()
+        query = sql(
+            "SELECT {key} FROM {table} WHERE NOT {is_version}", key=key, table=table, is_version=is_version(key)
+        )
+        return {one for (one,) in self.warehouse.rows(query)}
 
     def shape(self) -> Shape:
         return Shape(

@@ -3,7 +3,7 @@
 from functools import partial
 
 from meshmart.checks.quarantine import key_text
-from meshmart.core.statements import padded, sql
+from meshmart.core.statements import Sql, padded, sql
 from meshmart.loads.batch import LoadBatch
 from meshmart.loads.drafts import draft_of_changes
 from meshmart.loads.inspection import source_clock
@@ -50,6 +50,9 @@ class BinlogBatch(LoadBatch[ChangesState]):
         self._changes = self.stage.create(changes)
         return self._changes.count
 
+    def written(self) -> Sql:
+        return self._changes.rows
+
     def write(self, rows: int) -> None:
         session, state, changes, shape = self.session, self.state, self._changes, stored_shape(self.state)
         good = self.stage.count(sql("FROM {changes} WHERE _op = 'upsert'", changes=changes))
@@ -61,6 +64,7 @@ class BinlogBatch(LoadBatch[ChangesState]):
         with session.warehouse.transaction():
             session.warehouse.append(session.table, changes.rows, shape.columns, shape.key)
             state.last_stamp = max(self.read.stamp, state.last_stamp or self.read.stamp)
+            self.growth = changes.count
             self.commit(rows, None, covered)
 
     def _shrinkage(self) -> tuple[int, int]:

@@ -115,6 +115,9 @@ class ChangesBatch(LoadBatch[ChangesState]):
         """What bad rows are measured against, if not the whole read."""
         return None
 
+    def written(self) -> Sql:
+        return self.merge.rows
+
     def is_rewrite(self, rows: int) -> bool:
         return self.merge.is_rewrite(rows)
 
@@ -129,6 +132,7 @@ class ChangesBatch(LoadBatch[ChangesState]):
             merge.write_as_whole_table()
         with session.warehouse.transaction():
             merge.write(state)
+            self.growth = merge.growth
             if self.is_rewrite(rows):
                 state.last_rewrite = state.last_batch = self.batch.batch_id
             if read.ranges:

@@ -46,6 +46,7 @@ class CopyBatch(LoadBatch[LoadState]):
 
     def write_rows(self, rows: int) -> None:
         self.replacement.write(self.batch.batch_id, stored_shape(self.state).key)
+        self.growth = self.replacement.growth
 
     def _vanished(self, before: Sql) -> int:
         key, typed = self.state.key, self.inspection.typed

@@ -34,7 +34,7 @@ class Merge:
         self.replaced = next((read for read in later if read.stamp == stamp), None)
         self.following = next((read for read in later if read.stamp != stamp and read.is_whole), None)
         self.is_late = any(read.stamp != stamp for read in later)
-        self.changed = self.deleted = 0
+        self.changed = self.deleted = self.growth = 0
         self._rewritten = [read for read in (self.replaced, self.following) if read]
         self.is_rewritten = among("_batch", [read.batch_id for read in self._rewritten])
         self._parts: list[Sql] = []
@@ -104,6 +104,7 @@ class Merge:
                 values = padded(self.shape.columns, given, _op="delete", _stamp=stamp, _batch=batch_id)
                 self._parts.append(sql("SELECT {values} FROM ({rows})", values=values, rows=rows))
                 self._stamps.append(stamp)
+        self.growth += sum(counts)
         return counts[0], counts[1]
 
     def finish(self) -> int:
@@ -153,5 +154,6 @@ class Merge:
         key = {name: self.shape.columns[name] for name in self.shape.key}
         if self._rewritten and (stale := self.stage.create(self._rewritten_rows(list(key)))).count:
             warehouse.remove(table, stale, key)
+            self.growth -= stale.count
         if self._parts and not self._is_written:
             warehouse.append(table, self.rows, self.shape.columns, self.shape.key)

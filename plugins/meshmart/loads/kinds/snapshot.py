@@ -98,6 +98,8 @@ class _DayBatch(CopyBatch):
         ledger.mark_days(self.session.table, [self.day] if rows else [], self.batch.batch_id)
         old = {day: one for day, one in self.reads.items() if self.expired and day <= self.expired}
         if old := {day: one for day, one in old.items() if one.note != EXPIRED}:
+            expiring = sql("SELECT COUNT(*) FROM {table} WHERE {of}", table=self.session.table, of=among("dt", old))
+            self.growth = self.replacement.growth - self.session.warehouse.value(expiring)
             _remove_days(self.session, list(old), self.batch)
             self.state.last_batch = self.batch.batch_id
         for one in old.values():

@@ -35,8 +35,8 @@ def add_table(target: Target, wishes: Wishes) -> Added:
     project, table, name = target.project, wishes.table, _table_name(wishes.table)
     if name in project.steps and project.steps[name].connection != wishes.connection:
         name = _table_name(f"{wishes.connection}_{table}")
-    if name in project.steps:
-        raise MeshmartError(f"{name} is declared already, in {project.steps[name].file}. Edit that file.")
+    if project.declares(name):
+        raise MeshmartError(f"{name} is declared already, in {project.tables[name].file}. Edit that file.")
     if wishes.cursor and not keeps_changes(wishes.kind):
         raise MeshmartError(f"A {wishes.kind} table is always read whole, so it takes no --cursor.")
     key, cursor = [part.strip().lower() for part in wishes.key], wishes.cursor and wishes.cursor.strip().lower()
@@ -104,9 +104,7 @@ def _write(project: Project, name: str, fields: dict[str, Any]) -> Path:
     path = project.root / relative
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(yaml.safe_dump(fields, sort_keys=False, allow_unicode=True), encoding="utf-8")
-    try:
-        Project.load(project.root)
-    except MeshmartError:
+    if broken := Project.read(project.root).broken.get(name):
         path.unlink()
-        raise
+        raise MeshmartError(broken.problem)
     return path

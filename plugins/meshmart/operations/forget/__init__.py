@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from meshmart.core.erasure import person_digest
-from meshmart.core.errors import MeshmartError, quoting
+from meshmart.core.errors import DeclarationError, MeshmartError, quoting
 from meshmart.core.statements import among, sql
 from meshmart.core.suggestions import suggestion
 from meshmart.loads.forgotten import marked_columns
@@ -23,7 +23,7 @@ from meshmart.operations.forget.records import drop_leftover_quarantines, erase_
 from meshmart.operations.forget.undeclared import with_undeclared
 from meshmart.pages.served.publisher import publish_copy
 from meshmart.project.graph import Project
-from meshmart.project.privacy import relations
+from meshmart.project.privacy import personal_columns, relations
 from meshmart.project.steps import Step, table_behind
 from meshmart.project.tables import is_loaded, keeps_changes
 from meshmart.runtime.parquet.publisher import erase_parquet
@@ -50,6 +50,8 @@ class Erasure:
 
 @quoting(is_allowed=False)
 def forget(run: Run, table: str, values: Sequence[str], by: Sequence[str]) -> Erasure:
+    for broken in run.project.broken.values():
+        raise DeclarationError(f"{broken.problem}\nNothing was erased, as {broken.table} may hold the person too.")
     with run.writing() as warehouse:
         require_storage(run.project, states := Ledger(warehouse).states())
         known = with_undeclared(run.project, warehouse, states, named="")
@@ -86,7 +88,7 @@ def scrub(run: Run, erasure: Erasure) -> None:
     """Once the tables below have followed: takes the old values out of the space that they were deleted from."""
     clear = [name for name in run.project.below(erasure.table) if not relations(run.project)[name].worst]
     below = (name for name in erasure.to_follow if name not in clear)
-    records = ("meta_quarantine", "meta_profile", "meta_check", "meta_batch", "meta_run_log")
+    records = ("meta_quarantine", "meta_profile", "meta_check", "meta_batch", "meta_run_log", "meta_table")
     run.engine.scrub([erasure.table, *erasure.undeclared, *below, *records])
     if (step := run.project.steps.get(erasure.table)) and step.is_served:
         publish_copy(run, step.table)
@@ -161,6 +163,7 @@ def _erase(person: Person) -> int:
     is_theirs, rows, held = person.is_theirs, person.pull(), held_rows(person)
     sources = [person.state.landed[name].source for name in person.by]
     digest = person.stage.local.value(sql("SELECT {digest}", digest=person_digest(sources, person.values)))
+    person.state.drop_unmasked_rows(personal_columns(person.session.project))
     batch.rows_in, batch.rows_out, batch.note = rows.count, rows.count, "forgets a person"
     with person.warehouse.transaction():
         if keeps_changes(person.state.kind):

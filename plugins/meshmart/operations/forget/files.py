@@ -64,6 +64,8 @@ def erase_pages(project: Project, followed: Collection[str]) -> None:
     """The caller holds the warehouse's lock."""
     store, masker = Store(project), Masker(project)
     personal = personal_columns(project)
+    (survey := store.survey()).drop_unmasked_rows(personal)
+    store.save_survey(survey)
     # Any task may have judged an audit that read the person's table.
     for task in project.tasks:
         for record in store.all_steps_of(task):

@@ -7,7 +7,6 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from meshmart.checks.quarantine import BROKEN_LINE
-from meshmart.checks.wrong_rows import WrongRows
 from meshmart.core.erasure import FORGOTTEN
 from meshmart.core.statements import Sql, all_of, among, sql
 from meshmart.loads.forgotten import fields_of
@@ -15,6 +14,7 @@ from meshmart.operations.forget.person import Person, Values
 from meshmart.project.privacy import MASK, personal_columns, relations
 from meshmart.state.schema import META
 from meshmart.state.session import Session
+from meshmart.state.wrong_rows import WrongRows
 
 
 def held_rows(person: Person) -> dict[str, dict[str, object]]:
@@ -85,6 +85,9 @@ def erase_statistics(session: Session, theirs: Values) -> None:
     kept = state.rows(sql("SELECT DISTINCT wrong_rows FROM meta_check WHERE wrong_rows IS NOT NULL"))
     if outdated := [text for (text,) in kept if not WrongRows.model_validate_json(text).is_masked_for(personal)]:
         state.execute(sql("UPDATE meta_check SET wrong_rows = NULL WHERE {old}", old=among("wrong_rows", outdated)))
+    for table, stored in session.ledger.states().items():
+        if stored.drop_unmasked_rows(personal):
+            session.ledger.save_state(table, stored)
     for table, column in (("meta_run_log", "note"), ("meta_batch", "note"), ("meta_check", "detail")):
         failures = "SELECT DISTINCT {c} FROM {table} WHERE status IN ('failed', 'blocked', 'crashed')"
         notes = [note for (note,) in state.rows(sql(failures, c=column, table=table))]

@@ -17,6 +17,9 @@ _TRIES = 3
 def audit_warehouse(run: Run) -> Iterator[str]:
     run, project, damage = replace(run, window=Window()), run.project, []
     for name in project.tasks:
+        if name in project.broken:
+            yield f"{name}: not audited: {project.broken[name].problem}"
+            continue
         if name in project.steps and project.steps[name].layer == "ods":
             continue
         try:

@@ -27,7 +27,7 @@ def check_freshness(run: Run) -> Iterator[str]:
 def stale_tables(project: Project, warehouse: Warehouse) -> dict[str, str]:
     """A sentence for each table at which the delay arises. The tables below it are as old, and are not listed."""
     alerts, ledger, stale = project.settings.alerts, Ledger(warehouse), {}
-    for table in set(alerts.may_be_stale) - project.steps.keys():
+    for table in set(alerts.may_be_stale) - project.tables.keys():
         problem = f"there is no table {table}. {suggestion(table, project.steps)}"
         raise DeclarationError(f"{SETTINGS_FILE}: alerts.may_be_stale: {problem}")
     oldest, states = now() - timedelta(hours=alerts.stale_after_hours), ledger.states()

@@ -2,7 +2,7 @@
 
 from meshmart.operations.housekeeping import is_set_up
 from meshmart.operations.housekeeping.freshness import stale_tables
-from meshmart.project.steps import checkpoint_of, table_behind
+from meshmart.project.steps import checkpoint_of
 from meshmart.runtime.run import Run
 from meshmart.state.ledger import Ledger
 from meshmart.state.status import table_statuses
@@ -13,13 +13,11 @@ def unready_inputs(run: Run, flow: str, must_be_fresh: bool) -> list[str]:
     if not is_set_up(run):
         return ["the warehouse has not been loaded yet"]
     project, reasons = run.project, []
-    reports = (report for report in project.reports.values() if report.fields.flow == flow)
-    selects = (select for report in reports for select in (report.select, *report.defaults.values()))
-    read = {table_behind(name) for select in selects for name in select.inputs}
+    read = {table for report in project.reports.values() if report.fields.flow == flow for table in report.tables}
     needed = {table for table in project.steps if read & {table, *project.below(table)}}
     with run.reading() as warehouse:
         for status in table_statuses(project, warehouse):
-            if status.table in needed and (status.pending or status.failure):
+            if status.table in needed and (status.pending or status.has_failed or status.is_blocked):
                 reasons.append(f"{status.table}: {status.pending or 'its last step failed'}")
         # All flows share a checkpoint, which sets a table's batch back to 0 while that table fails it.
         states = Ledger(warehouse).states()

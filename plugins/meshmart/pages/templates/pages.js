@@ -24,6 +24,43 @@ addEventListener("click", (event) => {
   parent.dispatchEvent(new PopStateEvent("popstate"));
 });
 
+/* On a phone Airflow keeps its grid beside a run's tab, of which little is then in view. It takes the screen instead. */
+function takeTheScreen() {
+  const back = document.querySelector(".back");
+  const run = isFramed && parent.location.pathname.match(/^(.*\/runs\/[^/]+)\/plugin\//);
+  if (!run) return;
+  back.hidden = !parent.matchMedia("(max-width: 800px)").matches;
+  back.href = run[1];
+  Object.assign(frameElement.style, { position: back.hidden ? "" : "fixed", inset: 0, zIndex: 1300 });
+}
+
+/* Numbers go by their value, and empty cells stay last. */
+const collator = new Intl.Collator(undefined, { numeric: true });
+function sortBy(heading) {
+  const direction = heading.ariaSort === "ascending" ? -1 : 1;
+  for (const other of heading.parentNode.cells) other.ariaSort = null;
+  heading.ariaSort = direction > 0 ? "ascending" : "descending";
+  const body = heading.closest("table").tBodies[0];
+  const values = new Map([...body.rows].map((row) => [row, valueOf(row.cells[heading.cellIndex])]));
+  const compare = (a, b) => (typeof a === "number" && typeof b === "number" ? a - b : collator.compare(a, b));
+  const rows = [...values].sort(([, a], [, b]) => (a === "") - (b === "") || direction * compare(a, b));
+  body.append(...rows.map(([row]) => row));
+}
+
+function valueOf(cell) {
+  const text = cell?.dataset.sort ?? cell?.textContent.trim().replace(/^NULL$/, "") ?? "";
+  return /^-?\d+(,\d{3})*(\.\d+)?$/.test(text) ? Number(text.replaceAll(",", "")) : text;
+}
+
+addEventListener("input", ({ target }) => {
+  if (!target.dataset.filters) return;
+  const words = target.value.toLowerCase().split(/\s+/);
+  for (const row of document.querySelectorAll(`${target.dataset.filters} tbody tr`)) {
+    const text = [...row.cells].filter((cell) => !cell.querySelector("svg")).map((cell) => cell.textContent).join(" ");
+    row.hidden = !words.every((word) => text.toLowerCase().includes(word));
+  }
+});
+
 function reachable(table, edges, from, to) {
   const found = new Set([table]);
   for (const name of found) edges.filter((edge) => edge.dataset[from] === name).forEach((edge) => found.add(edge.dataset[to]));
@@ -42,6 +79,15 @@ function trace(graph, table) {
 }
 
 addEventListener("DOMContentLoaded", () => {
+  takeTheScreen();
+  if (isFramed) parent.addEventListener("resize", takeTheScreen);
+  addEventListener("pagehide", () => isFramed && parent.removeEventListener("resize", takeTheScreen));
+  for (const heading of document.querySelectorAll(".sortable th:not([data-unsorted])")) {
+    const button = document.createElement("button");
+    button.append(...heading.childNodes);
+    button.addEventListener("click", () => sortBy(heading));
+    heading.append(button);
+  }
   const graph = document.querySelector(".graph");
   for (const type of ["mouseover", "mouseleave", "focusin"]) {
     graph?.addEventListener(type, (event) => trace(graph, event.target.closest(".node")?.dataset.table));

@@ -106,6 +106,9 @@ class _Export:
             elif known and shown == list(known.columns) and self.stored.issuperset(known.files):
                 # It is being swapped for a table of another shape.
                 yield name, known
+        for name, known in self.before.tables.items():
+            if name in self.project.broken and self.stored.issuperset(known.files):
+                yield name, known
 
     def _table(self, step: Step, state: TableState, columns: Columns) -> Table:
         by = step.date_column if step.date_column in columns else None
@@ -159,6 +162,8 @@ def personal_allowed(project: Project) -> set[str]:
     steps = [name for name, step in project.steps.items() if step.layer != "ods"]
     for name in sorted(allowed):
         table, _, column = name.partition(".")
+        if table in project.broken:
+            continue
         if table not in steps:
             raise DeclarationError(
                 f"meshmart.yaml: parquet.personal: {table} is no DW or DM table. {suggestion(table, steps)}"

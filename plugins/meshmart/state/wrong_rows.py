@@ -1,4 +1,4 @@
-"""The sample of its rows that a failed audit keeps. Personal values are masked before it is stored."""
+"""The sample of its rows that a failed check or audit keeps. Personal values are masked before it is stored."""
 
 from collections.abc import Iterable, Mapping, Set
 
@@ -16,7 +16,7 @@ class WrongRows(BaseModel):
     columns: list[str]
     rows: list[list[str | None]]
     tables: list[str]
-    """Those that the audit read."""
+    """Those that the check read."""
     marks: list[str]
     """Their personal columns at that time."""
 

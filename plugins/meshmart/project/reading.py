@@ -1,0 +1,187 @@
+"""Reads a project's tables and reports. A mistake sets aside its file, and what rests on that."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from meshmart.core.errors import DeclarationError
+from meshmart.core.suggestions import suggestion
+from meshmart.project.audit_order import predecessors
+from meshmart.project.documents import parse, read_fields, read_text
+from meshmart.project.mistakes import BrokenReport, BrokenTable, field_in, salvaged, text_of
+from meshmart.project.reports import Report, load_report
+from meshmart.project.selects import Select, parse_mysql, parse_repeatable
+from meshmart.project.settings import LOAD_FLOWS, SETTINGS_FILE, Settings
+from meshmart.project.steps import CURRENT, LAYER_OF, LAYERS, Step, table_behind
+from meshmart.project.tables import (
+    KINDS,
+    CalendarTable,
+    FactTable,
+    SelectTable,
+    SourceTable,
+    ZipperTable,
+    keeps_changes,
+)
+
+TABLES_FOLDER = "include/tables"
+
+Steps = dict[str, Step]
+Broken = dict[str, BrokenTable]
+
+
+def read_tables(root: Path, settings: Settings) -> tuple[Steps, Broken]:
+    """The steps are in the order in which they run, and a broken table comes after its cause."""
+    steps, problems = Steps(), dict[str, str]()
+    for path in sorted((root / TABLES_FOLDER).glob("[!.]*.y*ml")):
+        file = f"{TABLES_FOLDER}/{path.name}"
+        try:
+            found = Steps()
+            for step in _steps_in(root, file, path.stem.lower()):
+                _check_name(step, steps | found)
+                _check_flow(step, settings)
+                found[step.table] = step
+            steps |= found
+        except DeclarationError as error:
+            problems[file] = str(error)
+    broken = Broken()
+    for file, problem in problems.items():
+        for one in salvaged(root, file, problem, steps):
+            # Of two files for one table, neither is known to be the right one.
+            if one.table in steps:
+                _set_aside(steps[one.table].file, one.table, problem, steps, broken)
+            broken.setdefault(one.table, one)
+    while fault := _first_fault(steps, broken):
+        step, cause, problem = fault
+        _set_aside(step.file, cause, problem, steps, broken)
+    order = list(TopologicalSorter(predecessors(steps)).static_order())
+    return {name: steps[name] for name in sorted(order, key=lambda name: LAYERS.index(steps[name].layer))}, broken
+
+
+def _set_aside(file: str, cause: str, problem: str, steps: Steps, broken: Broken) -> None:
+    """A zipper's two steps go together, since the audits of its history also judge its reads."""
+    own = [steps.pop(table) for table, step in list(steps.items()) if step.file == file]
+    cause = own[0].table if any(step.table == cause for step in own) else cause
+    for step in own:
+        flow = step.declaration.flow if step.layer == "ods" and isinstance(step.declaration, SourceTable) else ""
+        broken[step.table] = BrokenTable(step.table, file, problem, cause, step.kind, flow, step.upstream)
+
+
+def _first_fault(steps: Steps, broken: Broken) -> tuple[Step, str, str] | None:
+    """A step that cannot run, the table that has the mistake, and the mistake."""
+    for step in steps.values():
+        try:
+            selects = [*filter(None, [step.select]), *(select for _, select in step.audits)]
+            for name in (*step.upstream, *(table_behind(name) for select in selects for name in select.inputs)):
+                if name in broken:
+                    return step, broken[name].cause, broken[name].problem
+            for select in selects:
+                _check_inputs(select, steps)
+            _check_links(step, steps)
+        except DeclarationError as error:
+            return step, step.table, str(error)
+    try:
+        TopologicalSorter(predecessors(steps)).prepare()
+    except CycleError as error:
+        step = steps[error.args[1][0]]
+        return step, step.table, str(step.mistake(f"tables read each other in a circle: {' → '.join(error.args[1])}."))
+    return None
+
+
+def read_reports(
+    root: Path, steps: Steps, broken: Broken, zone: str
+) -> tuple[dict[str, Report], dict[str, BrokenReport]]:
+    reports, failed = dict[str, Report](), dict[str, BrokenReport]()
+    for name in (path.stem for path in sorted((root / "include/sql/reports").glob("[!.]*.sql"))):
+        try:
+            report = load_report(root, name)
+            if causes := [broken[table] for table in sorted(report.tables) if table in broken]:
+                failed[name] = BrokenReport(name, report.fields.flow, causes[0].problem, causes[0].cause)
+                continue
+            for select in (report.select, *report.defaults.values()):
+                _check_inputs(select, steps)
+            reports[name] = replace(report, steps=steps, zone=zone)
+        except DeclarationError as error:
+            is_mining = field_in(text_of(root / f"include/reports/{name}.yaml"), "flow") == "sales_mining"
+            failed[name] = BrokenReport(name, "sales_mining" if is_mining else "olap_reports", str(error))
+    return reports, failed
+
+
+def _steps_in(root: Path, file: str, name: str) -> Iterator[Step]:
+    fields = read_fields(root, file)
+    kind = str(fields.get("kind", ""))
+    if kind not in KINDS:
+        problem = f"'{kind}' is not a kind of table" if kind else "missing"
+        raise DeclarationError(f"{file}: kind: {problem}. {suggestion(kind, KINDS)}")
+    table = parse(KINDS[kind], fields, file)
+
+    def select_in(relative: str) -> tuple[tuple[str, ...], Select]:
+        query_file = f"include/sql/{relative}"
+        if not (root / query_file).is_file():
+            raise DeclarationError(f"{file}: its SELECT, {query_file}, does not exist.")
+        select = Select.of(query_file, parse_repeatable(read_text(root, query_file), query_file))
+        return tuple(map(table_behind, select.inputs)), select
+
+    if isinstance(table, SourceTable):
+        yield Step(name, kind, file, table)
+        if isinstance(table, ZipperTable):
+            yield Step(table.history or "dw_" + name.removeprefix("ods_"), "history", file, table, (name,))
+    elif isinstance(table, FactTable):
+        inputs, select = select_in(table.stream)
+        for measure, formula in table.measures.items():
+            parse_mysql(formula, f"{file}: measures.{measure}")
+        masters = tuple(enrichment.master for enrichment in table.enrich)
+        yield Step(name, kind, file, table, tuple(dict.fromkeys(inputs + masters)), select)
+    elif isinstance(table, SelectTable):
+        inputs, select = select_in(table.select or f"{LAYER_OF[kind]}/{name}.sql")
+        yield Step(name, kind, file, table, tuple(dict.fromkeys(inputs)), select)
+    elif isinstance(table, CalendarTable):
+        yield Step(name, kind, file, table, table.covers)
+
+
+def _check_name(step: Step, others: Mapping[str, Step]) -> None:
+    if not re.fullmatch(rf"{step.layer}_\w{{1,48}}", step.table) or table_behind(step.table) != step.table:
+        raise step.mistake(
+            f"the name {step.table} does not fit a table of kind {step.kind}. It starts with {step.layer}_, "
+            f"goes on with up to 48 letters, digits or underscores, and does not end in {CURRENT}."
+        )
+    if step.table in others:
+        raise step.mistake(f"{step.table} is also declared in {others[step.table].file}.")
+
+
+def _check_flow(step: Step, settings: Settings) -> None:
+    flows = [*LOAD_FLOWS, *settings.flows]
+    if isinstance(table := step.declaration, SourceTable) and table.flow not in flows:
+        raise step.mistake(
+            f"flow: there is no flow {table.flow} that loads tables. {suggestion(table.flow, flows)} "
+            f"A flow of your own goes under `flows` in {SETTINGS_FILE}."
+        )
+
+
+def _check_inputs(select: Select, steps: Steps) -> None:
+    views = [step.table + CURRENT for step in steps.values() if keeps_changes(step.kind)]
+    for name in select.inputs:
+        if name not in steps and name not in views:
+            raise DeclarationError(f"{select.file}: there is no table {name}. {suggestion(name, [*steps, *views])}")
+
+
+def _check_links(step: Step, steps: Steps) -> None:
+    named: dict[str, list[str]] = {}
+    if isinstance(step.declaration, FactTable):
+        masters = [other.table for other in steps.values() if other.kind == "history" or other.validity]
+        named = {enrichment.master: masters for enrichment in step.declaration.enrich}
+        need = "enrich: the master must be a zipper's table or a dimension with `valid`"
+    elif isinstance(step.declaration, CalendarTable):
+        dated = [other.table for other in steps.values() if other.date_column]
+        named = dict.fromkeys(step.upstream, dated)
+        need = "covers: the table must be a fact, a snapshot or have a date_column"
+    for name, choices in named.items():
+        if name not in choices:
+            raise step.mistake(f"{need}, and {name} is not. {suggestion(name, choices)}")
+    for name in (table_behind(name) for _, select in step.audits for name in select.inputs):
+        if LAYERS.index(steps[name].layer) > LAYERS.index(step.layer):
+            raise step.mistake(f"audits: {name} is built later. Move the audit to that table.")
+    for name in step.upstream:
+        if LAYERS.index(steps[name].layer) > LAYERS.index(step.layer):
+            raise step.mistake(f"a {step.kind} cannot read the mart {name}. Make it a mart too.")
