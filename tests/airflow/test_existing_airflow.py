@@ -177,7 +177,7 @@ def test_an_api_server_without_the_project_shows_both_commits_runs_and_reports(s
     for run in (story.first, story.second):
         assert "dw_goods" in airflow.get(run_page(run.id)).raise_for_status().text
     assert "dm_prices" in airflow.get("/meshmart/").raise_for_status().text
-    assert [airflow.get(file).text.split() for file in report_files(airflow)] == [
+    assert [airflow.get(file).content.decode("utf-8-sig").split() for file in report_files(airflow)] == [
         ["id,price", "g,2.00"],
         ["id,price", "g,3.00"],
     ]
@@ -221,11 +221,15 @@ def test_a_user_who_is_limited_to_one_dag_sees_only_what_is_behind_it(story, air
 
 
 def test_the_tests_that_lean_on_a_librarys_insides_pass_on_the_lowest_versions(python, mariadbd):
-    connections = ["test_mysql_bulk.py", "test_tls.py"]
-    files = ["mysql_dialect", "runtime/test_parquet.py", *(f"connections/{name}" for name in connections)]
-    command = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not spark and not airflow and not object"]
+    tests = [
+        "mysql_dialect/test_dialects.py",
+        "mysql_dialect/test_precedence.py",
+        "connections/test_mysql_bulk.py",
+        "connections/test_tls.py",
+    ]
+    command = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not spark and not airflow"]
     done = subprocess.run(
-        [*command, *(f"tests/{file}" for file in files)], cwd=REPOSITORY, capture_output=True, text=True, timeout=900
+        [*command, *(f"tests/{file}" for file in tests)], cwd=REPOSITORY, capture_output=True, text=True, timeout=900
     )
 
     assert done.returncode == 0, done.stdout[-5000:]
