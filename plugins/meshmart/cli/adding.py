@@ -32,6 +32,7 @@ def add(
     key: Annotated[
         str, typer.Option(metavar="A,B", help="The columns that identify a row, if not the primary key.")
     ] = "",
+    keyless: Annotated[bool, typer.Option("--keyless", help="No columns identify a row, so make a key.")] = False,
     cursor: Annotated[str | None, typer.Option(metavar="COLUMN", help="A column that grows with each change.")] = None,
     connection: Annotated[str, typer.Option(metavar="NAME", help="The source, where there are several.")] = "main",
     flow: Annotated[str, typer.Option(metavar="NAME", help="The flow that loads it.")] = "warehouse_daily",
@@ -82,6 +83,7 @@ def add(
         exports and exports.value,
         window,
         _listed(text),
+        keyless,
     )
     added = add_table(run, wishes)
     say("\n".join(["", added.preview, "", *added.notes]))

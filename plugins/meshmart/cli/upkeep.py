@@ -47,6 +47,8 @@ def forget(
     run.require_warehouse()
     erasure = forgetting.forget(run, table, key, by.split(",") if by else [])
     say(f"Erased {', '.join(erasure.columns)} in {erasure.rows:,} rows of {erasure.table}.")
+    for imported in erasure.imported:
+        say(f"Also erased in its imported history, {imported}.")
     if erasure.undeclared:
         say(f"Also erased in tables that are no longer declared: {', '.join(erasure.undeclared)}.")
     try:

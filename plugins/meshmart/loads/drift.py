@@ -46,7 +46,8 @@ class Plan:
 
 
 def declared_sources(table: Table) -> dict[str, str]:
-    return {name: column.source or name for name, column in table.columns.items()}
+    made = table.key if isinstance(table, SourceTable) and table.keyless else ()
+    return {name: column.source or name for name, column in table.columns.items() if name not in made}
 
 
 def file_format(table: SourceTable) -> FileFormat:
@@ -86,7 +87,7 @@ def plan_columns(
             sources[name], columns[name] = earlier.source, state.columns[name]
     for source, column in offered.items():
         if source not in sources.values() and source not in table.omit:
-            is_taken = source in sources or source in reserved_columns(table.kind)
+            is_taken = source in columns or source in reserved_columns(table.kind)
             name = free_name(f"source_{source}" if is_taken else source, sources)
             sources[name], columns[name] = source, column.type
     landed, present = {}, []

@@ -7,11 +7,12 @@ from meshmart.checks.gate import Gate, Result, misfit
 from meshmart.checks.quarantine import BROKEN_LINE, key_text, row_text
 from meshmart.core.business_time import Clock
 from meshmart.core.erasure import FORGOTTEN
-from meshmart.core.statements import Sql, Staged, all_of, each, literal, sql
+from meshmart.core.statements import FALSE, Sql, Staged, all_of, each, literal, sql
 from meshmart.core.undecodable import MARK
 from meshmart.engines.stage import Stage
 from meshmart.loads.forgotten import Forgotten, fields_of
 from meshmart.loads.reads import Read
+from meshmart.loads.row_keys import with_row_keys
 from meshmart.loads.values import is_zero_date, parsed
 from meshmart.project.tables import SourceTable
 from meshmart.sources.base import LINE, PROBLEM
@@ -33,6 +34,8 @@ class Inspection:
     """Like `raw`, with a log's deletions and without `_key`."""
     broken_lines: Sql
     """The `_row` and the `line` of each that could not be split into columns."""
+    is_keyless: bool
+    """A bad row then says nothing of an earlier one that has the same key."""
 
     @property
     def typed(self) -> Staged:
@@ -47,7 +50,7 @@ class Inspection:
     def has_usable_key(self) -> Sql:
         key, columns = self.gate.key, self.gate.columns
         fits = [sql("NOT {misfit}", misfit=misfit(c, columns[c])) for c in key]
-        return all_of([*each("{c} IS NOT NULL", key), *fits])
+        return FALSE if self.is_keyless else all_of([*each("{c} IS NOT NULL", key), *fits])
 
     @property
     def unknown_rows(self) -> Sql:
@@ -95,14 +98,13 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]], k
         whole = "CASE WHEN NOT regexp_matches({c:r}, {code:value}) THEN {value} END"
         values[name] = sql(whole, c=name, code=CODE, value=values[name])
     typed = [c for c in plan.present if plan.columns[c].kind != "text"]
-    staged = stage.create(
-        sql(
-            "SELECT _row, {values}, {given} AS _given, _problem FROM ({raw}) AS r",
-            values=[sql("{value} AS {c}", value=value, c=c) for c, value in values.items()],
-            given=Sql(" + ".join(each("CAST({c:r} IS NOT NULL AS INTEGER)", typed)) or "0"),
-            raw=raw,
-        )
+    rows = sql(
+        "SELECT _row, {values}, {given} AS _given, _problem FROM ({raw}) AS r",
+        values=[sql("{value} AS {c}", value=value, c=c) for c, value in values.items()],
+        given=Sql(" + ".join(each("CAST({c:r} IS NOT NULL AS INTEGER)", typed)) or "0"),
+        raw=raw,
     )
+    staged = stage.create(with_row_keys(session.step, read, rows) if table.keyless else rows)
     understood = Sql(" + ".join(each("CAST({c} IS NOT NULL AS INTEGER)", typed)) or "0")
     # Few rows lose a value to typing, so that only those are looked at column by column.
     query = "SELECT _row FROM {staged} WHERE _given <> {understood} OR _problem IS NOT NULL"
@@ -133,7 +135,7 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]], k
         texts = (c for c in plan.present if plan.columns[c].kind == "text")
         marked = {f"{c} is valid UTF-8": sql("starts_with({c}, {mark:value})", c=c, mark=MARK) for c in texts}
         gate.conditions(marked, "quarantine")
-    if table.key and not read.is_log:
+    if table.source_key and not read.is_log:
         gate.unique_key("quarantine", drop_copies=True)
     own_rules = len(gate.results)
     readable = gate.passing()
@@ -164,7 +166,7 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]], k
     pairs = [sql("{name:value}, {line}", name=BROKEN_LINE, line=line), *undeclared]
     line = sql("CAST(json_object({pairs}) AS VARCHAR)", pairs=pairs)
     text = sql("CASE WHEN _problem IS NULL THEN {row} ELSE {line} END", row=row_text(plan.present), line=line)
-    return Inspection(gate, decisive, keyed, text, logged, broken_lines)
+    return Inspection(gate, decisive, keyed, text, logged, broken_lines, table.keyless)
 
 
 def named_in_broken_lines(lines: Sql, keys: Sql, key: Sequence[str]) -> Sql:

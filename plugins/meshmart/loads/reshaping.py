@@ -53,7 +53,8 @@ def _converted(session: Session, state: LoadState, plan: Plan) -> Sql:
     """The stored rows in the new columns. ODS is the only copy of history, so a change that loses any is refused."""
     step, warehouse = session.step, session.warehouse
     former = {earlier.source: name for name, earlier in state.landed.items()}
-    was = {name: name if name in state.columns else former.get(plan.landed[name].source) for name in plan.columns}
+    renamed = {name: former.get(landed.source) for name, landed in plan.landed.items()}
+    was = {name: name if name in state.columns else renamed.get(name) for name in plan.columns}
     if step.kind != state.kind or [was[name] for name in step.declaration.key] != state.key:
         raise step.mistake(
             f"{step.table} holds history as kind {state.kind} with key ({', '.join(state.key)}). Neither can change. "

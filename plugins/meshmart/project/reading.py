@@ -11,6 +11,7 @@ from meshmart.core.suggestions import suggestion
 from meshmart.project.audit_order import predecessors
 from meshmart.project.documents import parse, read_fields, read_text
 from meshmart.project.mistakes import BrokenReport, BrokenTable, field_in, salvaged, text_of
+from meshmart.project.reliance import check_reliance
 from meshmart.project.reports import Report, load_report
 from meshmart.project.selects import Select, parse_mysql, parse_repeatable
 from meshmart.project.settings import LOAD_FLOWS, SETTINGS_FILE, Settings
@@ -78,6 +79,7 @@ def _first_fault(steps: Steps, broken: Broken) -> tuple[Step, str, str] | None:
                     return step, broken[name].cause, broken[name].problem
             for select in selects:
                 _check_inputs(select, steps)
+            check_reliance(step, steps)
             _check_links(step, steps)
         except DeclarationError as error:
             return step, step.table, str(error)
@@ -126,7 +128,8 @@ def _steps_in(root: Path, file: str, name: str) -> Iterator[Step]:
     if isinstance(table, SourceTable):
         yield Step(name, kind, file, table)
         if isinstance(table, ZipperTable):
-            yield Step(table.history or "dw_" + name.removeprefix("ods_"), "history", file, table, (name,))
+            landed = (name, table.imported.table) if table.imported else (name,)
+            yield Step(table.history or "dw_" + name.removeprefix("ods_"), "history", file, table, landed)
     elif isinstance(table, FactTable):
         inputs, select = select_in(table.stream)
         for measure, formula in table.measures.items():

@@ -32,6 +32,8 @@ Type = Annotated[
 Serve = Annotated[bool, Field(exclude=True)]
 Collation = Annotated[str, Field(pattern=COLLATION)]
 VALIDITY = ("valid_from", "valid_to", "start_date", "end_date")
+ROW_KEY = "row_key"
+"""The key that is made for the rows of a `keyless` table."""
 SURE_SPAN = ("_sure_from", "_sure_to")
 """In a zipper's history: the half-open span in which a version is known to have held."""
 
@@ -126,7 +128,32 @@ class SourceTable(Table):
     # Left out of dumps, and so of fingerprints: it changes no landed row.
     collations: Annotated[dict[Name, Collation], Field(exclude=True)] = {}
     max_shrink: float = Field(0.5, ge=0, le=1)
+    keyless: bool = Field(False, strict=True, exclude_if=lambda keyless: not keyless)
     serve: Serve = False
+
+    @property
+    def source_key(self) -> Names:
+        """The part of the key that the source has."""
+        return () if self.keyless else self.key
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_its_row_key(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        if fields.get("keyless") is not True:
+            if fields.get("kind") == "incremental" and "key" not in fields:
+                raise ValueError("key: missing. Add this field, or `keyless: true` if no columns identify a row")
+            return fields
+        if fields.get("kind") != "incremental":
+            raise ValueError("keyless: only an incremental table takes this. A full table or a snapshot needs no key")
+        for field in {"key", "cursor"} & fields.keys():
+            raise ValueError(f"{field}: a keyless table has none, and is always read whole. Remove one of the two")
+        if not isinstance(columns := fields.get("columns"), dict) or not columns:
+            return fields | {"key": [ROW_KEY]}
+        if ROW_KEY in (str(name).lower() for name in columns):
+            raise ValueError(f"columns.{ROW_KEY}: the name is taken. Rename it: `new_name: {{from: {ROW_KEY}, …}}`")
+        return fields | {"key": [ROW_KEY], "columns": {ROW_KEY: "varchar(48)"} | columns}
 
     @model_validator(mode="after")
     def _is_served_only_as_a_copy(self) -> Self:
@@ -190,12 +217,41 @@ class ChangingTable(SourceTable):
         return self
 
 
+class Validity(Document):
+    """The columns that say when a row holds. Without an end, it does until its key's next row begins."""
+
+    start: Name = Field(alias="from")
+    through: Name | None = None
+    """The last day or time at which it holds."""
+    before: Name | None = None
+    """The first at which it no longer does."""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(filter(None, (self.start, self.through, self.before)))
+
+    @model_validator(mode="after")
+    def _has_one_end(self) -> Self:
+        if self.through and self.before:
+            raise ValueError("give either through or before, not both")
+        return self
+
+
+class Imported(Validity):
+    """A `full` table with the versions that another warehouse kept, under the zipper's column names."""
+
+    table: Name
+    lacks: Names = ()
+    """Tracked columns that it does not have. They are NULL in its versions."""
+
+
 class ZipperTable(ChangingTable):
     history: Name | None = None
     surrogate_key: Name | None = None
     modified_at: Name | None = None
     track: Names = ()
     ignore: Names = ()
+    imported: Imported | None = Field(None, alias="import", exclude=True)
 
     def tracked(self, columns: Iterable[str]) -> list[str]:
         untracked = {*self.key, *self.ignore, self.modified_at, self.cursor}
@@ -246,26 +302,6 @@ class FactTable(Table):
     """By the day that found them, what became of rows that may have been deleted on either side of `void_days`."""
     enrich: tuple[Enrichment, ...] = ()
     measures: dict[Name, str] = {}
-
-
-class Validity(Document):
-    """The columns that say when a row holds. Without an end, it does until its key's next row begins."""
-
-    start: Name = Field(alias="from")
-    through: Name | None = None
-    """The last day or time at which it holds."""
-    before: Name | None = None
-    """The first at which it no longer does."""
-
-    @property
-    def columns(self) -> list[str]:
-        return list(filter(None, (self.start, self.through, self.before)))
-
-    @model_validator(mode="after")
-    def _has_one_end(self) -> Self:
-        if self.through and self.before:
-            raise ValueError("give either through or before, not both")
-        return self
 
 
 class SelectTable(Table):

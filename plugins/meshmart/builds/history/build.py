@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from meshmart.builds.base import Build, Slice
 from meshmart.builds.cache import BuildCache
 from meshmart.builds.history.certainty import blind_spans
+from meshmart.builds.history.imported import Handover, ImportedVersions
 from meshmart.builds.history.placeholder import NONE_KEY, PLACEHOLDER_KEY, is_version, none_row, placeholder_row
 from meshmart.builds.history.spellings import Spellings
 from meshmart.builds.history.versions import overlapping, reads, versions
@@ -51,6 +52,8 @@ class HistoryBuild(Build):
         needed = self._stand_ins_of_broken_facts()
         self.is_master = bool(lookups) or PLACEHOLDER_KEY in needed
         self.is_optional = any(one.optional for one in lookups) or NONE_KEY in needed
+        self.handover = Handover.of(self) if self.table.imported else None
+        self.imported: ImportedVersions | None = None
 
     def _stand_ins_of_broken_facts(self) -> set[int]:
         """The published rows of such a fact still point at them."""
@@ -71,7 +74,8 @@ class HistoryBuild(Build):
         )
 
     def definition(self) -> list[object]:
-        return [self.is_master, self.spellings.definition, *["optional"] * self.is_optional]
+        imported = [self.table.imported, self.handover.definition] if self.handover else []
+        return [self.is_master, self.spellings.definition, *["optional"] * self.is_optional, *map(repr, imported)]
 
     def _stand_ins(self) -> Sql:
         def selected(row: Mapping[str, object], is_wanted: bool) -> Sql:
@@ -84,7 +88,8 @@ class HistoryBuild(Build):
         return Sql(" UNION ALL ".join(rows))
 
     def compute(self, is_whole: bool) -> Slice:
-        keys = None if is_whole else self._changed_keys()
+        self.imported = ImportedVersions(self, self.spellings, self.handover) if self.handover else None
+        keys = None if is_whole or {*self.changed_upstream()} - {self.ods} else self._changed_keys()
 
         def of_keys(table: str) -> Sql:
             rows = "{keys} AS k JOIN {table} AS t ON {on}" if keys else "{table} AS t"
@@ -94,6 +99,8 @@ class HistoryBuild(Build):
         changes = self.warehouse.pull(
             sql("SELECT {names:t} FROM {rows}", names=columns, rows=of_keys(self.ods)), columns
         )
+        if self.imported:
+            changes = self.stage.replace(changes, self._after_imported(self.imported, changes, keys))
         readable = "SELECT row_number() OVER () AS _row, * FROM {changes} WHERE _op <> 'unknown'"
         new = self.stage.create(sql(readable, changes=changes))
         self._unknown = self.stage.create(sql("FROM {changes} WHERE _op = 'unknown'", changes=changes))
@@ -104,22 +111,39 @@ class HistoryBuild(Build):
         covered = sql("row_key IN (SELECT {text} FROM {keys})", text=key_text(self.table.key), keys=keys)
         return Slice(new, of_keys(self.step.table), covered)
 
+    def _after_imported(self, imported: ImportedVersions, changes: Staged, keys: Staged | None) -> Sql:
+        earlier = imported.changes(stored_shape(self.states[self.ods]).columns, changes)
+        if keys:
+            wanted = "SELECT t.* FROM ({rows}) AS t SEMI JOIN {keys} AS k ON {on}"
+            earlier = sql(wanted, rows=earlier, keys=keys, on=matching(self.table.key, "t", "k"))
+        elif left_out := imported.left_out:
+            self.notes.append(f"{left_out:,} imported versions are left out, as they start after the first read")
+        return sql("FROM {changes} UNION ALL FROM ({earlier})", changes=changes, earlier=earlier)
+
     def _changed_keys(self) -> Staged:
         key = {name: self.landed[name] for name in self.table.key}
         newer = sql("SELECT {key} FROM {ods} WHERE _batch > {used}", key=key, ods=self.ods, used=self.used(self.ods))
         changed = self.warehouse.pull(newer, key)
         if self.spellings.foldings:
             spelled = self.warehouse.pull(sql("SELECT DISTINCT {key} FROM {ods}", key=key, ods=self.ods), key)
+            if self.imported:
+                both = "FROM {spelled} UNION SELECT {key} FROM {periods}"
+                spelled = self.stage.create(sql(both, spelled=spelled, key=key, periods=self.imported.periods))
             same = "FROM {spelled} AS s SEMI JOIN {changed} AS c ON {same}"
             changed = self.stage.create(sql(same, spelled=spelled, changed=changed, same=self.spellings.same("s", "c")))
         # A real key may equal the placeholder's, and the rows of one key are replaced together.
-        both = sql("FROM {changed} UNION SELECT {key} FROM ({row})", changed=changed, key=key, row=self._stand_ins())
-        return self.warehouse.share(self.stage.create(both), key)
+        keys = sql("FROM {changed} UNION SELECT {key} FROM ({row})", changed=changed, key=key, row=self._stand_ins())
+        return self.warehouse.share(self.stage.create(keys), key)
 
     def _stamps(self) -> Staged:
         query = """SELECT {names} FROM meta_batch
                    WHERE table_name = {ods:value} AND status = 'accepted' AND stamp IS NOT NULL"""
-        return self.warehouse.pull(sql(query, names=_READ, ods=self.ods), _READ)
+        stamps = self.warehouse.pull(sql(query, names=_READ, ods=self.ods), _READ)
+        if not self.imported:
+            return stamps
+        return self.stage.create(
+            sql("FROM {stamps} UNION ALL {read}", stamps=stamps, read=self.imported.as_read(_READ))
+        )
 
     def check(self, gate: Gate, old: Staged, is_whole: bool) -> Sql:
         """Checks that warn or block have judged each read as it landed."""
@@ -131,6 +155,8 @@ class HistoryBuild(Build):
             self._stamps(),
             self.step.surrogate_key,
         )
+        if self.imported:
+            self.imported.check(gate)
         changes = spellings.as_one_key(gate, self.landed, stamps, self.step.file)
         bad = sql(
             """SELECT {names} FROM {unknown}

@@ -29,8 +29,10 @@ log = logging.getLogger(__name__)
 def is_logged(project: Project, step: Step) -> bool:
     """Only the live loop's tables are followed, and of its sources only the main one need have a binlog."""
     table = step.declaration
-    is_live = isinstance(table, ChangingTable) and (table.flow, table.connection) == (DAILY_FLOW, MAIN_SOURCE)
-    return is_live and project.settings.live.capture == "binlog"
+    # The log does not say which of a keyless table's equal rows it means.
+    if not isinstance(table, ChangingTable) or table.keyless:
+        return False
+    return (table.flow, table.connection) == (DAILY_FLOW, MAIN_SOURCE) and project.settings.live.capture == "binlog"
 
 
 class Follower:

@@ -37,10 +37,12 @@ def _range_column(declared: ChangingTable, plan: Plan, table: DatabaseTable) -> 
     def is_ordered(name: str) -> bool:
         return kinds(name) <= {"integer", "decimal"} or kinds(name) == {"date"}
 
-    if is_ordered(declared.key[0]):
+    if not declared.keyless and is_ordered(declared.key[0]):
         return declared.key[0]
-    can_look_up = all(kinds(name) in ({"text"}, {"integer"}) for name in declared.key) and not any(
-        isinstance(table.native[plan.landed[name].source], sa.types._Binary) for name in declared.key
+    can_look_up = (
+        not declared.keyless
+        and all(kinds(name) in ({"text"}, {"integer"}) for name in declared.key)
+        and not any(isinstance(table.native[plan.landed[name].source], sa.types._Binary) for name in declared.key)
     )
     if declared.cursor and can_look_up and (is_ordered(declared.cursor) or kinds(declared.cursor) == {"timestamp"}):
         return declared.cursor
@@ -85,7 +87,7 @@ class Query:
             extraction = Extraction(text_schema(names), partial(table.read, names, where))
             # A place in the binlog holds for one snapshot only.
             if self.may_split and not with_position:
-                key = [plan.landed[name].source for name in declared.key] or names
+                key = [plan.landed[name].source for name in declared.source_key] or names
                 extraction = replace(extraction, split=partial(table.pieces, names, where, key))
             rows, was_split = landing.target.engine.gather(landing.path, extraction)
         if was_split and isinstance(ranged := read.ranges, RangedRead):
@@ -114,7 +116,7 @@ class Query:
         return table.within(plan.landed[declared.cursor].source, (state.cursor, None))
 
     def keys(self, table: DatabaseTable, plan: Plan) -> Keys:
-        return Keys(table, [plan.landed[name].source for name in self.landing.table.key])
+        return Keys(table, [plan.landed[name].source for name in self.landing.table.source_key])
 
     def without_ranges(self, table: DatabaseTable, state: ChangesState, read: Read) -> tuple[Read, Condition]:
         return read, sa.true()

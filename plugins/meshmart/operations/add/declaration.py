@@ -16,7 +16,7 @@ from meshmart.operations.add.proposal import Proposal, Wishes, proposal_of
 from meshmart.project.documents import parse
 from meshmart.project.graph import TABLES_FOLDER, Project
 from meshmart.project.settings import DAILY_FLOW, MAIN_SOURCE
-from meshmart.project.tables import KINDS, keeps_changes, reserved_columns
+from meshmart.project.tables import KINDS, ROW_KEY, keeps_changes, reserved_columns
 from meshmart.sources import source_at
 from meshmart.state.target import Target
 
@@ -42,9 +42,10 @@ def add_table(target: Target, wishes: Wishes) -> Added:
     key, cursor = [part.strip().lower() for part in wishes.key], wishes.cursor and wishes.cursor.strip().lower()
     source = source_at(target.connections.location_of(wishes.connection))
     proposal = proposal_of(source, replace(wishes, key=key, cursor=cursor))
-    if keeps_changes(wishes.kind) and not proposal.key:
-        raise SourceError(f"{table} has no primary key. Name the columns that identify a row with --key.")
-    names = _names(proposal, wishes.kind)
+    if keeps_changes(wishes.kind) and not (proposal.key or wishes.keyless):
+        otherwise = ", or give --keyless if there are none" * (wishes.kind == "incremental")
+        raise SourceError(f"{table} has no primary key. Name the columns that identify a row with --key{otherwise}.")
+    names = _names(proposal, (*reserved_columns(wishes.kind), *[ROW_KEY] * wishes.keyless))
     path = _write(project, name, _fields(name, wishes, proposal, names))
     notes = [*proposal.notes, *sensitive.warnings(table, proposal, names)]
     return Added(path, sensitive.preview(table, proposal, names), notes)
@@ -54,10 +55,10 @@ def _table_name(source_table: str) -> str:
     return "ods_" + re.sub(r"\W+", "_", source_table.lower()).strip("_")[:48]
 
 
-def _names(proposal: Proposal, kind: str) -> dict[str, str]:
+def _names(proposal: Proposal, reserved: Sequence[str]) -> dict[str, str]:
     names = {column: proposal.names.get(column, column) for column in proposal.types}
     for column, name in names.items():
-        if name in reserved_columns(kind):
+        if name in reserved:
             names[column] = free_name(f"source_{name}", names.values())
     return names
 
@@ -76,6 +77,8 @@ def _fields(name: str, wishes: Wishes, proposal: Proposal, names: Mapping[str, s
         fields["flow"] = wishes.flow
     if proposal.key:
         fields["key"] = [names[column] for column in proposal.key]
+    if wishes.keyless:
+        fields["keyless"] = True
     if proposal.cursor:
         fields["cursor"] = names[proposal.cursor]
     if wishes.kind == "zipper":

@@ -52,7 +52,7 @@ def propose(source: FolderSource, wishes: Wishes) -> Proposal:
         with_emails=found.with_emails,
         notes=found.notes,
     )
-    if proposal.key and keeps_changes(wishes.kind):
+    if (proposal.key or wishes.keyless) and keeps_changes(wishes.kind):
         _settle_exports(source, found, replace(wishes, window=wishes.window and column(wishes.window)), proposal)
     return proposal
 
@@ -88,7 +88,10 @@ def _first_rows(source: FolderSource, found: Survey) -> list[dict[str, str | Non
 
 def _settle_exports(source: FolderSource, found: Survey, wishes: Wishes, proposal: Proposal) -> None:
     exports = wishes.exports or ("window" if wishes.window else None)
-    steps = turnovers(source, found, proposal.key) if exports in (None, "window") else []
+    if not (proposal.key or exports) and len(found.exports) > 1:
+        problem = "without a key, its rows cannot be matched with those of the export before it."
+        raise question(found.exports[-1].path, None, [problem], *_answers())
+    steps = turnovers(source, found, proposal.key) if proposal.key and exports in (None, "window") else []
     losses = [step for step in steps if step.gone]
     aged = [name for name in found.types if losses and all(name in step.aged_out for step in losses)]
     proposal.exports = exports = exports or _evident(steps, bool(aged), wishes.kind)
@@ -124,8 +127,12 @@ def _evident(steps: Sequence[Turnover], age_out: bool, kind: str) -> str | None:
         worst.later.path,
         None,
         [f"it lacks {worst.gone:,} of the {worst.before:,} rows of the export before it."],
-        *(Answer(meaning, f"exports: {one}", f"--exports {one}") for one, meaning in _MEANINGS.items()),
+        *_answers(),
     )
+
+
+def _answers() -> list[Answer]:
+    return [Answer(meaning, f"exports: {one}", f"--exports {one}") for one, meaning in _MEANINGS.items()]
 
 
 def _is_many(step: Turnover) -> bool:

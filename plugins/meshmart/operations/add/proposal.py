@@ -31,6 +31,7 @@ class Wishes:
     """The date column by which rows leave a rolling export."""
     texts: Sequence[str] = ()
     """Columns that are text, whatever they look like."""
+    keyless: bool = False
 
 
 @dataclass

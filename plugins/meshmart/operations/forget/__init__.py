@@ -1,6 +1,7 @@
 """Erases a person from a source table's ODS and quarantine. The tables below follow from that, like any change."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from meshmart.core.erasure import person_digest
@@ -25,7 +26,7 @@ from meshmart.pages.served.publisher import publish_copy
 from meshmart.project.graph import Project
 from meshmart.project.privacy import personal_columns, relations
 from meshmart.project.steps import Step, table_behind
-from meshmart.project.tables import is_loaded, keeps_changes
+from meshmart.project.tables import ZipperTable, is_loaded, keeps_changes
 from meshmart.runtime.parquet.publisher import erase_parquet
 from meshmart.runtime.run import Run
 from meshmart.state.inventory import undeclared_tables
@@ -44,6 +45,8 @@ class Erasure:
     """Source tables that have personal columns, and columns with the names in `by`."""
     undeclared: Sequence[str]
     """Tables without a declaration that were erased too."""
+    imported: Sequence[str]
+    """The table from which a zipper has its earlier versions, if that was erased too."""
     to_follow: list[str]
     """Declared tables that are, or were last, built from the erased ones."""
 
@@ -57,12 +60,18 @@ def forget(run: Run, table: str, values: Sequence[str], by: Sequence[str]) -> Er
         known = with_undeclared(run.project, warehouse, states, named="")
     step = _source_step(run.project, known, table.strip().lower())
     by = [name.strip().lower() for name in by] or list(step.declaration.key)
-    with run.engine.lock(landing_lock(step.table)), run.writing() as warehouse:
+    old = _imported_by(step, run.project)
+    old_lock = run.engine.lock(landing_lock(old.table)) if old else nullcontext()
+    with run.engine.lock(landing_lock(step.table)), old_lock, run.writing() as warehouse:
         states = Ledger(warehouse).states()
         wider = with_undeclared(run.project, warehouse, states, step.table)
         state = (states.get(step.table) or TableState()).as_type(LoadState)
         person = Person(Session(wider, run, step, warehouse), state, by, values)
         people = [person, *_in_former_copies(person, run.project, states)]
+        imported = [old.table] if old and old.table in states and marked_columns(old, states[old.table]) else []
+        for name in imported:
+            session = Session(wider, run, wider.steps[name], warehouse)
+            people.append(Person(session, states[name].as_type(LoadState), by, values))
         if not any(one.pull().count or held_rows(one) for one in people):
             raise MeshmartError(f"No row of {step.table} has that {', '.join(by)}. Nothing was erased.")
         # These go first, since ODS tells what to look for in them.
@@ -80,7 +89,8 @@ def forget(run: Run, table: str, values: Sequence[str], by: Sequence[str]) -> Er
     stale = [name for name in run.project.steps if name not in erased and landings_of(name, states) & {*erased}]
     below = {*stale, *(name for one in (step.table, *stale) for name in run.project.below(one))}
     to_follow = [name for name in run.project.steps if name in below]
-    return Erasure(step.table, by, person.marked, rows[0], others, [*erased[1:], *leftovers], to_follow)
+    undeclared = [name for name in (*erased[1:], *leftovers) if name not in imported]
+    return Erasure(step.table, by, person.marked, rows[0], others, undeclared, imported, to_follow)
 
 
 @quoting(is_allowed=False)
@@ -89,16 +99,21 @@ def scrub(run: Run, erasure: Erasure) -> None:
     clear = [name for name in run.project.below(erasure.table) if not relations(run.project)[name].worst]
     below = (name for name in erasure.to_follow if name not in clear)
     records = ("meta_quarantine", "meta_profile", "meta_check", "meta_batch", "meta_run_log", "meta_table")
-    run.engine.scrub([erasure.table, *erasure.undeclared, *below, *records])
+    run.engine.scrub([erasure.table, *erasure.imported, *erasure.undeclared, *below, *records])
     if (step := run.project.steps.get(erasure.table)) and step.is_served:
         publish_copy(run, step.table)
-    followed = [erasure.table, *erasure.to_follow]
+    followed = [erasure.table, *erasure.imported, *erasure.to_follow]
     with in_storage(run.project):
         erase_served(run, followed)
         with run.writing():
             erase_pages(run.project, [name for name in followed if name in run.project.steps])
         erase_parquet(run)
         erase_former_storage(run.project)
+
+
+def _imported_by(step: Step, project: Project) -> Step | None:
+    table = step.declaration
+    return project.steps[table.imported.table] if isinstance(table, ZipperTable) and table.imported else None
 
 
 def _in_former_copies(person: Person, declared: Project, states: Mapping[str, TableState]) -> Iterator[Person]:

@@ -57,7 +57,7 @@ class Person:
             raise step.mistake("no column is marked `personal: true`, so there is nothing to erase.")
         if not set(self.marked) <= columns.keys():
             raise MeshmartError(f"{self.table} has not been loaded with its personal columns. First: meshmart run")
-        if not self.by:
+        if not self.by or set(self.by) & columns.keys() - self.state.landed.keys():
             raise MeshmartError(f"{self.table} has no key. Name the columns that identify the person with --by.")
         for name in set(self.by) - columns.keys():
             raise MeshmartError(f"{self.table} has no column {name}. {suggestion(name, columns)}")
