@@ -28,6 +28,13 @@ def _literal(node: exp.Literal) -> Type:
     return Type("decimal", len(fraction), precision=len(whole + fraction))
 
 
+def _refuse_time_among_texts(values: Sequence[exp.Expr]) -> None:
+    """MySQL compares them as texts if all are literals, and otherwise as times."""
+    texts = [one for one in values if type_of(one).kind == "text"]
+    if type_of(values[0]).kind == "time" and any(constant_of(one) is None for one in texts):
+        raise NotAcceptedError("Looking for a time among these texts", "CAST each AS TIME.")
+
+
 class Expressions(Calls):
     @abstractmethod
     def column(self, node: exp.Column) -> exp.Expr: ...
@@ -143,6 +150,7 @@ class Expressions(Calls):
                 rows = (exp.EQ(this=node.this.copy(), expression=row) for row in node.expressions)
                 return self.typed(exp.paren(exp.or_(*rows)))
             case exp.In() if node.expressions:
+                _refuse_time_among_texts([self.place(one) for one in (node.this, *node.expressions)])
                 self.unify([node.this, *node.expressions], is_compared=True)
             case exp.EQ(this=exp.Tuple(), expression=exp.Tuple()) | exp.NEQ(this=exp.Tuple(), expression=exp.Tuple()):
                 return self._compare_rows(node)

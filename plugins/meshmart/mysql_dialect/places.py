@@ -40,6 +40,8 @@ def _held(node: exp.Expr) -> set[_Held]:
         return {(type.carried, Decimal(value))}
     if type.kind != "decimal":
         return set() if type.kind == "null" else {(0, None)}
+    if name == "UNIX_TIMESTAMP":
+        return {(0, None), (type.carried, None)}
     if name in ("SCALED", "MESHMART_CARRY"):
         return _held(node.expressions[0])
     if choices := node.expressions if name in ("GREATEST", "LEAST") else branches_of(node):
@@ -85,7 +87,8 @@ def sure_in_product(value: exp.Expr, factor: exp.Expr) -> int:
 def sure_in_quotient(dividend: exp.Expr, divisor: exp.Expr) -> int:
     a, b, known = type_of(dividend), type_of(divisor), constant_of(divisor)
     growth = max(math.ceil(-math.log10(abs(known))), 0) if known else min(b.scale, _USUAL_DIGITS)
-    return min(_shifted(a.sure, growth), _shifted(b.sure, WORD))
+    size = a.digits + 2 if constant_of(dividend) else 0
+    return min(_shifted(a.sure, growth), _shifted(b.sure, max(size, WORD)))
 
 
 def refuse_unsure(type: Type, places: int) -> None:

@@ -15,6 +15,7 @@ from meshmart.mysql_dialect.common import common_type, refuse_to_order
 from meshmart.mysql_dialect.kept import mark_kept
 from meshmart.mysql_dialect.ordering import number_sort_keys, settle_limit, settle_windows, spell_out_windows
 from meshmart.mysql_dialect.places import refuse_unsure
+from meshmart.mysql_dialect.rendering import refuse_too_long
 from meshmart.mysql_dialect.rollups import number_rollup_keys
 from meshmart.mysql_dialect.table import ADVICE, type_of
 from meshmart.mysql_dialect.types import ALL_PLACES, UNKNOWN, Type
@@ -43,6 +44,7 @@ def typed_query(
         if use == "stored":
             settle_limit(query, len(outputs))
         scope.finish(query, use, outputs, declared or {})
+        refuse_too_long(query)
     except (NotAcceptedError, _UnknownColumnError) as error:
         raise DeclarationError(f"{place}: {error}") from None
     for select in query.find_all(exp.Select):

@@ -8,10 +8,12 @@ from functools import lru_cache
 from sqlglot import exp
 
 from meshmart.mysql_dialect.rollups import order_outside_rollups
-from meshmart.mysql_dialect.table import Form, Translated, form_of
+from meshmart.mysql_dialect.table import Form, NotAcceptedError, Translated, form_of
 
 _PLACE = re.compile(r"@(\d+|\*|'[0-9a-f]*')")
 _LONGEST_REPEATED = 400
+_LONGEST_STATEMENT = 8_000_000
+"""Half of what MariaDB takes by default."""
 # An argument that a form names several times is computed once, or nested calls would grow without bound.
 _BINDINGS = {
     "duckdb": ("list_transform([struct_pack({values})], lambda _v: {body})[1]", "a{at} := {value}"),
@@ -38,6 +40,21 @@ def guard(node: exp.Expr) -> exp.Expr:
         mariadb = form.guarded.mariadb if form.guarded.mysql else form.guarded.mariadb or form.mariadb
         node.meta["form"] = replace(form, **given, mariadb=mariadb, guarded=None)
     return node
+
+
+def refuse_too_long(root: exp.Expr) -> None:
+    """MySQL and MariaDB cannot name a value, so each level of nested calls may repeat the one below."""
+    lengths: dict[int, int] = {}
+    for node in reversed(list(root.walk())):
+        if isinstance(node, Translated):
+            template = _template(node, node.meta["form"], "mariadb")
+            uses = Counter(_PLACE.findall(template))
+            given = (lengths[id(one)] * (uses[str(at)] + uses["*"]) for at, one in enumerate(node.expressions))
+            lengths[id(node)] = len(template) + sum(given)
+        else:
+            lengths[id(node)] = 1 + sum(lengths[id(one)] for one in node.iter_expressions())
+    if lengths[id(root)] > _LONGEST_STATEMENT:
+        raise NotAcceptedError("Nesting these functions so deeply", "Give the inner ones a name in a WITH step.")
 
 
 def _dialect(engine: str) -> str:

@@ -81,7 +81,8 @@ def _sha2(call: Call) -> Form:
 @encodings.rule(
     "CHAR, CHAR USING",
     "integer!...",
-    "CONCAT(s, CHAR(13, 10))",
+    "CONCAT(s, CHAR(13, 10 USING utf8mb4))",
+    "REPLACE(s, CHAR(10), ' ')",
     "CHAR(65 USING utf8mb4)",
     note="Of ASCII codes. It gives text, as with USING utf8mb4.",
     written="CHAR(@*)",

@@ -3,7 +3,7 @@
 import re
 
 from meshmart.mysql_dialect.families.character_sets import escaped
-from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere, quoted
+from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, everywhere, may_come_from, quoted
 from meshmart.mysql_dialect.types import INTEGER, NUMBERS, TEXT, Type
 
 strings = Family("strings", "Text")
@@ -26,7 +26,6 @@ def _count(call: Call, at: int) -> str:
 strings.add("LENGTH, OCTET_LENGTH", "text", Form(INTEGER, "strlen(@0)", "octet_length(@0)"), "LENGTH(s)", "LENGTH(i)")
 strings.add("CHAR_LENGTH, CHARACTER_LENGTH", "text", off_mysql(INTEGER, "length(@0)"), "CHAR_LENGTH(s)")
 strings.add("BIT_LENGTH", "text", "8 * LENGTH(@0)", "BIT_LENGTH(s)")
-strings.add("CONCAT_WS", "text, text...", Form(TEXT), "CONCAT_WS(t, s, i, x)", "CONCAT_WS('-', NULL, s, '')")
 strings.add("LTRIM", "text", "TRIM(LEADING ' ' FROM @0)", "LTRIM(s)")
 strings.add("RTRIM", "text", "TRIM(TRAILING ' ' FROM @0)", "RTRIM(s)")
 strings.add("SPACE", "integer", "REPEAT(' ', @0)", "SPACE(n)")
@@ -56,8 +55,20 @@ strings.add(
 )
 
 
+def _refuse_bytes(call: Call) -> None:
+    if any(may_come_from(one, "CHAR") for one in call.arguments):
+        raise RefusalError("With CHAR(…), MySQL gives bytes and not text. Write CHAR(… USING utf8mb4).")
+
+
+@strings.rule("CONCAT_WS", "text, text...", "CONCAT_WS(t, s, i, x)", "CONCAT_WS('-', NULL, s, '')")
+def _concat_ws(call: Call) -> Form:
+    _refuse_bytes(call)
+    return Form(TEXT)
+
+
 @strings.rule("CONCAT", "text...", "CONCAT(s, t)", "CONCAT(i, ': ', x, b)", "CONCAT(s)", "CONCAT(s, NULL)")
 def _concat(call: Call) -> Form:
+    _refuse_bytes(call)
     return Form(TEXT, " || ".join(f"@{at}" for at in range(len(call.arguments))))
 
 

@@ -92,7 +92,7 @@ _SPELLINGS = (
     "TIME(ts) BETWEEN '09:00' AND '19:00:00'",
     "TIME(ts) <= '21:05'",
     "CASE TIME(ts) WHEN '21:05' THEN 1 END",
-    "TIME(ts) IN ('21:05:00', t)",
+    "TIME(ts) IN ('21:05:00', '01:30:00')",
     "TIME(ts) > TIME '9:00'",
     f"CAST({_SPELLINGS} AS TIME)",
     "CAST(CONCAT(n, ':00:00+02:00') AS TIME)",

@@ -88,6 +88,7 @@ def _convert_tz(call: Call) -> Form:
     "datetime|instant?",
     "UNIX_TIMESTAMP(ts)",
     "UNIX_TIMESTAMP(d)",
+    "UNIX_TIMESTAMP(FROM_UNIXTIME(i / 7)) * 100",
     "UNIX_TIMESTAMP(d + INTERVAL 10 YEAR)",
     "UNIX_TIMESTAMP('1960-01-01')",
     "UNIX_TIMESTAMP('2024-11-03 01:30:00.25')",
@@ -101,6 +102,7 @@ def _unix_timestamp(call: Call) -> Form | str:
     if call.types[0].kind == "datetime":
         return "UNIX_TIMESTAMP(@0:instant)"
     scale = call.types[0].digits_of_seconds
+    carried = 6 if call.types[0].may_hide_digits else scale
 
     def seconds(on: Spelling) -> str:
         epoch = on.epoch("@0")
@@ -108,10 +110,12 @@ def _unix_timestamp(call: Call) -> Form | str:
             f"CASE WHEN {epoch} NOT BETWEEN {SECOND} AND {(_LAST_UNIX_TIME + 1) * SECOND - 1} THEN 0 ELSE {epoch} END"
         )
         return (
-            f"CAST(CAST({kept} AS DECIMAL(18,0)) * 0.000001 AS DECIMAL(18,{scale}))" if scale else on.div(kept, SECOND)
+            f"CAST(CAST({kept} AS DECIMAL(18,0)) * 0.000001 AS DECIMAL(18,{carried}))"
+            if scale
+            else on.div(kept, SECOND)
         )
 
-    return each(decimal(scale, digits=18 - scale) if scale else INTEGER, seconds)
+    return each(decimal(scale, carried, 18 - carried) if scale else INTEGER, seconds)
 
 
 @zones.rule(
