@@ -28,9 +28,11 @@ from benchmarks.parts.meshjoin.comparison import meshjoin
 from benchmarks.parts.mining import mining, mining_time
 from benchmarks.parts.new_order import new_order
 from benchmarks.parts.pipeline import pipeline
+from benchmarks.parts.release import release
 from benchmarks.parts.reports import reports
 from benchmarks.parts.soak import soak
 from benchmarks.parts.spark import spark, spark_live, spark_year
+from benchmarks.parts.web_shop_lag import web_shop_lag
 from benchmarks.parts.zipper import zipper
 from benchmarks.parts.zipper_days import zipper_days
 
@@ -49,12 +51,14 @@ USUAL: Parts = {
 }
 ON_REQUEST: Parts = {
     "pipeline": (pipeline, "1M generated sales from MariaDB to the marts, against a row-by-row loader"),
+    "release": (release, "the first load of 1.5M sales, against release 0.2.1"),
     "new-order": (new_order, "a joined fact's step for one new order, on 15M lines against 1.5M"),
     "zipper-days": (zipper_days, "a zipper's storage after 30 days, and a day's time from a MariaDB table"),
     "checks": (checks, "ten expectations on 1M rows, against Great Expectations in SQL"),
     "mining": (mining, "precision and recall on planted anomalies, and the forecast's backtest"),
     "mining-time": (mining_time, "the time of the two mining reports on 1M sales"),
     "lag": (lag, "from a sale's commit to the marts: the live loop against DAG runs"),
+    "lag-web-shop": (web_shop_lag, "the live loop's lag on the web shop, against METRO's"),
     "kills": (kills, "100 random kills of the loader or of MariaDB, on each warehouse"),
     "kills-writes": (kills_at_writes, "one kill at each write boundary of a load"),
     "soak": (soak, "ten minutes of the live loop under tills, kills and a backfill, on each warehouse"),

@@ -1,21 +1,17 @@
 """The processor time that reading a large CSV takes, against release 0.2.1, and that of refusing one past a limit."""
 
-import io
 import random
 import statistics
 import subprocess
 import sys
-import tarfile
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from pathlib import Path
 
+from benchmarks.harness.release import released
 from benchmarks.harness.results import Target, print_table, seconds
 from benchmarks.harness.workbench import Workbench
 from tests.support.projects import REPOSITORY
-
-RELEASE = "9aeb41d1737acf7be2a638c0aec035d28959c1cb"
-"""The last commit of 0.2.1."""
 
 _READ = """
 import pathlib, resource, sys, time
@@ -59,13 +55,6 @@ def _sales(rows: int) -> Iterator[Sale]:
         )
 
 
-def _released(folder: Path) -> Path:
-    archive = subprocess.run(["git", "archive", RELEASE, "plugins"], cwd=REPOSITORY, capture_output=True, check=True)
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    return folder / "plugins"
-
-
 def _read(plugins: Path, path: Path) -> tuple[float, str]:
     types = next(plugins.glob("meshmart/**/column_types.py")).relative_to(plugins / "meshmart").with_suffix("")
     command = [sys.executable, "-c", _READ % ".".join(types.parts), path]
@@ -75,7 +64,7 @@ def _read(plugins: Path, path: Path) -> tuple[float, str]:
 
 def files(bench: Workbench) -> None:
     folder, rows, lines = bench.new_folder("files"), bench.scaled(1_500_000), []
-    versions, path = (_released(folder), REPOSITORY / "plugins"), folder / "sales.csv"
+    versions, path = (released(folder) / "plugins", REPOSITORY / "plugins"), folder / "sales.csv"
     for way, (separator, line_of) in _WAYS.items():
         with path.open("w", encoding="utf-8") as file:
             file.write(_HEADER.replace(",", separator) + "\n")

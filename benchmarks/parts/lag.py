@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
+from functools import partial
 
 import numpy as np
 
@@ -15,10 +16,11 @@ from meshmart.generator.tills import Tills
 from meshmart.local.scaffold import create_project
 from meshmart.runtime.live import LiveLoop
 from tests.support.airflow_api import meshmart_up
-from tests.support.mariadb_server import BINLOG
+from tests.support.mariadb_server import BINLOG, Server
 from tests.support.projects import Project
 
 WARM_UP = 10
+SALES = 200_000
 RATES = (1000, 4000, 8000, 16_000)
 Marks = list[tuple[float, int]]
 """Times, each with the last sale that had got somewhere by then."""
@@ -39,10 +41,10 @@ def _sell(url: str, rate: int, stop, commits) -> None:
 
 
 @contextmanager
-def selling(project: Project, rate: int) -> Iterator[Marks]:
+def selling(project: Project, rate: int, sell=_sell) -> Iterator[Marks]:
     context, marks = multiprocessing.get_context("spawn"), []
     stop, commits = context.Event(), context.Queue()
-    (process := context.Process(target=_sell, args=(project.source, rate, stop, commits))).start()
+    (process := context.Process(target=sell, args=(project.source, rate, stop, commits))).start()
     try:
         yield marks
     finally:
@@ -70,10 +72,10 @@ def report(name: str, commits: Marks, published: Marks) -> np.ndarray:
     return found
 
 
-def live(name: str, project: Project, rate: int, seconds: float) -> np.ndarray:
+def live(name: str, project: Project, rate: int, seconds: float, sell=_sell, mark=mark) -> np.ndarray:
     published: Marks = []
     project.run()
-    with selling(project, rate) as commits:
+    with selling(project, rate, sell) as commits:
         loop = LiveLoop(project.context(), on_round=lambda *_: published.append(mark(project)))
         loop.work(WARM_UP + seconds)
     if loop.failures:
@@ -104,18 +106,19 @@ def p95(found: np.ndarray) -> float:
     return float(np.percentile(found, 95))
 
 
+def metro(bench: Workbench, mariadb: Server, years: int, capture: str) -> Project:
+    create_project(root := bench.new_folder("lag"), "metro")
+    project = Project(root, mariadb.new_database(), mariadb.new_database())
+    project.edit("meshmart.yaml", "currency:", f"live: {{capture: {capture}}}\ncurrency:")
+    Shop(sales=years * bench.scaled(SALES), first_day=date(2026 - years, 1, 1)).write(project.source)
+    return project
+
+
 def lag(bench: Workbench) -> None:
-    sales, long, short = bench.scaled(200_000), bench.scaled(70, least=10), bench.scaled(40, least=10)
+    long, short = bench.scaled(70, least=10), bench.scaled(40, least=10)
     print("\n## Lag from a sale's commit to the marts, MariaDB\n")
     with new_server(*BINLOG) as mariadb:
-
-        def shop(years: int, capture: str) -> Project:
-            create_project(root := bench.new_folder("lag"), "metro")
-            project = Project(root, mariadb.new_database(), mariadb.new_database())
-            project.edit("meshmart.yaml", "currency:", f"live: {{capture: {capture}}}\ncurrency:")
-            Shop(sales=years * sales, first_day=date(2026 - years, 1, 1)).write(project.source)
-            return project
-
+        shop = partial(metro, bench, mariadb)
         small = p95(live("Live by cursor", project := shop(1, "cursor"), RATES[0], long))
         print(f"  - against DAG runs: {small / p95(dag_runs(project, RATES[0], 3)):.2f}")
         large = p95(live("Live by cursor, 10 times the history", shop(10, "cursor"), RATES[0], long))
