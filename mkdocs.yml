@@ -17,6 +17,7 @@ nav:
   - Home: index.md
   - Tutorial: tutorial.md
   - Guides:
+      - guides/first-star.md
       - guides/loading.md
       - guides/files.md
       - guides/history.md

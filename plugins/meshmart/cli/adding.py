@@ -1,4 +1,4 @@
-"""The command that declares a source table."""
+"""The command that declares a source table, or all of them."""
 
 from enum import StrEnum
 from typing import Annotated, Any
@@ -27,8 +27,10 @@ def _of_files(help: str, *flags: str, metavar: str | None = None) -> Any:
 
 
 def add(
-    table: Annotated[str, typer.Argument(help="The table's name in the source.")],
-    load: Annotated[Load, typer.Option(help="The load kind.", case_sensitive=False)],
+    context: typer.Context,
+    table: Annotated[str | None, typer.Argument(help="The table's name in the source.", show_default=False)] = None,
+    load: Annotated[Load | None, typer.Option(help="The load kind.", case_sensitive=False, show_default=False)] = None,
+    whole: Annotated[bool, typer.Option("--all", help="Declare every table, and propose a star.")] = False,
     key: Annotated[
         str, typer.Option(metavar="A,B", help="The columns that identify a row, if not the primary key.")
     ] = "",
@@ -61,7 +63,13 @@ def add(
     exports: Annotated[Exports | None, _of_files("What each file holds.")] = None,
     window: Annotated[str | None, _of_files("The date by which rows leave a rolling export.", metavar="COLUMN")] = None,
 ) -> None:
-    """Declare a source table from its own columns, types and key."""
+    """Declare a source table from its own columns, types and key, or a whole database with a first star."""
+    if whole:
+        return _add_all(context, connection.strip().lower(), flow)
+    if not table:
+        context.fail("Missing argument 'TABLE'. Name a table, or give --all.")
+    if not load:
+        context.fail(f"Missing option '--load'. Choose from: {', '.join(Load)}.")
     from meshmart.operations.add import Wishes, add_table
     from meshmart.project.documents import parse
     from meshmart.project.file_format import FileFormat
@@ -89,6 +97,25 @@ def add(
     say("\n".join(["", added.preview, "", *added.notes]))
     print(added.path.relative_to(run.project.root))
     say(f"Read its columns and types, then load it: meshmart run {flow}".removesuffix(" warehouse_daily"))
+
+
+def _add_all(context: typer.Context, connection: str, flow: str) -> None:
+    from meshmart.operations.add.star.whole_database import add_all
+
+    for option in context.command.params:
+        value = context.params[name := str(option.name)]
+        if name not in ("whole", "connection", "flow") and value not in (option.default, None, (), []):
+            given = option.opts[0].replace("table", "TABLE")
+            context.fail(f"--all chooses for each table by itself, so it takes no {given}.")
+    added = add_all(run_here([connection]), connection, flow)
+    say("\n".join(["", *added.account, ""]))
+    for file in added.files:
+        print(file)
+    if not added.files:
+        return say("There is nothing to add.")
+    say(f"Read these files, then load the tables: meshmart run {flow}".removesuffix(" warehouse_daily"))
+    if added.reports:
+        say(f"Then see totals with `meshmart report NAME`: {', '.join(added.reports)}")
 
 
 def _listed(names: str) -> list[str]:

@@ -194,6 +194,8 @@ def _text(value: object) -> str | None:
 class DatabaseSource:
     reader: ClassVar[str] = "database"
     tables: ClassVar[type[DatabaseTable]] = DatabaseTable
+    has_loose_types: ClassVar[bool] = False
+    """Whether a column may hold values of any type, whatever it is declared as."""
 
     def __init__(self, location: str) -> None:
         self.location = location
@@ -211,6 +213,11 @@ class DatabaseSource:
             raise SourceError(self._no_binlog)
         with failures_of("source", self.location), self.connect() as connection:
             yield self.tables(connection, table)
+
+    def contents(self, connection: sa.Connection) -> tuple[list[str], list[str]]:
+        """The names of its tables, and those of its views."""
+        inspector = sa.inspect(connection)
+        return sorted(inspector.get_table_names()), sorted(inspector.get_view_names())
 
     @property
     def _no_binlog(self) -> str:

@@ -11,6 +11,8 @@ from meshmart.sources.database import DatabaseSource
 
 
 class SqliteSource(DatabaseSource):
+    has_loose_types = True
+
     @property
     def _path(self) -> Path:
         return Path(self.url.database or "")

@@ -45,8 +45,8 @@ def add_table(target: Target, wishes: Wishes) -> Added:
     if keeps_changes(wishes.kind) and not (proposal.key or wishes.keyless):
         otherwise = ", or give --keyless if there are none" * (wishes.kind == "incremental")
         raise SourceError(f"{table} has no primary key. Name the columns that identify a row with --key{otherwise}.")
-    names = _names(proposal, (*reserved_columns(wishes.kind), *[ROW_KEY] * wishes.keyless))
-    path = _write(project, name, _fields(name, wishes, proposal, names))
+    names = declared_names(proposal, wishes)
+    path = _write(project, name, declared_fields(name, wishes, proposal, names))
     notes = [*proposal.notes, *sensitive.warnings(table, proposal, names)]
     return Added(path, sensitive.preview(table, proposal, names), notes)
 
@@ -55,7 +55,8 @@ def _table_name(source_table: str) -> str:
     return "ods_" + re.sub(r"\W+", "_", source_table.lower()).strip("_")[:48]
 
 
-def _names(proposal: Proposal, reserved: Sequence[str]) -> dict[str, str]:
+def declared_names(proposal: Proposal, wishes: Wishes) -> dict[str, str]:
+    reserved = (*reserved_columns(wishes.kind), *[ROW_KEY] * wishes.keyless)
     names = {column: proposal.names.get(column, column) for column in proposal.types}
     for column, name in names.items():
         if name in reserved:
@@ -69,7 +70,7 @@ def _modified_at(stamped: Sequence[str], cursor: str | None, types: Columns) -> 
     return next((name for name in candidates if name and types[name] == TIMESTAMP), None)
 
 
-def _fields(name: str, wishes: Wishes, proposal: Proposal, names: Mapping[str, str]) -> dict[str, Any]:
+def declared_fields(name: str, wishes: Wishes, proposal: Proposal, names: Mapping[str, str]) -> dict[str, Any]:
     fields: dict[str, Any] = {"kind": wishes.kind, "source": wishes.table}
     if wishes.connection != MAIN_SOURCE:
         fields["connection"] = wishes.connection

@@ -14,13 +14,16 @@ def propose(source: DatabaseSource, wishes: Wishes) -> Proposal:
     if wishes.file != FileFormat() or wishes.exports or wishes.window or wishes.texts:
         raise MeshmartError(f"The source {wishes.connection} is a database. Leave out the options for exported files.")
     with source.open(wishes.table) as opened:
-        layout, stamped = opened.layout, _set_on_update(opened)
-    types = {column.name: column.type for column in layout.columns}
-    key = list(wishes.key or layout.key)
-    for column in filter(None, [*key, wishes.cursor]):
-        if column not in types:
+        layout, proposal = opened.layout, proposal_for(opened, wishes.key, wishes.cursor)
+    for column in filter(None, [*proposal.key, wishes.cursor]):
+        if column not in proposal.types:
             raise SourceError(f"{wishes.table} has no column {column}. ", layout.hint(column, may_quote=False))
-    return Proposal(types, key, wishes.cursor, stamped=stamped, collations=_key_collations(layout, key))
+    return proposal
+
+
+def proposal_for(table: DatabaseTable, key: Sequence[str] = (), cursor: str | None = None) -> Proposal:
+    types, key = {column.name: column.type for column in table.layout.columns}, list(key or table.layout.key)
+    return Proposal(types, key, cursor, stamped=_set_on_update(table), collations=_key_collations(table.layout, key))
 
 
 def _set_on_update(table: DatabaseTable) -> list[str]:

@@ -13,6 +13,14 @@ _TABLES = sa.text(
        FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
        WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_|^information_schema$'"""
 )
+# A partition's or an heir's rows are read with its parent's.
+_CONTENTS = sa.text(
+    """SELECT CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE n.nspname || '.' END || c.relname,
+              c.relkind IN ('v', 'm')
+       FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
+       WHERE c.relkind IN ('r', 'p', 'v', 'm') AND n.nspname !~ '^pg_|^information_schema$'
+         AND NOT EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = c.oid) ORDER BY 1"""
+)
 # A domain stands for the type that it is based on.
 _COLUMNS = sa.text(
     """WITH RECURSIVE typed (number, type, modifier) AS (
@@ -68,6 +76,12 @@ def find(connection: sa.Connection, name: str) -> Relation:
     for oid, schema, table, is_on_path in connection.execute(_TABLES):
         known |= dict.fromkeys([f"{schema}.{table}", *[table] * is_on_path], Relation(oid, schema, table))
     return known[name_among(list(known), name, connection.engine.url)]
+
+
+def contents(connection: sa.Connection) -> tuple[list[str], list[str]]:
+    """The tables and the views of all schemas, by names that `find` takes."""
+    found = connection.execute(_CONTENTS).all()
+    return [name for name, is_view in found if not is_view], [name for name, is_view in found if is_view]
 
 
 def definition_of(connection: sa.Connection, table: Relation) -> Definition:

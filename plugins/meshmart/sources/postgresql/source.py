@@ -11,6 +11,7 @@ from meshmart.connections.encryption import encryption_finding
 from meshmart.core.errors import MeshmartError
 from meshmart.sources.base import SourceExamination
 from meshmart.sources.database import DatabaseSource
+from meshmart.sources.postgresql import catalog
 from meshmart.sources.postgresql.table import PostgreSqlTable
 
 # By the system's defaults, a server that has gone would be waited for for two hours.
@@ -29,6 +30,9 @@ class PostgreSqlSource(DatabaseSource):
         if not find_spec("psycopg2"):
             raise MeshmartError("A PostgreSQL source needs its driver: pip install '/path/to/meshmart[postgresql]'")
         return connect(self.url.set(query={**_DEFAULTS, **self.url.query, "client_encoding": "UTF8"}))
+
+    def contents(self, connection: sa.Connection) -> tuple[list[str], list[str]]:
+        return catalog.contents(connection)
 
     def _examine_connection(self, subject: str) -> SourceExamination:
         with failures_of("source", self.location), self.connect() as connection:

@@ -1,0 +1,1 @@
+"""Declares every table of a database, and proposes a star from its foreign keys."""
