@@ -34,13 +34,17 @@ SHAPES = {
     "blocks of ids": ("id BIGINT", "seq % 4 * 1000000 + seq DIV 4", "seq * 1000000 + 51 FROM seq_0_to_3"),
     "a late commit": ("id BIGINT", "seq + (seq >= 90)", "90"),
     "a stray id": ("id BIGINT", "IF(seq = 200, 9e15, seq)", "seq FROM seq_200_to_260"),
-    "text": ("id CHAR(32)", "MD5(seq)", "MD5('new')"),
+    "text": ("id CHAR(32)", "LEFT(SHA2(seq, 0), 32)", "LEFT(SHA2('new', 0), 32)"),
     "text and a cursor": (
         "id CHAR(32), at DATETIME",
-        f"MD5(seq), {AT}",
-        "MD5(-seq), '2024-01-01 01:30' FROM seq_1_to_2",
+        f"LEFT(SHA2(seq, 0), 32), {AT}",
+        "LEFT(SHA2(-seq, 0), 32), '2024-01-01 01:30' FROM seq_1_to_2",
     ),
-    "zero dates": ("id CHAR(32), at DATETIME", f"MD5(seq), IF(seq < 50, '0000-00-00', {AT})", "MD5('new'), NULL"),
+    "zero dates": (
+        "id CHAR(32), at DATETIME",
+        f"LEFT(SHA2(seq, 0), 32), IF(seq < 50, '0000-00-00', {AT})",
+        "LEFT(SHA2('new', 0), 32), NULL",
+    ),
 }
 
 

@@ -200,6 +200,9 @@ def differences(warehouse, expected):
     found = {}
     for question, ours in engines_answers(warehouse, expected).items():
         theirs = expected[question]
+        if isinstance(ours, str) and "The warehouse's server has no" in ours:
+            # MySQL 9.6 lacks MD5() and SHA1().
+            continue
         if isinstance(ours, str) or isinstance(theirs, str) or len(ours) != len(theirs):
             found[question] = (ours, theirs if isinstance(theirs, str) else "")
         elif wrong := [

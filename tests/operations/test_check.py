@@ -112,7 +112,6 @@ def test_a_loaded_file_is_left_as_it_is_and_a_newer_format_is_refused(shop, foun
     assert_one_each(found(shop), "cannot be opened")
 
 
-@pytest.mark.short_on_mysql
 def test_the_manuals_privileges_pass_without_a_write_and_are_enough_to_load(served, binlog_server, found):
     shop, warehouse = served.source, served.warehouse
     served.settings(live={"capture": "binlog"})

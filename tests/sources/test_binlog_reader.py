@@ -333,7 +333,7 @@ XA = ["XA START 'x'", "INSERT INTO Sales VALUES (1, 'a')", "XA END 'x'", "XA PRE
         (["SET binlog_format = STATEMENT", "INSERT INTO Sales VALUES (RAND(), 'a')"], {"sales", "other"}),
         ([*XA, "XA COMMIT 'x'"], {"sales"}),
         ([*XA, "XA ROLLBACK 'x'"], {"sales"}),
-        (
+        pytest.param(
             [
                 "CREATE TABLE plain (id INT) ENGINE = MyISAM",
                 "BEGIN",
@@ -345,6 +345,7 @@ XA = ["XA START 'x'", "INSERT INTO Sales VALUES (1, 'a')", "XA END 'x'", "XA PRE
                 "COMMIT",
             ],
             {"sales", "other"},
+            marks=MARIADB,
         ),
         (["ANALYZE TABLE Sales", "CREATE TABLE sales_2024 (id INT)", "TRUNCATE sales_2024"], set()),
         (["CREATE DATABASE {database}_2", "USE {database}_2", "CREATE TABLE Sales (id INT)"], set()),

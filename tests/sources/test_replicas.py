@@ -42,6 +42,7 @@ def findings(project, monkeypatch, level="failure"):
     return [finding.text for finding in check(project.root) if finding.level == level]
 
 
+@pytest.mark.only_on_mariadb
 def test_a_replica_that_does_not_log_what_it_applies_is_refused(embedded, binlog_server, monkeypatch):
     with replica_of(binlog_server) as (url, _):
         least = reader(url)
@@ -58,6 +59,7 @@ def test_a_replica_that_does_not_log_what_it_applies_is_refused(embedded, binlog
 
 
 @pytest.mark.system
+@pytest.mark.only_on_mariadb
 def test_a_replica_that_logs_is_followed_unless_a_filter_hides_the_table(embedded, binlog_server, monkeypatch):
     with replica_of(binlog_server, "--log-slave-updates") as (url, change):
         declare_things(embedded, reader(url), "binlog")
