@@ -242,7 +242,7 @@ def test_a_name_without_a_schema_follows_the_search_path_and_any_relation_can_be
 
 
 def test_a_type_may_widen_but_not_narrow(shop):
-    execute(shop.source, "CREATE TABLE t (a numeric(6,2), b real, c varchar(5))", "INSERT INTO t VALUES (1.25, 1, 'x')")
+    execute(shop.source, "CREATE TABLE t (a numeric(6,2), b real, c varchar)", "INSERT INTO t VALUES (1.25, 1, 'x')")
     shop.declare("ods_t", kind="full", columns={"a": "decimal(9,2)"})
     shop.run()
     execute(shop.source, "ALTER TABLE t ALTER a TYPE numeric, ALTER b TYPE float8, ALTER c TYPE text")

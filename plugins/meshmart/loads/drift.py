@@ -20,7 +20,7 @@ RENAMED_OR_GONE = (
     "If it was renamed, keep its name here and give the new one as `from:`, so that its history goes on. "
     "If it is gone for good, move it from `columns` to `omit`."
 )
-_CAPACITY = {"tinyint": 3, "smallint": 5, "mediumint": 7, "int": 10, "integer": 10, "bigint": 19}
+_CAPACITY = {"tinyint": 3, "smallint": 5, "mediumint": 7, "int": 10, "integer": 10, "bigint": 19, "real": 7}
 _CAPACITY |= {"tinytext": 255, "text": 65_535, "mediumtext": 2**24, "longtext": 2**32, "float": 7, "double": 17}
 _FAMILIES = (("char|text|enum|set|json", "text"), ("int|dec|num|float|double|real", "number"), ("date|stamp", "time"))
 
@@ -136,4 +136,4 @@ def _capacity(native: str) -> tuple[str, int, int]:
     if size and "int" not in name:
         return family, int(size[1]) - int(size[2] or 0), int(size[2] or 0)
     whole = _CAPACITY.get(name, 0 if name in ("enum", "set") else 2**32)
-    return family, whole, whole if name in ("float", "double", "numeric") else 0
+    return family, whole, whole if name in ("float", "real", "double", "numeric") else 0

@@ -46,7 +46,7 @@ _PLAIN: dict[str, Any] = {
     "integer": sa.INTEGER,
     "bigint": sa.BIGINT,
     "boolean": sa.BOOLEAN,
-    "real": sa.FLOAT,
+    "real": sa.REAL,
     "double precision": sa.DOUBLE_PRECISION,
     "date": sa.DATE,
     "character": sa.CHAR,
@@ -59,7 +59,7 @@ class Money(sa.NUMERIC[Any]):
     """Its scale is that of the database's currency."""
 
 
-class Array(sa.TEXT):
+class Array(sa.VARCHAR):
     pass
 
 
@@ -105,4 +105,5 @@ def _native(connection: sa.Connection, name: str, sizes: Any) -> sa.types.TypeEn
         return postgresql.TIMESTAMP("without" not in name, sizes[0] if sizes else 6)
     if name in _PLAIN:
         return _PLAIN[name](*sizes[:1])
-    return Array() if name == "array" else sa.TEXT()
+    # Without a length it stands for text of any size, where TEXT would be taken for MySQL's 64 KB.
+    return Array() if name == "array" else sa.VARCHAR()
