@@ -56,7 +56,7 @@ def _watched_run(project: Project, workers: list[psutil.Process]) -> Load:
     if run.returncode:
         sys.exit("The load on Spark failed.")
     load.seconds = time.perf_counter() - started
-    tables = (file for file in Path(project.root).glob("*/*/_write=*/**/*.parquet"))
+    tables = (file for file in Path(project.root).glob("*/*/meshmart_write=*/**/*.parquet"))
     load.stored_mib = sum(file.stat().st_size for file in tables) / 2**20
     return load
 

@@ -90,7 +90,7 @@ def test_killing_a_worker_in_mid_load_and_the_driver_in_mid_publish_loses_and_do
     project.export("sales/2024-03-03", SALES_HEADER, *(f"{n},g,2024-03-0{n % 3 + 1},1" for n in range(90_000)))
 
     with subprocess.Popen([sys.executable, "-m", "meshmart", "run"], cwd=tmp_path, env=project.environment) as load:
-        while not any(tmp_path.glob("*/ods_sales/_write=*/_temporary/*/_temporary/attempt*")):
+        while not any(tmp_path.glob("*/ods_sales/meshmart_write=*/_temporary/*/_temporary/attempt*")):
             assert load.poll() is None
             time.sleep(0.02)
         kill(master.busiest_worker())

@@ -162,7 +162,10 @@ def test_a_logs_small_batches_share_a_file_until_it_is_large(new_warehouse, monk
         for n in range(4):
             warehouse.append("ods_t", rows_of((n, 1)), SHAPE.columns)
         warehouse.settle("ods_t", timedelta())
-    assert sorted(file.parent.name for file in files_of(engine, "ods_t")) == ["_segment=0", "_segment=1"]
+    assert sorted(file.parent.name for file in files_of(engine, "ods_t")) == [
+        "meshmart_segment=0",
+        "meshmart_segment=1",
+    ]
     assert seen_by_others(engine, "ods_t") == [(n, 1) for n in range(4)]
 
 

@@ -30,10 +30,16 @@ _MEANING = {
     "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.parquet.writeLegacyFormat": "false",
+    "spark.sql.parquet.int96RebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
+    "spark.sql.parquet.int96TimestampConversion": "false",
     "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
 }
 """Results depend on these, so a URL cannot change them."""
+_FOR_HIVE = {"spark.sql.parquet.outputTimestampType": "INT96", "spark.sql.parquet.writeLegacyFormat": "true"}
+"""The forms of timestamps and decimals that every Hive reads. The stage's files keep those that Arrow reads."""
 _TUNING = {
     "spark.sql.adaptive.coalescePartitions.parallelismFirst": "false",
     "spark.sql.execution.arrow.maxRecordsPerBatch": str(CHUNK_ROWS),
@@ -66,7 +72,7 @@ def failures_of_spark(name: str) -> Iterator[None]:
         is_down = is_passing and "Connection refused" in cause
         is_about_no_row = is_down or type(error).__name__ == "AnalysisException" or re.search(_NO_MODULE, cause)
         answer = cause if is_about_no_row else database_text(cause, type(error).__name__)
-        raise kind(f"The warehouse {name} answered: ", answer) from None
+        raise kind.answer(f"warehouse {name}", answer) from None
 
 
 def _cause(text: str, library: str) -> str:
@@ -122,6 +128,14 @@ class Cluster:
         for name, value in settings.items() - self._settings.items():
             spark.conf.set(name, value)
         self._settings |= settings
+
+    @contextmanager
+    def writing_for_hive(self) -> Iterator[None]:
+        self.set(_FOR_HIVE)
+        try:
+            yield
+        finally:
+            self.set({name: _MEANING[name] for name in _FOR_HIVE})
 
     def release(self) -> None:
         self._session = None

@@ -36,12 +36,12 @@ class SparkEngine(Engine):
         if state.startswith(("spark://", "sc://")):
             raise MeshmartError("MESHMART_STATE names a DuckDB file or a MySQL database, since Spark has no lock.")
         open_state = partial(engine_for, state, EngineOptions(options.stage_memory))
-        self.address, self.state, self.files = address, open_state(), Files(address.folder)
+        self.address, self.state, self.files = address, open_state(), Files(address.folder, address.settings)
         self.cluster = Cluster(address, partial(open_state().lock, "driver"))
         # Whoever has the lock may be waiting for the cluster.
         self.state.before_long_wait = self.cluster.release
         self._gathered: dict[Path, Rows] = {}
-        self._is_paired = False
+        self._is_paired = self._is_migrated = False
 
     @property
     def file(self) -> Path | None:
@@ -82,6 +82,9 @@ class SparkEngine(Engine):
     def writing(self) -> Iterator[SparkWarehouse]:
         with self._opened(self.state.writing(), may_set_up=True) as warehouse:
             warehouse.attend()
+            if not self._is_migrated:
+                warehouse.migrate()
+                self._is_migrated = True
             yield warehouse
 
     def reading(self) -> AbstractContextManager[Warehouse]:

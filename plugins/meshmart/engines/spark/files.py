@@ -1,7 +1,9 @@
 """The warehouse's folder, as the driver sees it. Paths are relative to it."""
 
+import re
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -9,32 +11,64 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from meshmart.core.errors import MeshmartError
+from meshmart.core.business_time import utc
+from meshmart.core.errors import MeshmartError, UnreachableError
+from meshmart.engines.spark import s3
+
+_PASSING = r"NETWORK_CONNECTION|SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT"
 
 
 class Files:
     root: str
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, settings: Mapping[str, str]) -> None:
         self.folder = folder
+        scheme, _, self.root = folder.partition("://")
+        self.is_on_s3 = scheme in ("s3", "s3a")
         try:
-            self.system, self.root = (
-                (fs.LocalFileSystem(), folder.removeprefix("file://"))
-                if folder.startswith("file://")
-                else fs.FileSystem.from_uri(folder.replace("s3a://", "s3://"))
-            )
-        except (pa.ArrowException, OSError) as error:
+            if scheme == "file":
+                self.system = fs.LocalFileSystem()
+            elif self.is_on_s3:
+                self.system = s3.file_system(self.root.partition("/")[0], settings)
+            else:
+                self.system, self.root = fs.FileSystem.from_uri(folder)
+        except (pa.ArrowException, OSError, ValueError) as error:
             raise MeshmartError(f"Cannot use the warehouse's folder: {error}") from None
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            kind = UnreachableError if re.search(_PASSING, str(error)) else MeshmartError
+            raise kind.answer(f"warehouse's folder {self.folder}", str(error)) from None
+
+    def verify(self) -> None:
+        """The folder need not exist yet, but its bucket must."""
+        bucket = self.root.partition("/")[0]
+        with self._reaching():
+            if self.is_on_s3 and self.system.get_file_info(bucket).type == fs.FileType.NotFound:
+                raise MeshmartError(f"There is no bucket {bucket}.")
+        self._listing("", False)
 
     def uri(self, path: str) -> str:
         return f"{self.folder}/{path}"
 
     def _listing(self, path: str, recursive: bool) -> list[fs.FileInfo]:
-        return self.system.get_file_info(fs.FileSelector(f"{self.root}/{path}", True, recursive))
+        with self._reaching():
+            return self.system.get_file_info(fs.FileSelector(f"{self.root}/{path}", True, recursive))
 
-    def folders(self, path: str) -> dict[str, datetime | None]:
-        """Those directly in a folder, with the times at which they last changed."""
-        return {entry.base_name: entry.mtime for entry in self._listing(path, False) if not entry.is_file}
+    def folders(self, path: str) -> set[str]:
+        """Those directly in a folder."""
+        return {entry.base_name for entry in self._listing(path, False) if not entry.is_file}
+
+    def delete_unused(self, path: str, since: datetime) -> None:
+        """The folders in a folder in which nothing has changed since. Object storage has times only for files."""
+        for folder in (entry for entry in self._listing(path, False) if not entry.is_file):
+            inside = f"{path}/{folder.base_name}"
+            entries = [folder] if folder.mtime else self._listing(inside, True)
+            if (times := [utc(entry.mtime) for entry in entries if entry.mtime]) and max(times) < since:
+                self.delete(inside)
 
     def parquet_files(self, path: str) -> list[fs.FileInfo]:
         found = (entry for entry in self._listing(path, True) if entry.is_file and entry.extension == "parquet")
@@ -52,28 +86,32 @@ class Files:
 
     def upload(self, file: Path, path: str) -> None:
         self.make(path)
-        fs.copy_files(
-            str(file.resolve()),
-            f"{self.root}/{path}/rows.parquet",
-            source_filesystem=fs.LocalFileSystem(),
-            destination_filesystem=self.system,
-        )
+        with self._reaching():
+            fs.copy_files(
+                str(file.resolve()),
+                f"{self.root}/{path}/rows.parquet",
+                source_filesystem=fs.LocalFileSystem(),
+                destination_filesystem=self.system,
+            )
 
     def make(self, path: str) -> None:
-        self.system.create_dir(f"{self.root}/{path}")
+        with self._reaching():
+            self.system.create_dir(f"{self.root}/{path}")
 
     def delete(self, path: str) -> None:
-        with suppress(FileNotFoundError):
+        with self._reaching(), suppress(FileNotFoundError):
             self.system.delete_dir(f"{self.root}/{path}")
 
     def read_text(self, path: str) -> str | None:
-        try:
-            with self.system.open_input_stream(f"{self.root}/{path}") as stream:
-                return str(stream.read().decode())
-        except FileNotFoundError:
-            return None
+        with (
+            self._reaching(),
+            suppress(FileNotFoundError),
+            self.system.open_input_stream(f"{self.root}/{path}") as stream,
+        ):
+            return str(stream.read().decode())
+        return None
 
     def write_text(self, path: str, text: str) -> None:
         self.make("")
-        with self.system.open_output_stream(f"{self.root}/{path}") as stream:
+        with self._reaching(), self.system.open_output_stream(f"{self.root}/{path}") as stream:
             stream.write(text.encode())

@@ -6,14 +6,20 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from urllib.parse import urlsplit
 
+from meshmart.core.errors import MeshmartError
 from meshmart.core.findings import Finding
 from meshmart.engines import examination
 from meshmart.engines.base import Warehouse
 from meshmart.engines.examination import SUBJECT, Examination
 from meshmart.engines.spark.address import Address
 from meshmart.engines.spark.engine import SparkEngine
+from meshmart.engines.spark.s3 import spark_defaults
+
+_MORE_JARS = {"spark.jars", "spark.jars.packages", "spark.driver.extraClassPath"}
+_MORE_JARS |= {"SPARK_DIST_CLASSPATH", "PYSPARK_SUBMIT_ARGS"}
 
 
 def examine(engine: SparkEngine) -> Examination:
@@ -26,7 +32,27 @@ def examine(engine: SparkEngine) -> Examination:
             engine.identity_in(warehouse)
             yield warehouse
 
-    return Examination([*_of_spark(engine.address), *state.findings], state.place, state.reading and reading)
+    return Examination(
+        [*_of_spark(engine.address), *_of_folder(engine), *state.findings], state.place, state.reading and reading
+    )
+
+
+def _of_folder(engine: SparkEngine) -> Iterator[Finding]:
+    try:
+        engine.files.verify()
+    except MeshmartError as error:
+        remedy = "Check the folder and, on S3, the spark.hadoop.fs.s3a.… settings."
+        yield Finding("failure", SUBJECT, f"{str(error).rstrip('.')}. {remedy}")
+    if engine.files.is_on_s3 and not engine.address.is_connect and _lacks_s3_jars(engine.address):
+        remedy = "Add spark.jars.packages=org.apache.hadoop:hadoop-aws:VERSION to the URL, with its Hadoop's version."
+        yield Finding("failure", SUBJECT, f"This Spark has no jars for S3. {remedy}")
+
+
+def _lacks_s3_jars(address: Address) -> bool:
+    has_more = _MORE_JARS.intersection([*spark_defaults(), *address.settings, *os.environ])
+    if has_more or not (package := find_spec("pyspark")):
+        return False
+    return not any(Path(os.environ.get("SPARK_HOME") or Path(package.origin or "").parent).glob("jars/hadoop-aws*"))
 
 
 def _of_spark(address: Address) -> Iterator[Finding]:

@@ -35,6 +35,12 @@ class Layout(BaseModel):
     registered: dict[str, str] | None = None
     """The parts' paths that the metastore is known to have. None where its entry has to be made anew."""
     retired: dict[str, datetime] = {}
+    suits_hive: bool = False
+    """Otherwise its files and folders are those of formats 1 to 3, which Hive cannot read."""
+
+    def in_path(self, column: str) -> str:
+        """The name in a folder `name=value`. Hive skips a folder that begins with an underscore."""
+        return f"meshmart{column}" if self.suits_hive and column.startswith("_") else column
 
     @property
     def stored_columns(self) -> Columns:
@@ -64,6 +70,11 @@ class Layouts:
         """The tables that the metastore is behind on, or whose replaced files can go."""
         query = sql("SELECT table_name FROM {all} WHERE attend_at <= {now} ORDER BY table_name", all=TABLE, now=now())
         return [name for (name,) in self._state.rows(query)]
+
+    def unsuited_to_hive(self) -> dict[str, Layout]:
+        rows = self._state.rows(sql("SELECT table_name, layout FROM {all} WHERE table_name <> ''", all=TABLE))
+        layouts = ((table, Layout.model_validate_json(text)) for table, text in rows)
+        return {table: one for table, one in layouts if not (one.suits_hive or one.view or one.is_state)}
 
     def get(self, table: str) -> Layout | None:
         text = self._state.value(sql("SELECT layout FROM {all} WHERE table_name = {name:value}", all=TABLE, name=table))

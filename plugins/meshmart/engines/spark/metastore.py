@@ -10,7 +10,7 @@ from meshmart.engines.spark.dialect import quoted, schema_of, text, to_spark
 from meshmart.engines.spark.files import Files
 from meshmart.engines.spark.layout import WHOLE, Layout
 
-NO_ROWS = "_empty"
+NO_ROWS = "empty"
 _PARTITIONS_A_STATEMENT = 500
 
 

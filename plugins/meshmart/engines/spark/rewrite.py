@@ -17,8 +17,8 @@ from meshmart.engines.spark.stage import SparkStage
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-WRITE = "_write="
-"""Starts the name of the folder that one transaction fills for one table."""
+_WRITE = "_write"
+"""Names the folder that one transaction fills for one table."""
 SEGMENT_ROWS = 1_000_000
 """A log's last segment takes in new rows until it has so many, which keeps its files from being small."""
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -33,13 +33,25 @@ class Changes:
     added: list[tuple[Sql, Sequence[str]]] = field(default_factory=list)
 
 
+def is_written(folder: str) -> bool:
+    """Whether a folder in a table's own is one that a transaction filled, in any format."""
+    return folder.removeprefix("meshmart").startswith(f"{_WRITE}=")
+
+
+def _as_stored(layout: Layout) -> dict[str, str]:
+    """Each column's name in the files and their folders."""
+    return {name: layout.in_path(name) if name == layout.partitioned_by else name for name in layout.stored_columns}
+
+
 def stored_rows(stage: SparkStage, table: str, layout: Layout, parts: Sequence[Part]) -> Rows:
     """With a log's segment."""
-    columns = layout.stored_columns
+    columns, stored = layout.stored_columns, _as_stored(layout)
 
     def define() -> "DataFrame":
-        reader = stage.cluster.spark.read.schema(schema_of(columns)).option("basePath", stage.files.uri(table))
-        return reader.parquet(*(stage.files.uri(part.path) for part in parts)).selectExpr(*map(quoted, columns))
+        schema = schema_of({stored[name]: type for name, type in columns.items()})
+        reader = stage.cluster.spark.read.schema(schema).option("basePath", stage.files.uri(table))
+        frame = reader.parquet(*(stage.files.uri(part.path) for part in parts))
+        return frame.selectExpr(*(f"{quoted(stored[name])} AS {quoted(name)}" for name in columns))
 
     return Rows(sum(part.rows for part in parts), define) if parts else stage.nothing(columns)
 
@@ -93,6 +105,17 @@ def rewrite(stage: SparkStage, table: str, layout: Layout, changes: Changes) -> 
     )
 
 
+def rewrite_for_hive(stage: SparkStage, table: str, old: Layout) -> Layout:
+    """The same rows in the same partitions. The metastore's entry of a table without rows is made anew."""
+    new = old.model_copy(update={"suits_hive": True, "retired": old.retired | dict.fromkeys(old.paths.values(), now())})
+    if old.parts:
+        rows = stage.named(stored_rows(stage, table, old, list(old.parts.values())))
+        new.parts = _write(stage, table, new, rows, Counter({value: part.rows for value, part in old.parts.items()}))
+    else:
+        new.registered = None
+    return new
+
+
 def _open_segment(layout: Layout) -> int:
     if layout.partitioned_by != SEGMENT or not layout.parts:
         return 0
@@ -102,14 +125,17 @@ def _open_segment(layout: Layout) -> int:
 
 def _write(stage: SparkStage, table: str, layout: Layout, query: Sql, expected: Counter[str]) -> dict[str, Part]:
     """A partition is one file, unless it is large."""
-    by, folder = layout.partitioned_by, f"{table}/{WRITE}w{uuid.uuid4().hex}"
-    frame = stage.sized_for(typed(stage.planned(query), layout.stored_columns))
+    by = layout.partitioned_by and layout.in_path(layout.partitioned_by)
+    folder = f"{table}/{layout.in_path(_WRITE)}=w{uuid.uuid4().hex}"
+    frame = stage.sized_for(typed(stage.planned(query), layout.stored_columns)).toDF(*_as_stored(layout).values())
     if expected.total() <= TASK_ROWS:
         frame = frame.coalesce(1)
     else:
         frame = frame.hint("rebalance", *([stage.cluster.api("functions").col(quoted(by))] if by else []))
     writer = frame.write.partitionBy(by) if by else frame.write
-    writer.option("compression", "zstd").parquet(stage.files.uri(folder))
+    with stage.cluster.writing_for_hive():
+        # Older releases of Hive bring a Parquet library without Zstandard.
+        writer.option("compression", "snappy").parquet(stage.files.uri(folder))
     found = stage.files.rows_by_folder(folder)
     parts = {
         path.rpartition("=")[2] if by else WHOLE: Part(path=path, rows=rows) for path, rows in found.items() if rows

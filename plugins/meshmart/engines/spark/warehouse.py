@@ -1,5 +1,6 @@
 """Sends a query on the meta_* tables to the state's database, and any other to Spark."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from sqlglot import exp
 
-from meshmart.core.business_time import now, utc
+from meshmart.core.business_time import now
 from meshmart.core.column_types import INTEGER, Columns
 from meshmart.core.errors import MeshmartError
 from meshmart.core.statements import TRUE, Sql, Staged, no_rows, sql, tables_in
@@ -16,9 +17,11 @@ from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.spark.dialect import quoted
 from meshmart.engines.spark.layout import GRACE, SEGMENT, Layout, Layouts
 from meshmart.engines.spark.metastore import Metastore
-from meshmart.engines.spark.rewrite import WRITE, Changes, rewrite, stored_rows
+from meshmart.engines.spark.rewrite import Changes, is_written, rewrite, rewrite_for_hive, stored_rows
 from meshmart.engines.spark.rows import Rows, naive, typed
 from meshmart.engines.spark.stage import SCRATCH, SparkStage, parsed, tree_of
+
+log = logging.getLogger(__name__)
 
 _ABANDONED = timedelta(days=1)
 
@@ -187,7 +190,8 @@ class SparkWarehouse(Warehouse):
             self.replace_table(table, shape, no_rows(shape.columns))
 
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
-        layout = Layout(columns=shape.columns, partitioned_by=SEGMENT if shape.is_log else shape.date_column)
+        by = SEGMENT if shape.is_log else shape.date_column
+        layout = Layout(columns=shape.columns, partitioned_by=by, suits_hive=True)
         self._define(table, layout, Changes(added=[(rows, list(shape.columns))]))
 
     def _define(self, table: str, layout: Layout, changes: Changes | None = None) -> None:
@@ -209,6 +213,15 @@ class SparkWarehouse(Warehouse):
         for table in self._layouts.due():
             self.settle(table, GRACE)
 
+    def migrate(self) -> None:
+        """Table by table, each as any other change, so that a crash leaves the rest to the next writer."""
+        for table, old in self._layouts.unsuited_to_hive().items():
+            log.info("%s: its %s rows are written again, in a form that Hive can read.", table, f"{old.rows:,}")
+            new = rewrite_for_hive(self.stage, table, old)
+            with self._state.transaction():
+                self._layouts.save(table, new)
+            self.attend()
+
     def settle(self, table: str, grace: timedelta) -> None:
         """Brings the metastore up to date, and deletes the files that no reader can need."""
         layout = self._layouts.get(table)
@@ -221,11 +234,8 @@ class SparkWarehouse(Warehouse):
             self._files.delete(path)
             del layout.retired[path]
         needed = {path.split("/")[1] for path in (*layout.paths.values(), *layout.retired)}
-        for folder in self._files.folders(table).keys() - needed:
-            if folder.startswith(WRITE):
-                self._files.delete(f"{table}/{folder}")
-        for folder, changed_at in self._files.folders(SCRATCH).items():
-            if changed_at and utc(changed_at) + _ABANDONED < now():
-                self._files.delete(f"{SCRATCH}/{folder}")
+        for folder in filter(is_written, self._files.folders(table) - needed):
+            self._files.delete(f"{table}/{folder}")
+        self._files.delete_unused(SCRATCH, now() - _ABANDONED)
         with self._state.transaction():
             self._layouts.save(table, layout)
