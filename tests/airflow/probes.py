@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
@@ -131,3 +132,17 @@ def execute(root, dag_id, conf, only=()):
             task.execute(context)
         ends[task.task_id] = f"{end.type.__name__}: {end.value}"
     return ends
+
+
+def announces(root, warehouse):
+    """Whether the marts are announced, if they never were before."""
+    from airflow.sdk.exceptions import AirflowSkipException
+
+    from meshmart.airflow.marts import MARTS, AnnounceMartsOperator
+
+    none_before = SimpleNamespace(ascending=lambda _: SimpleNamespace(limit=lambda _: []))
+    context = {"dag_run": SimpleNamespace(run_type="manual"), "params": {}, "run_id": "probe"}
+    context |= {"inlet_events": {MARTS: none_before}, "outlet_events": {MARTS: (event := SimpleNamespace(extra=None))}}
+    with patch.dict(os.environ, MESHMART_WAREHOUSE=warehouse), suppress(AirflowSkipException):
+        AnnounceMartsOperator(task_id="probe", project_root=root).execute(context)
+    return event.extra is not None

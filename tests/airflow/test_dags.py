@@ -17,6 +17,7 @@ from meshmart.project.graph import Project
 from tests.airflow import probes
 from tests.support.pages import site, text
 from tests.support.projects import REPOSITORY
+from tests.support.shops import GOODS_HEADER, declare_shop
 
 
 @pytest.fixture(scope="module")
@@ -138,6 +139,20 @@ def test_the_marts_are_announced_after_every_table_whatever_fails_and_a_failure_
 
     assert set(tasks) - set().union(*(task.upstream for task in tasks.values())) == {"announce_marts", "loaded"}
     assert (tasks["announce_marts"].trigger_rule, tasks["loaded"].trigger_rule) == ("all_done", "all_success")
+
+
+@pytest.mark.system
+def test_after_a_failure_the_marts_are_announced_only_if_a_report_is_not_held_back(airflow_process, embedded):
+    declare_shop(embedded)
+    embedded.settings()
+    embedded.export("goods", GOODS_HEADER, "g,tea,2")
+    embedded.write("include/sql/reports/priced.sql", "SELECT id, total FROM dw_goods JOIN dw_sales ON id = goods_id")
+    with pytest.raises(MeshmartError, match="sales"):
+        embedded.run()
+    assert not airflow_process(probes.announces, embedded.root, embedded.warehouse)
+
+    embedded.write("include/sql/reports/prices.sql", "SELECT id, price FROM dw_goods")
+    assert airflow_process(probes.announces, embedded.root, embedded.warehouse)
 
 
 def test_a_project_gets_its_own_operators_and_midnight_and_no_reports_dag(airflow_process, own_project):

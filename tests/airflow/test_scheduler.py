@@ -424,7 +424,7 @@ def test_sales_live_brings_a_sale_to_the_marts_and_hands_over_to_its_next_run(ai
     source, warehouse = mariadb.new_database(), f"duckdb:///{tmp_path / 'live.duckdb'}"
     Shop(sales=200, faulty_share=0).write(source)
     airflow.connect("meshmart_source", conn_type="generic", host=source, extra="{}")
-    airflow.connect("meshmart_warehouse", conn_type="generic", host=warehouse)
+    airflow.connect("meshmart_warehouse", conn_type="generic", host=warehouse, **NO_LOGIN)
 
     def succeeded():
         assert not any(airflow.tasks(run, LIVE)["loop"]["state"] == "failed" for run in airflow.runs(LIVE))

@@ -171,7 +171,7 @@ def table_pages(run_id):
 
 
 def report_pages(shop):
-    edition = max(folder.name for folder in (shop.root / ".meshmart/reports").iterdir())
+    (edition,) = (folder.name for folder in (shop.root / ".meshmart/reports").iterdir())
     files = [f"/files/{edition}/goods_by_day.{suffix}" for suffix in ("html", "csv", "xlsx")]
     return ["/reports", f"/reports/{edition}/goods_by_day", *files]
 
@@ -231,13 +231,11 @@ def test_a_backfill_from_a_browser_in_utc_has_the_day_chosen_and_loses_no_parame
     assert (run["data_interval_start"], run["conf"]["as_of"]) == ("2025-07-04T23:00:00Z", "2025-07-05")
 
 
-def test_a_blocked_batch_leaves_the_tables_as_they_were_and_the_reports_say_so(shop, airflow, blocked_run):
+def test_a_blocked_batch_leaves_the_tables_and_the_reports_as_they_were(shop, airflow, blocked_run):
     assert airflow.tasks(blocked_run)["dw_sales"]["state"] == "failed"
     assert shop.count("dw_sales") == 1
     assert shop.lines(REVENUE) == ["2024-05-01,6.00"]
-    airflow.finished(1, "/dags/olap_reports")
-    (report,) = (shop.root / ".meshmart/reports").glob("*/goods_by_day.html")
-    assert "held back by dw_sales" in report.read_text()
+    assert airflow.runs("/dags/olap_reports") == {}
 
 
 def test_the_overview_says_what_is_blocked_and_follows_airflows_theme(page, blocked_run):
@@ -310,7 +308,7 @@ def test_a_failed_task_leads_to_its_report_and_clearing_the_task_it_names_publis
 
 
 def test_an_olap_report_draws_and_drills_down_without_reach_to_the_login(airflow, page):
-    airflow.finished(2, "/dags/olap_reports")
+    airflow.finished(1, "/dags/olap_reports")
     page.goto("/plugin/warehouse")
     pages = page.frame_locator("iframe")
     pages.get_by_role("link", name="Reports").click()

@@ -47,8 +47,10 @@ def _last_publication(run: "Run") -> dict[str, Any]:
     watched = {step.table for step in run.project.steps_of(DAILY_FLOW) if step.layer == "dm"}
     watched |= {table for report in run.project.reports.values() for table in report.tables}
     with run.writing() as warehouse:
-        for checkpoint in Account(run.project, survey_of(run.project, warehouse)).holds_all_reports:
-            raise AirflowSkipException(f"The published rows fail {checkpoint}.")
+        account = Account(run.project, survey_of(run.project, warehouse))
+        reports = {report.name for report in run.project.reports_of("olap_reports")}
+        if account.holds_all_reports or (reports and reports <= account.held_reports.keys()):
+            raise AirflowSkipException(f"All reports are held back: {account.verdict.headline}.")
         ledger = Ledger(warehouse)
         last = max((state.last_batch for table, state in ledger.states().items() if table in watched), default=0)
         batches = ledger.batches(among("batch_id", [last]))
