@@ -15,9 +15,7 @@ from tests.support.projects import REPOSITORY
 
 _READ = """
 import pathlib, resource, sys, time
-from meshmart.project.file_format import FileFormat
-from meshmart.sources.files import Export, FolderSource
-from meshmart.%s import ColumnType
+from meshmart.sources.%s.source import ColumnType, Export, FileFormat, FolderSource
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 types = dict(id="integer", sold_on="date", item="text", store="text", units="integer", amount="decimal(18,2)")
 columns, path = {name: ColumnType.parse(type) for name, type in types.items()}, pathlib.Path(sys.argv[1])
@@ -56,8 +54,9 @@ def _sales(rows: int) -> Iterator[Sale]:
 
 
 def _read(plugins: Path, path: Path) -> tuple[float, str]:
-    types = next(plugins.glob("meshmart/**/column_types.py")).relative_to(plugins / "meshmart").with_suffix("")
-    command = [sys.executable, "-c", _READ % ".".join(types.parts), path]
+    """The working folder comes first on the path, so that is the version that reads."""
+    package = "folder" if (plugins / "meshmart/sources/folder/source.py").exists() else "files"
+    command = [sys.executable, "-c", _READ % package, path]
     spent, outcome = subprocess.run(command, cwd=plugins, capture_output=True, text=True, check=True).stdout.split()
     return float(spent), outcome
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import random
 import re
 import zipfile
 
@@ -75,6 +76,8 @@ def _cell(text):
         "item,note,amount / tea,a,1 / gin,b,2 / rum,,9",
         "item,note,amount / tea,a,1 / gin,b,2 / green tea,,",
         "id,name,price",
+        "id,brand,note,litres / 1,Shell,a,10 / 2,BP,b,20 / 3,Total,,5",
+        "brand,fills / Shell,1 / BP,1 / Total,2 / BP,10 / Total,50 / Shell,3 / Total,40 / BP,2 / Total,70 / BP,9",
     ],
 )
 def test_a_clean_file_is_taken_whole_without_a_question(take, format, content):
@@ -96,6 +99,7 @@ def test_a_clean_file_is_taken_whole_without_a_question(take, format, content):
         (f"{CLEAN} / TOTAL:,,99", "1 total (line 5)"),
         (f"{CLEAN} / ,Grand total,11.25", "1 total (line 5)"),
         (f"{CLEAN} / 4,Total,11.25", "1 total (line 5)"),
+        (f"{CLEAN} / ---,---,--- / ,,11.25", "1 title or note (line 5); 1 total (line 6)"),
         (f"{CLEAN} / ,,11.25", "1 total (line 5)"),
         (f"{CLEAN} / 合计,,11.25", "1 total (line 5)"),
         (f"{CLEAN} / Iš viso,,11.25", "1 total (line 5)"),
@@ -128,6 +132,23 @@ def test_a_total_under_text_is_known_by_its_sum(take, content, rows):
     assert take(content)[1:] == (rows, f"1 total (line {len(rows) + 2})")
 
 
+@pytest.mark.parametrize("groups", [2, 200])
+def test_subtotals_that_look_like_rows_are_known_by_all_having_their_sums(take, groups):
+    lines = [line for n in range(groups) for line in (f"S{n},tea,{n + 1}", f"S{n},gin,2", f"S{n},Total,{n + 3}")]
+    assert take(" / ".join(["store,item,amount", *lines]))[1] == [line for line in lines if "Total" not in line]
+
+
+def test_a_brand_called_total_is_a_row_even_where_it_holds_a_sum_by_chance(take):
+    chance = random.Random(1)
+    lines = [f"{chance.choice(['Total', 'Shell', 'BP'])},{chance.randint(1, 9)}" for _ in range(2000)]
+    assert take(" / ".join(["brand,fills", *lines, "BP,1"]))[1:] == ([*lines, "BP,1"], "")
+
+
+def test_a_title_above_text_and_a_single_column_of_decimal_commas_are_told_from_headers(take):
+    assert take("Staff list,,March / name,town,role / Ann,Nelson,cook")[:2] == ("name,town,role", ["Ann,Nelson,cook"])
+    assert take("amount / 1,5 / 2,25")[:2] == ("amount", ["1.5", "2.25"])
+
+
 def test_a_total_is_known_by_the_sum_of_all_batches(take):
     rows = [f"s{number},x,2" for number in range(BATCH_ROWS + 5)]
     _, taken, left_out = take(" / ".join([HEADER, *rows, f",,{2 * len(rows)}"]))
@@ -139,7 +160,8 @@ def test_a_total_is_known_by_the_sum_of_all_batches(take):
     [
         "sale,item,amount / S1,tea,1 / S2,gin,2 / Total,,9",
         "brand,amount / Shell,1 / BP,2 / Total,9",
-        "id,brand,note,litres / 1,Shell,a,10 / 2,BP,b,20 / 3,Total,,5",
+        "sale,item,amount / S1,tea,1 / S2,gin,2 / Total sales,,9",
+        "brand,fills,litres / Shell,1,10 / BP,1,20 / Total,2,35",
         "item,amount / a,1 / b,2 / c,4 / d,8 / Alles,15",
     ],
 )
@@ -177,6 +199,7 @@ def test_a_file_without_a_header_is_a_question(take, format, content):
     [
         (f"Sale,Item,Unit / no.,name,price / {BODY}", "sale no.,item name,unit price"),
         (f"{HEADER} / running,word,crowns / {BODY}", "sale running,item word,amount crowns"),
+        (f"{HEADER} / ,,crowns / {BODY}", "sale,item,amount crowns"),
         (f"sale,Line, / ,item,amount / {BODY}", "sale,line item,line amount"),
     ],
 )

@@ -7,8 +7,8 @@ from itertools import count
 
 LONGEST_NAME = 64
 _IDENTIFIER = re.compile(
-    r"(^|_)(id|code|key|no|nr|number|sku|upc|ean|gtin|zip|phone|order|invoice|receipt)$|^id_|(bar|post|zip|stock)code$"
-    r"|(customer|product|order|invoice|item|store|user)(id|no)$"
+    r"(^|_)(id|code|key|no|nr|number|sku|upc|ean|gtin|zip|phone|mobile|tel|fax|version|order|invoice|receipt)$|^id_"
+    r"|(bar|post|zip|stock)code$|(customer|product|order|invoice|item|store|user)(id|no)$"
 )
 _MONEY = re.compile(r"(^|_|unit)(price|cost|amount|total|revenue|discount|tax|fee|balance)$")
 _MOMENT = re.compile(r"^date_|(date|datum|datetime|timestamp|_on|_at)$")

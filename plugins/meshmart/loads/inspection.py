@@ -19,6 +19,7 @@ from meshmart.sources.base import LINE, PROBLEM
 from meshmart.sources.files.numbers import CODE
 from meshmart.state.session import Session
 
+_TERMS_A_GROUP = 50
 _LINE = sql("substr(_problem, strpos(_problem, ': ') + 2)")
 
 
@@ -66,6 +67,12 @@ def source_clock(session: Session) -> Clock:
     return Clock(table.timezone) if table.timezone else session.clock
 
 
+def _sum(terms: Sequence[Sql]) -> Sql:
+    """In groups, since a parser takes only so many in a row."""
+    groups = (" + ".join(terms[at : at + _TERMS_A_GROUP]) for at in range(0, len(terms), _TERMS_A_GROUP))
+    return Sql(" + ".join(f"({group})" for group in groups) or "0")
+
+
 def _raw_rows(stage: Stage, read: Read) -> Sql:
     """The read's text under the warehouse's column names, numbered in `_row`."""
     plan, no_text = read.plan, sql("CAST(NULL AS VARCHAR)")
@@ -101,11 +108,11 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]], k
     rows = sql(
         "SELECT _row, {values}, {given} AS _given, _problem FROM ({raw}) AS r",
         values=[sql("{value} AS {c}", value=value, c=c) for c, value in values.items()],
-        given=Sql(" + ".join(each("CAST({c:r} IS NOT NULL AS INTEGER)", typed)) or "0"),
+        given=_sum(each("CAST({c:r} IS NOT NULL AS INTEGER)", typed)),
         raw=raw,
     )
     staged = stage.create(with_row_keys(session.step, read, rows) if table.keyless else rows)
-    understood = Sql(" + ".join(each("CAST({c} IS NOT NULL AS INTEGER)", typed)) or "0")
+    understood = _sum(each("CAST({c} IS NOT NULL AS INTEGER)", typed))
     # Few rows lose a value to typing, so that only those are looked at column by column.
     query = "SELECT _row FROM {staged} WHERE _given <> {understood} OR _problem IS NOT NULL"
     lossy = sql(query, staged=staged, understood=understood)

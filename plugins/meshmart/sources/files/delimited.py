@@ -20,8 +20,8 @@ from meshmart.project.file_format import FileFormat
 from meshmart.sources.base import BATCH_ROWS
 from meshmart.sources.files import limits, mysql_export, records
 from meshmart.sources.files.arrays import has_any, is_found
-from meshmart.sources.files.cells import extent
-from meshmart.sources.files.header import Head, find_head, head_rows
+from meshmart.sources.files.cells import extent, is_value
+from meshmart.sources.files.header import Head, find_head, head_rows, looks_like_header
 from meshmart.sources.files.headings import matches, name_columns
 from meshmart.sources.files.reader import ABOVE_HEADER, Chunk, Reader, Row, chunks_of_rows, problem
 
@@ -46,9 +46,12 @@ class DelimitedReader(Reader):
         separators = file.separator or _SEPARATORS
         if lines and (named := _SEPARATOR_LINE.fullmatch(lines[0])):
             lines[0], separators = "\n", file.separator or named[1]
-        used = [one for one in separators if any(one in line for line in lines)] or separators[0]
+        text_seen = "".join(lines)
+        used = [one for one in separators if one in text_seen] or [separators[0]]
+        # The commas may be those of a single column's decimals.
+        used += [";"] if used == [","] and ";" in separators else []
         heads = {separator: self._head(lines, separator, expected) for separator in used}
-        self._separator = max(heads, key=lambda one: (*_fit(heads[one][0], expected), one != ","))
+        self._separator = max(heads, key=lambda one: (*_fit(heads[one][0], expected), one != "," and one in text_seen))
         self.head, self._skipped = heads[self._separator]
         self._has_quotes = not self._is_mysql or (
             mysql_export.is_enclosed(lines, self._separator) if file.quoted is None else file.quoted
@@ -229,4 +232,6 @@ def _fit(head: Head, expected: Collection[str]) -> tuple[int, ...]:
         return (-1,)
     splits = size > 1 or not any(other in header[0] for other in _SEPARATORS)
     alike = sum(size <= len(row) and extent(row) <= len(header) for row in head.rows[head.span.start :] if len(row) > 1)
-    return matches(header, expected) if head.span else 0, splits, alike, size
+    is_header = head.span == range(1) and size == 1 and looks_like_header(head.rows, 0)
+    is_one_column = is_header and all(len(row) == 1 and is_value(row[0].strip()) for row in head.body)
+    return matches(header, expected) if head.span else 0, splits, is_one_column, alike, size

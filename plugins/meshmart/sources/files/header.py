@@ -140,7 +140,7 @@ def _likeliest(rows: Rows, used: Sequence[int]) -> int:
     wide = [at for at in used if filled(rows[at]) > 1 or width == 1] or used
     if supported := [at for at in wide if looks_like_header(rows, at) and not _is_units(rows, at)]:
         return max(supported, key=lambda at: filled(rows[at]))
-    full = next((at for at in wide if extent(rows[at]) >= width), wide[0])
+    full = next((at for at in wide if filled(rows[at]) >= width), wide[0])
     return max((at for at in wide if at <= full), key=lambda at: (sum(map(is_heading_word, rows[at])), at))
 
 
@@ -238,8 +238,14 @@ def _rival(head: Head) -> int | None:
         if other == at - 1 and any(fills_gaps):
             return other
     below = _next_filled(rows, head.end - 1)
-    if below is not None and looks_like_header(rows, below) and not any(map(_has_digit, rows[below])):
-        values = _value_columns(rows[below + 1 :])
-        if filled(rows[below]) > 1 and any(cell_at(rows[below], position) for position in values):
-            return None if any(map(mentions_total, rows[below])) else below
-    return None
+    return below if below is not None and size > 1 and _could_continue_header(rows, below) else None
+
+
+def _could_continue_header(rows: Rows, at: int) -> bool:
+    """Whether a line has words where the rows below have numbers, as unknown units do."""
+    row, values = rows[at], _value_columns(rows[at + 1 :])
+    cells = [cell for position in values if (cell := cell_at(row, position)) and not is_missing(cell)]
+    if all(map(is_value, cells)) or any(map(mentions_total, row)):
+        return False
+    lacks_first = not cell_at(row, 0) and bool(cell_at(_below(rows, at), 0))
+    return lacks_first or (filled(row) > 1 and looks_like_header(rows, at) and not any(map(_has_digit, row)))

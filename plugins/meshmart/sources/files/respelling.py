@@ -17,6 +17,7 @@ from meshmart.sources.files.conventions import DATES, NUMBERS, Notation, Place, 
 from meshmart.sources.files.reader import Chunk, Reader
 from meshmart.sources.files.totals import LeftOut
 
+_MOST_KNOWN = 200_000
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), "true") | dict.fromkeys(("false", "f", "no", "n", "0"), "false")
 
 Earlier = Callable[[str, str], Collection[str]]
@@ -49,6 +50,7 @@ class Respeller:
         self._reader, self._file, self._columns = reader, reader.file, columns
         self._earlier, self._findings = earlier, findings
         self._possible = cache(lambda name, notation: possible_in(reader, name, notation))
+        self._known: dict[tuple[str, str], str | None] = {}
 
     def respell(self, chunk: Chunk, name: str) -> pa.Array:
         type, values = self._columns[name], chunk.written[name]
@@ -56,7 +58,7 @@ class Respeller:
             values = self._numbers(chunk, name)
         elif type.is_time:
             odd = pc.invert(pc.match_substring_regex(values, dates.CANONICAL))
-            values = replace(values, odd, lambda value: self._date(value, chunk, name))
+            values = replace(values, odd, self._cached(self._date, chunk, name))
         elif type.kind == "boolean":
             values = replace(values, pc.is_valid(values), _truth)
         elif self._reader.needs_dialect and may_hold(values, r"\\N") and mysql_export.NULL in values.to_pylist():
@@ -81,6 +83,20 @@ class Respeller:
             if is_open and len(every := found.union(self._earlier(name, "currency"))) > 1:
                 raise conventions.mixed_currencies(self._reader.path, name, every)
 
+    def _cached(
+        self, read: Callable[[str, Chunk, str], str | None], chunk: Chunk, name: str
+    ) -> Callable[[str], str | None]:
+        """The same prices and days come again in each chunk."""
+        if len(self._known) > _MOST_KNOWN:
+            self._known.clear()
+
+        def known(value: str) -> str | None:
+            if (name, value) not in self._known:
+                self._known[name, value] = read(value, chunk, name)
+            return self._known[name, value]
+
+        return known
+
     def _numbers(self, chunk: Chunk, name: str) -> pa.Array:
         values, type = chunk.written[name], self._columns[name]
         is_digits = pc.all(pc.ascii_is_decimal(values)).as_py()
@@ -97,7 +113,7 @@ class Respeller:
         if "." not in proved and has_any(pc.and_not(pc.match_substring(values, "."), odd)):
             proved.add(".")
         return replace(
-            values, odd if is_code is None else pc.and_not(odd, is_code), lambda v: self._number(v, chunk, name)
+            values, odd if is_code is None else pc.and_not(odd, is_code), self._cached(self._number, chunk, name)
         )
 
     def _number(self, value: str, chunk: Chunk, name: str) -> str | None:
