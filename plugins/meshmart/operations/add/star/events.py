@@ -80,9 +80,10 @@ def _is_named_after(table: Table, order: Table) -> bool:
 
 
 def _as_line(table: Table, events: dict[Table, Event], evidence: Evidence) -> Event | None:
-    def preference(reference: Reference) -> tuple[bool, ...]:
+    def preference(reference: Reference) -> tuple[int, ...]:
         is_in_key = set(reference.columns) <= set(table.key)
-        return not _is_named_after(table, reference.parent), not is_in_key, reference.is_optional
+        length = len("".join(reference.columns))
+        return not _is_named_after(table, reference.parent), not is_in_key, reference.is_optional, length
 
     orders = [
         one

@@ -21,7 +21,7 @@ class Evidence:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
 
-    def _row(self, query: sa.Select[Any]) -> list[int]:
+    def _row(self, query: sa.Executable) -> list[int]:
         try:
             return [int(number or 0) for number in self.connection.execute(query).one()]
         finally:
@@ -45,7 +45,7 @@ class Evidence:
         if not columns:
             return set()
         sample = sa.select(*(table.columns[name] for name in columns)).limit(_SAMPLE).subquery()
-        counts = self._counts(sample, [value.like("%_@_%.__%") for value in sample.c])
+        counts = self._counts(sample, [sa.cast(value, sa.Text).like("%_@_%.__%") for value in sample.c])
         return {name for name, count in zip(columns, counts, strict=True) if count}
 
     def matches(self, table: Table, column: str, parent: Table) -> tuple[int, int, bool]:
@@ -69,7 +69,7 @@ class Evidence:
             same = (_in(ours, child, a) == _in(theirs, reference.parent, b) for a, b in pairs)
             rows = rows.outerjoin(theirs, sa.and_(*same))
         # A day in from each end, which no time zone moves out of range.
-        first, last = (sa.literal_column(f"'{day}'") for day in (FIRST_DAY + timedelta(1), LAST_DAY - timedelta(1)))
+        first, last = (sa.text(f"'{day}'") for day in (FIRST_DAY + timedelta(1), LAST_DAY - timedelta(1)))
         dated = [_in(aliases[-1], tables[-1], name).between(first, last) for name in columns]
         every, *counts = self._counts(rows, [sa.true(), *dated])
         return [every - count for count in counts]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from meshmart.core.column_names import free_name, plain_name
@@ -32,6 +33,14 @@ def existing_landing(project: Project, connection: str, table: Table) -> Landing
     return None
 
 
+def pattern_reading(project: Project, connection: str, database: str | None, table: Table) -> str | None:
+    """The declared table that has this one among its shards."""
+    steps = (step for step in project.steps.values() if step.layer == "ods" and step.connection == connection)
+    patterns = {step.table: step.source_table.lower() for step in steps if "*" in step.source_table}
+    names = (table.name.lower(), f"{database}.{table.name}".lower())
+    return next((one for one, pattern in patterns.items() for name in names if fnmatchcase(name, pattern)), None)
+
+
 def load_kind(table: Table, is_event: bool, is_referred_to: bool) -> str:
     if is_event:
         return "incremental"
@@ -58,10 +67,10 @@ def secret_columns(table: Table) -> list[str]:
 
 
 def personal_columns(table: Table) -> set[str]:
-    """A numeric id only points to a person, and a bare `name` is a person's only in a table of people."""
+    """A numeric id only points to a person, and a bare `name` is a person's only where a table may be of people."""
     found = set(sensitive.personal_columns(table.title, _in_words(table)))
-    if found == {"name"} and not meanings.PEOPLE.search(table.entity):
-        found = set()
+    if not meanings.PEOPLE.search(table.entity) and (found == {"name"} or meanings.is_master(table.title)):
+        found -= {"name"}
     ids = {name for name, type in table.types.items() if type.is_number and table.words[name].endswith("id")}
     named = {name for name, words in table.words.items() if words in found or meanings.PERSONAL.search(words)}
     return named - ids - {name for name in (*table.key, *table.referring) if table.types[name].is_number}

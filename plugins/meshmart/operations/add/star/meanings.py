@@ -37,7 +37,7 @@ _TOTAL = re.compile(r"total|(^|_)(line|extended|sum)_")
 _PRICE = re.compile(r"price|preis|precio|prix|msrp|(^|_)unit_?(cost|amount)|^cost$")
 _OTHER_PRICE = re.compile(r"list|base|orig|regular|old|buy|cost|msrp|purchase|wholesale|tax")
 _AMOUNT = re.compile(
-    r"amount|revenue|freight|discount|betrag|importe|montant"
+    r"amount|salary|revenue|freight|discount|betrag|importe|montant"
     r"|(^|_)(amt|tax|taxes|vat|fees?|shipping|sales|paid|refunded|charge|tip|cost|profit|net|gross)($|_)"
 )
 

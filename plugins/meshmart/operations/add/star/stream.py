@@ -10,6 +10,8 @@ from meshmart.core.column_names import free_name
 from meshmart.core.column_types import Columns, ColumnType
 from meshmart.project.tables import FACT_FLAGS
 
+EXACT = ColumnType("decimal", 18, 6)
+"""What a float becomes before it is multiplied or summed."""
 _KEYWORDS = {*MySQL.Generator.RESERVED_KEYWORDS, *(word.lower() for word in MySQL.Tokenizer.KEYWORDS)}
 
 

@@ -71,8 +71,7 @@ def _look_at_rows(table: Table, opened: DatabaseTable, evidence: Evidence, has_l
             table.types[name] = type
             table.notes.append(f"{name} is declared as {type}, by its values")
     texts = [name for name, native in opened.native.items() if isinstance(native, sa.String)]
-    plain = [name for name in texts if has_loose_types or isinstance(opened.native[name], sa.VARCHAR | sa.CHAR)]
-    table.proposal.with_emails = evidence.with_emails(table, plain)
+    table.proposal.with_emails = evidence.with_emails(table, texts)
 
 
 def _unique_columns(inspector: sa.Inspector, table: str, schema: str | None) -> list[list[str]]:

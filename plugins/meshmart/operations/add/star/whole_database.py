@@ -18,7 +18,7 @@ from meshmart.operations.add.star.files import (
     names_in_use,
     write,
 )
-from meshmart.operations.add.star.landings import existing_landing, load_kind, propose_landing
+from meshmart.operations.add.star.landings import existing_landing, load_kind, pattern_reading, propose_landing
 from meshmart.operations.add.star.names import free_stem
 from meshmart.operations.add.star.schema import Landing, Table
 from meshmart.operations.add.star.survey import survey
@@ -50,7 +50,7 @@ def add_all(target: Target, connection: str, flow: str) -> AddedAll:
     if not tables:
         reasons = "".join(f" {name}: {reason}." for name, reason in left_out.items())
         raise SourceError(f"The source {connection} has no tables that this user may read.{reasons}")
-    plan = _Plan(target.project, left_out)
+    plan = _Plan(target.project, source.url.database, left_out)
     plan.land(tables, events, connection, flow)
     plan.model(events)
     write(target.project.root, plan.files)
@@ -58,7 +58,8 @@ def add_all(target: Target, connection: str, flow: str) -> AddedAll:
 
 
 class _Plan:
-    def __init__(self, project: Project, left_out: dict[str, str]) -> None:
+    def __init__(self, project: Project, database: str | None, left_out: dict[str, str]) -> None:
+        self.database = database
         self.project, self.left_out, self.taken = project, left_out, names_in_use(project)
         self.files: Files = {}
         self.landings: dict[Table, Landing] = {}
@@ -73,7 +74,9 @@ class _Plan:
         parents = {reference.parent for table in tables for reference in table.references}
         for table in tables:
             wishes = Wishes(table.name, load_kind(table, table in events, table in parents), (), None, connection, flow)
-            if landing := existing_landing(self.project, connection, table):
+            if reader := pattern_reading(self.project, connection, self.database, table):
+                self.left_out[table.name] = f"{reader} reads them already"
+            elif landing := existing_landing(self.project, connection, table):
                 self.landings[table], table.notes = landing, []
             elif proposed := propose_landing(table, wishes, self.taken):
                 self.landings[table], fields = proposed
@@ -114,7 +117,7 @@ class _Plan:
             yield from (f"    {note}" for note in table.notes)
         for stem, fact in self.facts.items():
             yield f"{FACT_NAMES[0].format(stem)}: one row for each row of {fact.table.name}"
-            masters = ", ".join(dict.fromkeys(one["master"] for one in fact.enrich))
+            masters = ", ".join(dict.fromkeys(one["master"] for one in fact.lookups.enrich))
             yield from (f"    {note}" for note in (*fact.notes, *[f"looks up {masters}"] * bool(masters)))
         for reason in dict.fromkeys(self.left_out.values()):
             yield f"Left out {', '.join(name for name, one in self.left_out.items() if one == reason)}: {reason}."
@@ -122,7 +125,7 @@ class _Plan:
         if self.files:
             yield "Secret and personal columns are found by their names, and by e-mail addresses. Look for others."
             yield f"Times without a zone are taken to be in {self.project.settings.timezone}, the project's `timezone`."
-        if any(fact.enrich for fact in self.facts.values()):
+        if any(fact.lookups.enrich for fact in self.facts.values()):
             yield "History starts at the first run. Earlier facts get each master's first version, and are is_assumed."
 
     def _summary(self, landing: Landing) -> str:
