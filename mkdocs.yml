@@ -19,6 +19,7 @@ nav:
   - Guides:
       - guides/first-star.md
       - guides/loading.md
+      - guides/shards.md
       - guides/files.md
       - guides/history.md
       - guides/facts.md

@@ -40,6 +40,8 @@ def _note_progress(state: LoadState, read: Read, last_change: datetime | None, h
             state.checksum = read.checksum
         if read.origin == LIVE:
             state.cursor, state.position, state.needs_full_read = read.cursor, read.position, read.needs_full_read
+    if not read.is_log and (read.origin == LIVE or read.stamp >= state.shards.read_at):
+        state.shards = read.plan.shards.after
     if read.file:
         state.folder, state.file_size = read.file.folder, read.file.size if read.origin == LIVE else None
     if read.origin == LIVE:
@@ -208,5 +210,6 @@ class LoadBatch(ABC, Generic[State]):
 
     def _outcome(self, rows_out: int, note: str = "") -> Outcome:
         bad = f"{self.quarantine.rows:,} in quarantine" if self.quarantine.rows else ""
-        notes = filter(None, [note or bad, *warning_notes(self.gate.results)])
+        shards = "" if self.read.is_log else self.read.plan.shards.note
+        notes = filter(None, [note or bad, shards, *warning_notes(self.gate.results)])
         return Outcome(self.session.table, self.read.rows, rows_out, "; ".join(notes))

@@ -1,16 +1,18 @@
 """Matches a source's columns with the declared and the stored ones."""
 
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from meshmart.core.column_names import free_name
 from meshmart.core.column_types import DATE, TIMESTAMP, Columns, ColumnType, sized_key
 from meshmart.core.errors import SourceError
+from meshmart.loads.narrowing import is_narrowed
+from meshmart.loads.shards import ShardPlan, plan_shards
 from meshmart.loads.values import is_held_by
 from meshmart.project.file_format import FileFormat
 from meshmart.project.privacy import has_secrets
+from meshmart.project.shards import ORIGIN
 from meshmart.project.steps import Step
 from meshmart.project.tables import SourceTable, Table, reserved_columns
 from meshmart.sources.base import Layout
@@ -20,9 +22,6 @@ RENAMED_OR_GONE = (
     "If it was renamed, keep its name here and give the new one as `from:`, so that its history goes on. "
     "If it is gone for good, move it from `columns` to `omit`."
 )
-_CAPACITY = {"tinyint": 3, "smallint": 5, "mediumint": 7, "int": 10, "integer": 10, "bigint": 19, "real": 7}
-_CAPACITY |= {"tinytext": 255, "text": 65_535, "mediumtext": 2**24, "longtext": 2**32, "float": 7, "double": 17}
-_FAMILIES = (("char|text|enum|set|json", "text"), ("int|dec|num|float|double|real", "number"), ("date|stamp", "time"))
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,13 @@ class Plan:
     """Numbers of which every digit counts."""
     coded: frozenset[str] = frozenset()
     """Integers among which a file has an id such as 0456."""
+    shards: ShardPlan = field(default_factory=ShardPlan)
+
+    @property
+    def origin(self) -> str | None:
+        """The column that says which shard a row is from, if the read is of shards."""
+        named = (name for name in self.present if self.landed[name].source == ORIGIN)
+        return next(named, None) if self.shards.after.known else None
 
     @property
     def sources(self) -> Columns:
@@ -67,6 +73,7 @@ def plan_columns(
     """`seen_in` looks at a file's values, where its header does not tell a date from a timestamp."""
     table = step.declaration
     assert isinstance(table, SourceTable)
+    shards = plan_shards(step, state.shards, layout.shards, stamp, accept)
     offered = {column.name: column for column in layout.columns}
     sources, columns = declared_sources(table), table.types
     for name, source in sources.items():
@@ -96,7 +103,7 @@ def plan_columns(
         if name in table.omit or source in table.omit:
             continue
         if source in offered:
-            if not accept and _is_narrowed(earlier.native, offered[source].native):
+            if not accept and is_narrowed(earlier.native, offered[source].native):
                 raise SourceError(
                     f"The type of {step.source_table}.{source} was narrowed from {earlier.native} to "
                     f"{offered[source].native}, which may have cut its values. Nothing was landed. "
@@ -114,26 +121,4 @@ def plan_columns(
             )
     held = frozenset(name for name in present if is_held_by(columns[name], offered[sources[name]]))
     exact = frozenset(name for name in present if offered[sources[name]].is_exact)
-    return Plan(sized_key(columns, table.key), landed, tuple(present), held, exact)
-
-
-def _is_narrowed(before: str, after: str) -> bool:
-    if not before or not after or before == after:
-        return False
-    (old_family, *old), (new_family, *new) = _capacity(before), _capacity(after)
-    if old_family != new_family:
-        return new_family != "text"
-    return any(now < was for was, now in zip(old, new, strict=True))
-
-
-def _capacity(native: str) -> tuple[str, int, int]:
-    """A type's family, and how much it holds before and after the decimal point."""
-    name = re.split(r"[ (]", native)[0]
-    family = next((family for pattern, family in _FAMILIES if re.search(pattern, name)), name)
-    size = re.match(r"\w+\((\d+)(?:, ?(\d+))?\)", native)
-    if family == "time":
-        return family, name != "date", int(size[1]) if size else 0
-    if size and "int" not in name:
-        return family, int(size[1]) - int(size[2] or 0), int(size[2] or 0)
-    whole = _CAPACITY.get(name, 0 if name in ("enum", "set") else 2**32)
-    return family, whole, whole if name in ("float", "real", "double", "numeric") else 0
+    return Plan(sized_key(columns, table.key), landed, tuple(present), held, exact, shards=shards)

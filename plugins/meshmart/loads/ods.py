@@ -1,18 +1,25 @@
 """How ODS tables are stored, and how their latest rows are found."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from meshmart.core.column_types import Columns
 from meshmart.core.statements import FALSE, TRUE, Sql, Staged, matching, sql
 from meshmart.engines import Shape, Warehouse
 from meshmart.loads.kind import load_kind
 from meshmart.project.steps import CURRENT, Step
-from meshmart.project.tables import keeps_changes
+from meshmart.project.tables import SourceTable, keeps_changes
 from meshmart.state.tables import ChangesState, TableState
 
 
 def ods_shape(step: Step, columns: Columns) -> Shape:
-    return load_kind(step.kind).shape(step.declaration.key, columns, getattr(step.declaration, "cursor", None))
+    table = step.declaration
+    assert isinstance(table, SourceTable)
+    shape = load_kind(step.kind).shape(table.key, columns, getattr(table, "cursor", None))
+    if keeps_changes(step.kind) and table.leading_key and table.leading_key != table.key[0]:
+        # Ranges are of this column, and a key that starts with the origin does not find them.
+        return replace(shape, indexes=list(dict.fromkeys([*map(tuple, shape.indexes), (table.leading_key,)])))
+    return shape
 
 
 def stored_shape(state: TableState, cursor: str | None = None) -> Shape:

@@ -8,8 +8,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from meshmart.sources.database import DatabaseTable
     from meshmart.sources.mysql.binlog import Capture, Position
-    from meshmart.sources.mysql.table import MySqlTable
 
 Heads = dict[tuple[Any, ...], int]
 """For each series of a key such as (store, no), its highest number."""
@@ -56,7 +56,7 @@ class LogRound:
 
     until: "Position"
     taken_at: datetime
-    tables: dict[str, "MySqlTable"]
+    tables: dict[str, "DatabaseTable"]
     captures: dict["Position", "Capture"] = field(default_factory=dict)
 
 

@@ -21,6 +21,7 @@ from meshmart.project.collations import COLLATION
 from meshmart.project.documents import Document, Name, Names
 from meshmart.project.file_format import FileFormat
 from meshmart.project.settings import DAILY_FLOW, MAIN_SOURCE, BadRows, Word, Zone
+from meshmart.project.shards import ORIGIN, ShardRules, is_pattern
 
 Severity = Literal["warn", "quarantine", "block"]
 Type = Annotated[
@@ -127,6 +128,8 @@ class SourceTable(Table):
     omit: Names = ()
     # Left out of dumps, and so of fingerprints: it changes no landed row.
     collations: Annotated[dict[Name, Collation], Field(exclude=True)] = {}
+    # Likewise: each read compares the shards with those of the last.
+    shards: Annotated[ShardRules, Field(exclude=True)] = ShardRules()
     max_shrink: float = Field(0.5, ge=0, le=1)
     keyless: bool = Field(False, strict=True, exclude_if=lambda keyless: not keyless)
     serve: Serve = False
@@ -154,6 +157,32 @@ class SourceTable(Table):
         if ROW_KEY in (str(name).lower() for name in columns):
             raise ValueError(f"columns.{ROW_KEY}: the name is taken. Rename it: `new_name: {{from: {ROW_KEY}, …}}`")
         return fields | {"key": [ROW_KEY], "columns": {ROW_KEY: "varchar(48)"} | columns}
+
+    @property
+    def origin(self) -> str | None:
+        """The column that says which shard a row is from. None for a table that is not read in shards."""
+        named = (name for name, column in self.columns.items() if (column.source or name) == ORIGIN)
+        return next(named, ORIGIN) if is_pattern(self.source) else None
+
+    @property
+    def leading_key(self) -> str | None:
+        """The first column of the key that is not the origin."""
+        return next((name for name in self.key if name != self.origin), None)
+
+    @model_validator(mode="after")
+    def _has_its_shards(self) -> Self:
+        self.shards.verify(self.source)
+        if self.origin and ORIGIN in self.omit:
+            raise ValueError(f"omit: {ORIGIN} always lands, to tell which rows a missing shard had. Remove it there")
+        if self.shards.keep and not keeps_changes(self.kind):
+            raise ValueError("shards.keep: only an incremental table or a zipper keeps rows that its source has lost")
+        origin = self.columns.get(self.origin or "")
+        if self.shards.keep and self.keyless and (not origin or origin.personal):
+            raise ValueError(
+                f"shards.keep: only the origin tells equal rows of two shards apart. Declare {ORIGIN} under `columns`, "
+                "and not as personal"
+            )
+        return self
 
     @model_validator(mode="after")
     def _is_served_only_as_a_copy(self) -> Self:

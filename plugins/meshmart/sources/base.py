@@ -6,7 +6,7 @@ such as `+00:00` where the source knows the instant. Beside its own columns a ba
 PROBLEM.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -43,6 +43,16 @@ class SourceColumn:
 
 
 @dataclass(frozen=True)
+class ShardLayout:
+    name: str
+    origin: str
+    natives: Mapping[str, str]
+    """The type of each column that this shard has."""
+    meanings: Mapping[str, str]
+    """Likewise, as a word that is the same for types whose values can share a column."""
+
+
+@dataclass(frozen=True)
 class Layout:
     columns: tuple[SourceColumn, ...]
     key: tuple[str, ...] = ()
@@ -51,6 +61,8 @@ class Layout:
     """Whether the names are those of a file's first row, which may be no header."""
     is_partial: bool = False
     """Whether the user has grants on single columns, so that the table may have others."""
+    shards: tuple[ShardLayout, ...] = ()
+    """The tables that match, where the source's name is a pattern."""
 
     def hint(self, missing: str, may_quote: bool) -> str | Quoted:
         hint = suggestion(missing, (column.name for column in self.columns))

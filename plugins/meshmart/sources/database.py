@@ -1,7 +1,7 @@
 """A source that is a database, reached by a SQLAlchemy URL."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -18,6 +18,8 @@ from meshmart.core.errors import SourceError
 from meshmart.core.findings import Finding
 from meshmart.core.scratch import text_schema
 from meshmart.core.suggestions import suggestion
+from meshmart.project.shards import is_pattern
+from meshmart.project.steps import Step
 from meshmart.project.tables import SourceTable
 from meshmart.sources.base import BATCH_ROWS, Layout, Piece, Probe, SourceColumn, SourceExamination
 
@@ -74,6 +76,8 @@ class DatabaseTable:
     position: object = None
     """Where that is in the database's log, if it was opened `with_position`."""
     is_strict = False
+    origin: str | None = None
+    """Of a shard: what its table's pattern stands for in its name."""
 
     def __init__(self, connection: sa.Connection, name: str) -> None:
         self.connection = connection
@@ -87,6 +91,23 @@ class DatabaseTable:
         self.layout = Layout(
             tuple(map(self._offered, real)), key if {*key} <= real.keys() else (), is_partial=defined.is_partial
         )
+
+    @property
+    def name(self) -> str:
+        return str(self.table.fullname)
+
+    @property
+    def parts(self) -> Sequence["DatabaseTable"]:
+        """The source's tables that hold its rows: its shards, or else itself."""
+        return [self]
+
+    def by_part(self, conditions: Mapping[str | None, Condition]) -> Condition:
+        """Takes a condition for each part, by its `origin`. A part without one gives no rows."""
+        return conditions.get(self.origin, sa.false())
+
+    def rows_of_parts(self, query: "sa.Select[*tuple[Any, ...]]", **options: Any) -> Iterator[Sequence[Any]]:
+        """Each part's answer to a query, so that a group of rows may come once for each."""
+        yield from self.connection.execute(query, execution_options=options)
 
     def _define(self, name: str) -> Definition:
         real = real_name(inspector := sa.inspect(self.connection), name)
@@ -207,8 +228,16 @@ class DatabaseSource:
         return f"{'localhost' if host in _THIS_MACHINE else host}:{port}/{url.database or ''}"
 
     @contextmanager
-    def open(self, table: str, with_position: bool = False) -> Iterator[DatabaseTable]:
-        """With `with_position`, the table's `position` is where its snapshot stands in the binlog."""
+    def open(self, table: str, with_position: bool = False, skipped: Collection[str] = ()) -> Iterator[DatabaseTable]:
+        """With `with_position`, the table's `position` is where its snapshot stands in the binlog.
+
+        `table` may be a pattern, and `skipped` then names tables that are not among its shards.
+        """
+        if is_pattern(table):
+            raise SourceError(
+                f"{table} is a pattern, and only MySQL and MariaDB are read in shards. In "
+                f"{safe_name(self.location)}, join the tables in a view with UNION ALL, and name that as `source`."
+            )
         if with_position:
             raise SourceError(self._no_binlog)
         with failures_of("source", self.location), self.connect() as connection:
@@ -218,6 +247,10 @@ class DatabaseSource:
         """The names of its tables, and those of its views."""
         inspector = sa.inspect(connection)
         return sorted(inspector.get_table_names()), sorted(inspector.get_view_names())
+
+    def open_for(self, step: Step, with_position: bool = False) -> AbstractContextManager[DatabaseTable]:
+        assert isinstance(step.declaration, SourceTable)
+        return self.open(step.source_table, with_position, step.declaration.shards.skip)
 
     @property
     def _no_binlog(self) -> str:
@@ -233,7 +266,7 @@ class DatabaseSource:
             return SourceExamination([Finding("warning", subject, text)])
 
     def probe(self, name: str, table: SourceTable, with_position: bool) -> Probe:
-        with self.open(name, with_position) as opened:
+        with self.open(name, with_position, table.shards.skip) as opened:
             if wanted := [column for column in opened.columns if column not in table.omit]:
                 list(opened.read(wanted, sa.false()))
                 opened.checksum(wanted, sa.false())

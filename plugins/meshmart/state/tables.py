@@ -46,6 +46,37 @@ class Folder(BaseModel):
     exports: str
 
 
+class Shard(BaseModel):
+    name: str
+    first_seen: datetime
+    differing: dict[str, str | None] = {}
+    """Its own type for each column in which it is not like the others. None for a column that it lacks."""
+    is_kept: bool = False
+    """Whether it is missing from the source, and its rows stay."""
+
+
+class Shards(BaseModel):
+    """The source tables that an ODS table was last read from, where its source is a pattern."""
+
+    known: dict[str, Shard] = {}
+    """By origin."""
+    types: dict[str, str] = {}
+    read_at: datetime = datetime.min
+
+    @property
+    def present(self) -> list[str]:
+        return [origin for origin, shard in self.known.items() if not shard.is_kept]
+
+    @property
+    def kept(self) -> list[str]:
+        return [origin for origin, shard in self.known.items() if shard.is_kept]
+
+    def types_of(self, origin: str) -> dict[str, str]:
+        if not (shard := self.known.get(origin)) or shard.is_kept:
+            return {}
+        return {name: type for name, type in {**self.types, **shard.differing}.items() if type is not None}
+
+
 class Reshaping(BaseModel):
     """Saved before an ODS table is swapped for one with other columns, which cannot commit with its state."""
 
@@ -149,6 +180,7 @@ class LoadState(TableState):
     forgets_by: list[list[str]] = []
     """The sets of source columns by which people were forgotten."""
     provenance: Provenance | None = None
+    shards: Shards = Field(default=Shards(), exclude_if=lambda shards: not shards.known)
     folder: Folder | None = None
     file_size: int | None = None
     """In bytes, of the undated export when it was last read."""

@@ -4,21 +4,24 @@ import logging
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from meshmart.core.business_time import TICK
 from meshmart.core.errors import BlockedError, SourceError
 from meshmart.core.scratch import spool
-from meshmart.loads.drift import declared_sources
+from meshmart.loads.drift import Plan, declared_sources
 from meshmart.loads.landing import Landing, load_fingerprint
 from meshmart.loads.polling import LogRound, Polling
 from meshmart.loads.reads import Read
 from meshmart.loads.stamps import last_live_stamp, refuse_future_reads, source_time
 from meshmart.project.graph import Project
 from meshmart.project.settings import DAILY_FLOW, MAIN_SOURCE
+from meshmart.project.shards import ORIGIN
 from meshmart.project.steps import Step
 from meshmart.project.tables import ChangingTable
 from meshmart.sources.database import DatabaseSource
 from meshmart.sources.mysql.binlog import CHANGED_AT, OP, Binlog, BinlogGap, Capture, Position
-from meshmart.sources.mysql.table import MySqlTable
 from meshmart.state.ledger import LIVE
 from meshmart.state.session import Outcome
 from meshmart.state.tables import ChangesState
@@ -36,7 +39,10 @@ def is_logged(project: Project, step: Step) -> bool:
 
 
 class Follower:
-    """`needs_full_read` says that the log does not tell the whole story."""
+    """`needs_full_read` says that the log does not tell the whole story.
+
+    `has_other_shards` says that it does for the shards that were read before, and that the others need a query.
+    """
 
     def __init__(self, landing: Landing, source: DatabaseSource, accept: Callable[[Read], Outcome]) -> None:
         self.landing, self.source, self.accept = landing, source, accept
@@ -45,6 +51,7 @@ class Follower:
         self.position = Position.parse(state.position) if state.position else None
         self.needs_full_read = state.needs_full_read or not self.position
         is_as_before = state.fingerprint == load_fingerprint(landing.project, landing.step)
+        self.has_other_shards = False
         self.is_following = is_as_before and not self.needs_full_read
 
     def follow_round(self, polling: Polling) -> Iterator[Outcome]:
@@ -71,8 +78,7 @@ class Follower:
         tables = {}
         for step in steps:
             try:
-                with self.source.open(step.source_table) as table:
-                    assert isinstance(table, MySqlTable)
+                with self.source.open_for(step) as table:
                     tables[step.table], taken_at = table, taken_at or source_time(step, table)
             except SourceError:
                 # Another table's own landing reports what is wrong with it.
@@ -95,6 +101,13 @@ class Follower:
             )
         return log_round.captures[start]
 
+    def _of_known_shards(self, plan: Plan, changes: pa.Table) -> pa.Table:
+        if not (plan.shards.new or plan.shards.returned):
+            return changes
+        if plan.origin not in self.landing.table.key:
+            raise BinlogGap("Rows that leave a shard in the binlog may have moved to the new one.")
+        return changes.filter(pc.is_in(changes[ORIGIN], pa.array(plan.shards.before.present, pa.string())))
+
     def _land(self, log_round: LogRound, read_at: datetime) -> Iterator[Outcome]:
         landing, name = self.landing, self.landing.step.table
         assert self.position is not None
@@ -104,9 +117,10 @@ class Follower:
             # Another run may have landed the table since the round began, so the clock is asked again.
             refuse_future_reads(landing, self._round(None, log_round.until, [landing.step]).taken_at)
         plan = landing.plan(log_round.tables[name].layout, log_round.taken_at)
+        self.has_other_shards = plan.shards.has_changed
         try:
             capture = self._capture(self.position, log_round)
-            changes = capture.changes[name].select([*plan.sources, OP, CHANGED_AT])
+            changes = self._of_known_shards(plan, capture.changes[name]).select([*plan.sources, OP, CHANGED_AT])
             rows = spool(path := landing.folder / "log.parquet", changes.schema, changes.to_batches())
             # Behind the log's end, the table is only as fresh as the last change that was read.
             reached = (
@@ -117,7 +131,8 @@ class Follower:
                 else datetime.min
             )
             stamp = max(min(reached, log_round.taken_at), last + (rows + 1) * TICK)
-            self.needs_full_read |= name in capture.unclear
+            known = {(name, origin) for origin in plan.shards.before.present}
+            self.needs_full_read |= name in capture.unclear or bool(known & capture.unclear_shards)
             read = Read(
                 path,
                 rows,

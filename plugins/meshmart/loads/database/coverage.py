@@ -1,10 +1,12 @@
 """Chooses the ranges that a read compares: those whose turn it is, and any other whose keys have changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
+from meshmart.loads.database.keys import Tally
 from meshmart.loads.database.ranges import Coverage, Range, RangedTable, joined
 from meshmart.loads.polling import Search
 from meshmart.project.settings import Reconcile, Settings
@@ -31,16 +33,28 @@ def _due(ranges: Sequence[Range], limits: Reconcile, recent: datetime) -> set[in
 
 
 def reconcile(
-    source: RangedTable, stored: Sequence[Range], limits: Reconcile, stamp: datetime, void_days: int
+    source: RangedTable,
+    stored: Sequence[Range],
+    limits: Reconcile,
+    stamp: datetime,
+    void_days: int,
+    arrivals: Condition | None = None,
 ) -> Coverage:
-    """For the daily flow. A first read leaves costly checksums to the next run, if that run covers all."""
+    """For the daily flow. A first read leaves costly checksums to the next run, if that run covers all.
+
+    `arrivals` are rows that are known to be new. They are read without the other rows of their ranges.
+    """
     is_large = not stored and source.table.has_more_than(_LARGE_TABLE_RANGES * limits.range_rows)
     if is_large and not source.table.has_more_than(limits.daily_rows):
         return Coverage([Range(None, checked_at=stamp)], due={0}, changed={0}, is_uncut=True)
+    if arrivals is not None:
+        stored = list(stored)
+        _add_to_sums(source, stored, arrivals, source.tallies(stored, set(range(len(stored))), arrivals), stamp)
     turn = _due(stored or [Range(None)], limits, stamp - timedelta(days=void_days + 1))
     turn |= {at for at, one in enumerate(stored) if one.keys is None}
     tallied = set(range(len(stored))) - turn
-    return source.compare(stored, turn | source.with_other_keys(stored, tallied), tallied, stamp, limits.range_rows)
+    coverage = source.compare(stored, turn | source.with_other_keys(stored, tallied), tallied, stamp, limits.range_rows)
+    return replace(coverage, arrivals=arrivals)
 
 
 def watch(
@@ -103,12 +117,18 @@ def _take_in_arrivals(
     if sum(tally.rows for tally in tallies.values()) > most_rows:
         search.hurry()
         return None
+    _add_to_sums(source, ranges, arrivals, tallies, stamp)
+    return arrivals
+
+
+def _add_to_sums(
+    source: RangedTable, ranges: list[Range], arrivals: Condition, tallies: Mapping[int, Tally], stamp: datetime
+) -> None:
     for at, tally in tallies.items():
         if tally.rows:
             within = source.table.within(source.column, Coverage(ranges).span(at))
             _, checksum = source.table.checksum(source.compared, sa.and_(within, arrivals))
             ranges[at] = joined(ranges[at], Range(None, tally.rows, checksum, stamp, stamp, tally.keys))
-    return arrivals
 
 
 def _search(source: RangedTable, ranges: Sequence[Range], among: set[int], search: Search) -> tuple[set[int], set[int]]:

@@ -1,5 +1,6 @@
 """Where the next read by cursor takes up: at the highest value that no later change can fall below."""
 
+import json
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
@@ -8,13 +9,25 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 
 from meshmart.core.column_types import ColumnType
-from meshmart.sources.database import DatabaseTable
+from meshmart.sources.database import Condition, DatabaseTable
 
 _EARLIEST_TIME = "1970-01-02"
 _LOWEST_NUMBER = str(-(2**63))
 _LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 _SAMPLE_ROWS = 1000
 _LEAST_JUMP = Decimal(1000)
+
+
+def next_cursors(table: DatabaseTable, column: str, declared: ColumnType, zone: str, moment: datetime) -> str | None:
+    """Each shard has a cursor of its own, since each may count by itself."""
+    found = {part.origin: next_cursor(part, column, declared, zone, moment) for part in table.parts}
+    return json.dumps(found) if table.layout.shards else found[None]
+
+
+def rows_since(table: DatabaseTable, column: str, cursors: str) -> Condition:
+    """Takes what `next_cursors` gave. A shard that has no cursor yet gives all of its rows."""
+    known = json.loads(cursors) if table.layout.shards else {None: cursors}
+    return table.by_part({part.origin: table.within(column, (known.get(part.origin), None)) for part in table.parts})
 
 
 def next_cursor(table: DatabaseTable, column: str, declared: ColumnType, zone: str, moment: datetime) -> str | None:

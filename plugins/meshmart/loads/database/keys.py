@@ -4,15 +4,18 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
 from meshmart.loads.polling import Heads, Search
+from meshmart.project.shards import ORIGIN
 from meshmart.sources.database import Condition, DatabaseTable
 
 _PRIME = 2**32 - 5
 _MOST_SERIES = 500
+_MOST_NAMESAKES = 5000
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,15 @@ class Keys:
         # CRC32 is linear, so that the sums of similar keys could be equal. Its square is not.
         total = sa.func.sum(sa.func.mod(crc * crc, _PRIME))
         query = sa.select(position, sa.func.count(), total).where(where).group_by(sa.column("_position"))
-        return {at: Tally(rows, int(keys)) for at, rows, keys in self.table.connection.execute(query)}
+        rows, sums = Counter[int](), Counter[int]()
+        for at, count, keys in self.table.rows_of_parts(query):
+            rows[at] += count
+            sums[at] += int(keys)
+        return {at: Tally(rows[at], sums[at]) for at in rows}
 
     def _tallied_here(self, query: sa.Select[Any]) -> dict[int, Tally]:
         rows, sums = Counter[int](), Counter[int]()
-        for row in self.table.connection.execute(query, execution_options={"yield_per": 10_000}):
+        for row in self.table.rows_of_parts(query, yield_per=10_000):
             at = row[0]
             rows[at] += 1
             sums[at] += zlib.crc32(repr(row[1:]).encode()) ** 2 % _PRIME
@@ -64,13 +71,25 @@ class Keys:
         is_above = self.table.within(column, (lows[middle][1], None))
         return sa.case((is_above, self._position(column, lows[middle:])), else_=self._position(column, lows[:middle]))
 
+    def with_namesakes(self, where: Condition) -> Condition:
+        """Some rows, and any others that have one of their keys. Too many to list are found by taking all rows."""
+        columns = [self.table.columns[name] for name in self.names]
+        query = sa.select(*columns).where(where).limit(_MOST_NAMESAKES + 1)
+        keys = [tuple(key) for key in islice(self.table.rows_of_parts(query), _MOST_NAMESAKES + 1)]
+        if len(keys) > _MOST_NAMESAKES:
+            return sa.true()
+        is_listed = columns[0].in_([key for (key,) in keys]) if len(columns) == 1 else sa.tuple_(*columns).in_(keys)
+        return sa.or_(where, is_listed) if keys else where
+
     def heads(self) -> Heads:
         """For a primary key such as (store, no), the highest number of each series. Its index has them at hand."""
         if len(self.names) < 2 or not self._is_primary or not self._is_integer(self.table.layout.key[-1]):
             return {}
         *series, number = (self.table.columns[name] for name in self.table.layout.key)
-        query = sa.select(*series, sa.func.max(number)).group_by(*series).limit(_MOST_SERIES + 1)
-        found = {tuple(values): head for *values, head in self.table.connection.execute(query)}
+        # The origin is the same throughout a shard, and grouping by it would keep the server from using the index.
+        groups = [c for c in series if not (self.table.layout.shards and c is self.table.columns[ORIGIN])]
+        query = sa.select(*series, sa.func.max(number)).group_by(*groups).limit(_MOST_SERIES + 1)
+        found = {tuple(values): head for *values, head in self.table.rows_of_parts(query) if head is not None}
         return found if len(found) <= _MOST_SERIES else {}
 
     def arrivals(self, search: Search) -> Condition | None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from meshmart.core.scratch import text_schema
 from meshmart.core.statements import sql
 from meshmart.loads.database.coverage import reconcile
-from meshmart.loads.database.cursors import is_above, next_cursor
+from meshmart.loads.database.cursors import is_above, next_cursors, rows_since
 from meshmart.loads.database.keys import Keys
 from meshmart.loads.database.ranged import RangedRead
 from meshmart.loads.database.ranges import Coverage, Range, RangedTable, stored_ranges, unless_moved
@@ -17,7 +17,7 @@ from meshmart.loads.kind import load_kind
 from meshmart.loads.landing import Landing, load_fingerprint
 from meshmart.loads.reads import Read
 from meshmart.loads.stamps import database_stamp
-from meshmart.project.tables import ChangingTable, FactTable
+from meshmart.project.tables import ChangingTable, FactTable, SourceTable
 from meshmart.sources.base import Extraction
 from meshmart.sources.database import Condition, DatabaseSource, DatabaseTable
 from meshmart.state.ledger import LIVE
@@ -26,6 +26,10 @@ from meshmart.state.tables import ChangesState
 _KEYLESS = "SELECT 1 FROM meta_quarantine WHERE table_name = {table:value} AND row_key IS NULL LIMIT 1"
 _USUAL_VOID_DAYS = 7
 """For how long new rows are compared in every run, where no fact says how late a void may come."""
+
+
+def _may_repeat_keys(declared: SourceTable, plan: Plan) -> bool:
+    return plan.origin is not None and plan.origin not in declared.key
 
 
 def _range_column(declared: ChangingTable, plan: Plan, table: DatabaseTable) -> str | None:
@@ -37,12 +41,15 @@ def _range_column(declared: ChangingTable, plan: Plan, table: DatabaseTable) -> 
     def is_ordered(name: str) -> bool:
         return kinds(name) <= {"integer", "decimal"} or kinds(name) == {"date"}
 
-    if not declared.keyless and is_ordered(declared.key[0]):
-        return declared.key[0]
-    can_look_up = (
-        not declared.keyless
-        and all(kinds(name) in ({"text"}, {"integer"}) for name in declared.key)
-        and not any(isinstance(table.native[plan.landed[name].source], sa.types._Binary) for name in declared.key)
+    if declared.keyless:
+        return None
+    if declared.leading_key and is_ordered(declared.leading_key):
+        return declared.leading_key
+    if _may_repeat_keys(declared, plan):
+        # A key's rows in two shards have to be in one range, or nothing would show that they are two.
+        return None
+    can_look_up = all(kinds(name) in ({"text"}, {"integer"}) for name in declared.key) and not any(
+        isinstance(table.native[plan.landed[name].source], sa.types._Binary) for name in declared.key
     )
     if declared.cursor and can_look_up and (is_ordered(declared.cursor) or kinds(declared.cursor) == {"timestamp"}):
         return declared.cursor
@@ -67,10 +74,12 @@ class Query:
         with landing.ledger() as ledger:
             state, ranges = ledger.state(step.table, ChangesState), stored_ranges(ledger, step.table)
             self._holds_keyless_rows = bool(ledger.warehouse.rows(sql(_KEYLESS, table=step.table)))
-        with self.source.open(step.source_table, with_position) as table:
+        with self.source.open_for(step, with_position) as table:
             stamp = database_stamp(landing, table)
             plan = landing.plan(table.layout, stamp.at, state=state)
             is_as_before = (state.fingerprint, state.columns) == (load_fingerprint(landing.project, step), plan.columns)
+            # The ranges' sums know nothing of the rows that a kept shard left in ODS.
+            everything |= bool(plan.shards.returned)
             if everything or not is_as_before or request.full_refresh or step.table in request.accept:
                 state = _forgetting(state)
             position = str(table.position) if with_position else None
@@ -91,7 +100,7 @@ class Query:
                 extraction = replace(extraction, split=partial(table.pieces, names, where, key))
             rows, was_split = landing.target.engine.gather(landing.path, extraction)
         if was_split and isinstance(ranged := read.ranges, RangedRead):
-            with self.source.open(step.source_table) as table:
+            with self.source.open_for(step) as table:
                 ranged.coverage.ranges = unless_moved(table, plan.landed[ranged.column].source, names, ranged.coverage)
         return replace(read, rows=rows)
 
@@ -101,7 +110,7 @@ class Query:
         """The read with the next one's cursor, and the state that this one can go by."""
         landing, by = self.landing, read.plan.landed[cursor].source
         zone = "UTC" if table.is_instant(by) else landing.table.timezone or landing.project.settings.timezone
-        reached = next_cursor(table, by, read.plan.columns[cursor], zone, read.read_at or read.stamp)
+        reached = next_cursors(table, by, read.plan.columns[cursor], zone, read.read_at or read.stamp)
         is_unvetted = not state.watermark.is_cursor_vetted
         if state.cursor and reached and is_unvetted and is_above(table, by, state.cursor, reached):
             # There is no telling since when this cursor has let changes pass, so the table is read whole.
@@ -113,7 +122,8 @@ class Query:
         assert isinstance(declared, ChangingTable)
         if not (declared.cursor and state.cursor):
             return None
-        return table.within(plan.landed[declared.cursor].source, (state.cursor, None))
+        newer = rows_since(table, plan.landed[declared.cursor].source, state.cursor)
+        return self.keys(table, plan).with_namesakes(newer) if _may_repeat_keys(declared, plan) else newer
 
     def keys(self, table: DatabaseTable, plan: Plan) -> Keys:
         return Keys(table, [plan.landed[name].source for name in self.landing.table.source_key])
@@ -125,7 +135,9 @@ class Query:
         project = self.landing.project
         facts = (one.declaration for one in project.steps.values() if isinstance(one.declaration, FactTable))
         void_days = max((fact.void_days or _USUAL_VOID_DAYS for fact in facts), default=0)
-        return reconcile(in_ranges, stored, project.settings.reconcile, read.stamp, void_days)
+        new = read.plan.shards.new if stored and not _may_repeat_keys(self.landing.table, read.plan) else []
+        arrivals = in_ranges.table.by_part(dict.fromkeys(new, sa.true())) if new else None
+        return reconcile(in_ranges, stored, project.settings.reconcile, read.stamp, void_days, arrivals)
 
     def is_unchanged(self, coverage: Coverage, stored: list[Range]) -> bool:
         """Whether a read that takes no rows need not be stored."""

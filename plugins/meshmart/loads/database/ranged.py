@@ -15,6 +15,7 @@ from meshmart.loads.database.ranges import Coverage, Range, save_ranges, without
 from meshmart.loads.drift import Plan
 from meshmart.loads.inspection import source_clock
 from meshmart.loads.values import parsed
+from meshmart.project.steps import Step
 from meshmart.sources.database import DatabaseSource
 from meshmart.state.session import Session
 
@@ -55,7 +56,7 @@ class RangedRead:
         if self.column in key:
             return gone
         sources = [self.plan.landed[name].source for name in key]
-        found = self._still_there(session.step.source_table, sources, stage.rows(gone.rows))
+        found = self._still_there(session.step, sources, stage.rows(gone.rows))
         same = all_of(
             sql("CAST({c:g} AS VARCHAR) = {source:s}", c=c, source=source)
             for c, source in zip(key, sources, strict=True)
@@ -64,8 +65,8 @@ class RangedRead:
         query = "SELECT g.* FROM {gone} AS g ANTI JOIN {there} AS s ON {on}"
         return stage.create(sql(query, gone=gone, there=there, on=same))
 
-    def _still_there(self, name: str, key: Sequence[str], keys: Sequence[tuple[Any, ...]]) -> Iterator[pa.RecordBatch]:
-        with self.source.open(name) as table:
+    def _still_there(self, step: Step, key: Sequence[str], keys: Sequence[tuple[Any, ...]]) -> Iterator[pa.RecordBatch]:
+        with self.source.open_for(step) as table:
             columns = sa.tuple_(*(table.columns[part] for part in key))
             for start in range(0, len(keys), 2000):
                 yield from table.read(key, columns.in_(keys[start : start + 2000]))

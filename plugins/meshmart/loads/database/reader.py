@@ -23,7 +23,7 @@ class DatabaseReader(Reader):
     source: DatabaseSource
 
     def layout(self, step: Step, table: SourceTable) -> Layout:
-        with self.source.open(step.source_table) as opened:
+        with self.source.open_for(step) as opened:
             source_time(step, opened)
             return opened.layout
 
@@ -46,7 +46,7 @@ class DatabaseReader(Reader):
         follower = Follower(landing, self.source, accept)
         if landing.polling and follower.is_following:
             yield from follower.follow_round(landing.polling)
-            if not follower.needs_full_read:
+            if not (follower.needs_full_read or follower.has_other_shards):
                 return
         follower.binlog.verify()
         # The changes that the log holds from before a query's snapshot land first, or they would be replayed after it.

@@ -7,6 +7,7 @@ from meshmart.core.statements import Sql, padded, sql
 from meshmart.loads.batch import LoadBatch
 from meshmart.loads.drafts import draft_of_changes
 from meshmart.loads.inspection import source_clock
+from meshmart.loads.kinds.shard_rows import refuse_key_in_two_shards
 from meshmart.loads.ods import last_good_rows, stored_shape
 from meshmart.loads.reads import Read
 from meshmart.loads.values import parsed
@@ -33,6 +34,7 @@ class BinlogBatch(LoadBatch[ChangesState]):
         super().__init__(session, state.as_type(ChangesState), read, LIVE)
 
     def diff(self) -> int:
+        refuse_key_in_two_shards(self.session, self.read, self.inspection.logged)
         columns, key, clock = self.state.columns, self.state.key, source_clock(self.session)
         changes = sql(
             _CHANGES,

@@ -16,6 +16,7 @@ from meshmart.loads.inspection import named_in_broken_lines
 from meshmart.loads.kind import LoadKind
 from meshmart.loads.kinds import rolling
 from meshmart.loads.kinds.merge import Merge
+from meshmart.loads.kinds.shard_rows import unless_kept, without_kept
 from meshmart.loads.reads import Read
 from meshmart.project.readable import CHANGE_COLUMNS
 from meshmart.state.ledger import LIVE, Batch
@@ -95,6 +96,9 @@ class ChangesBatch(LoadBatch[ChangesState]):
             unreadable = named_in_broken_lines(self.inspection.broken_lines, gone.rows, key)
             if stage.insert(unknown, unreadable).count > unknown.count:
                 gone = stage.create(sql("FROM {gone} ANTI JOIN {bad} USING ({key})", gone=gone, bad=unknown, key=key))
+            gone, kept = without_kept(session, read, merge, gone)
+            if self.batch.rows_good is not None:
+                self.batch.rows_good += kept
             if read.ranges and not read.is_everything:
                 gone = read.ranges.without_moved(session, gone)
         self.gone = gone
@@ -140,7 +144,8 @@ class ChangesBatch(LoadBatch[ChangesState]):
             elif rows:
                 # The ranges' checksums stand for rows that this read may have changed.
                 session.ledger.delete("meta_range", session.table)
-            self.commit(rows, merge.replaced, None if read.is_everything or read.origin != LIVE else self._rows_seen())
+            covered = self.covered if read.is_everything or read.origin != LIVE else self._rows_seen()
+            self.commit(rows, merge.replaced, unless_kept(session, read, covered))
 
     def _rows_seen(self) -> Sql:
         """The quarantined rows that a partial read has seen again, or seen to be gone."""

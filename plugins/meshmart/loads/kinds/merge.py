@@ -55,6 +55,13 @@ class Merge:
             self._state_of_following = self._state_in(until)
         self.before = self._state_before(self.stamp)
 
+    def last_with(self, column: str) -> Staged:
+        """Like `before`, passing over the rows of unreadable keys that have no value in a column."""
+        rows = "FROM {history} WHERE NOT {is_rewritten} AND _stamp < {stamp} AND (_op = 'delete' OR {c} IS NOT NULL)"
+        return self._state_in(
+            sql(rows, history=self._history, is_rewritten=self.is_rewritten, stamp=self.stamp, c=column)
+        )
+
     def _state_before(self, stamp: datetime) -> Staged:
         rows = "FROM (FROM {history} WHERE NOT {is_rewritten} UNION ALL FROM ({merged})) WHERE _stamp < {stamp}"
         return self._state_in(

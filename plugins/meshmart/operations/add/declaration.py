@@ -52,7 +52,7 @@ def add_table(target: Target, wishes: Wishes) -> Added:
 
 
 def _table_name(source_table: str) -> str:
-    return "ods_" + re.sub(r"\W+", "_", source_table.lower()).strip("_")[:48]
+    return "ods_" + re.sub(r"_?\*[\W_]*|\W+", "_", source_table.lower()).strip("_")[:48]
 
 
 def declared_names(proposal: Proposal, wishes: Wishes) -> dict[str, str]:

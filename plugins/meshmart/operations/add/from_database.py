@@ -1,11 +1,14 @@
 """What a database's catalog says about a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from meshmart.core.column_names import free_name
 from meshmart.core.errors import MeshmartError, SourceError
 from meshmart.operations.add.proposal import Proposal, Wishes
 from meshmart.project.collations import collation_in
 from meshmart.project.file_format import FileFormat
+from meshmart.project.shards import ORIGIN
 from meshmart.sources.base import Layout
 from meshmart.sources.database import DatabaseSource, DatabaseTable
 
@@ -18,12 +21,35 @@ def propose(source: DatabaseSource, wishes: Wishes) -> Proposal:
     for column in filter(None, [*proposal.key, wishes.cursor]):
         if column not in proposal.types:
             raise SourceError(f"{wishes.table} has no column {column}. ", layout.hint(column, may_quote=False))
-    return proposal
+    return _of_shards(proposal, layout) if layout.shards else proposal
 
 
 def proposal_for(table: DatabaseTable, key: Sequence[str] = (), cursor: str | None = None) -> Proposal:
     types, key = {column.name: column.type for column in table.layout.columns}, list(key or table.layout.key)
-    return Proposal(types, key, cursor, stamped=_set_on_update(table), collations=_key_collations(table.layout, key))
+    stamped = _set_on_update(table.parts[0])
+    return Proposal(types, key, cursor, stamped=stamped, collations=_key_collations(table.layout, key))
+
+
+def _of_shards(proposal: Proposal, layout: Layout) -> Proposal:
+    """The origin goes last in the key, so that the warehouse finds ranges of ids by that key's index."""
+    shards = layout.shards
+    uneven = [name for name in proposal.types if name != ORIGIN and not all(name in one.natives for one in shards)]
+    for name in {*proposal.key, proposal.cursor}.intersection(uneven):
+        lacking = next(one.name for one in shards if name not in one.natives)
+        raise SourceError(f"The shard {lacking} has no column {name}.")
+    origin = free_name("shard", proposal.types)
+    notes = [f"The shards are {', '.join(one.name for one in shards)}. The column {origin} says which a row is from."]
+    if uneven:
+        notes.append(f"Not declared, as some shards lack them: {', '.join(uneven)}. They land as NULL for those.")
+    return replace(
+        proposal,
+        types={name: type for name, type in proposal.types.items() if name not in uneven},
+        key=sorted(proposal.key, key=ORIGIN.__eq__),
+        names={ORIGIN: origin},
+        stamped=[name for name in proposal.stamped if name not in uneven],
+        collations={name: collation for name, collation in proposal.collations.items() if name not in uneven},
+        notes=notes,
+    )
 
 
 def _set_on_update(table: DatabaseTable) -> list[str]:
@@ -31,8 +57,10 @@ def _set_on_update(table: DatabaseTable) -> list[str]:
     if table.connection.dialect.name not in ("mysql", "mariadb"):
         return []
     query = """SELECT column_name FROM information_schema.columns
-               WHERE table_schema = DATABASE() AND table_name = %s AND extra LIKE %s ORDER BY ordinal_position"""
-    found = table.connection.exec_driver_sql(query, (str(table.table.name), "%on update%"))
+               WHERE table_schema = COALESCE(%s, DATABASE()) AND table_name = %s AND extra LIKE %s
+               ORDER BY ordinal_position"""
+    database = table.table.schema and str(table.table.schema)
+    found = table.connection.exec_driver_sql(query, (database, str(table.table.name), "%on update%"))
     return [name.strip().lower() for (name,) in found]
 
 

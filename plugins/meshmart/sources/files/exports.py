@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from meshmart.core.errors import SourceError
+from meshmart.project.shards import is_pattern
 
 _DATA_FILE = re.compile(r"(?P<stem>.+)\.(?P<format>csv|tsv|txt|jsonl|ndjson|parquet|xlsx)(\.gz)?")
 _LINE_ENDS = (b"\r", b"\n")
@@ -63,6 +64,11 @@ def stem_and_format(path: Path) -> tuple[str, str]:
 
 
 def find_exports(folder: Path, table: str) -> list[Export]:
+    if is_pattern(table):
+        raise SourceError(
+            f"{table} is a pattern, and a folder of exports is not read in shards. Declare each export as a table, "
+            "and join them with UNION ALL in a SELECT."
+        )
     entries = _entries(folder)
     undated = [path for path in entries if stem_and_format(path)[0] == table.lower() and not path.is_dir()]
     subfolders = [path for path in entries if path.name.lower() == table.lower() and path.is_dir()]

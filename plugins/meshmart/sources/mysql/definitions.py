@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 import sqlglot
@@ -12,18 +12,33 @@ from sqlglot import exp
 
 from meshmart.sources.database import Definition
 
-_OF_TABLE = "table_schema = DATABASE() AND table_name = :table"
-_COLUMNS = sa.text(
+_COLUMNS = (
     "SELECT column_name, column_type, character_set_name, collation_name FROM information_schema.columns "
-    f"WHERE {_OF_TABLE} ORDER BY ordinal_position"
+    "WHERE {} ORDER BY ordinal_position"
 )
-_KEYS = sa.text(f"SELECT column_name FROM information_schema.key_column_usage WHERE {_OF_TABLE}")
-_PRIMARY_KEY = sa.text(
-    f"SELECT column_name FROM information_schema.statistics WHERE {_OF_TABLE} AND index_name = 'PRIMARY' "
-    "ORDER BY seq_in_index"
+_KEYS = "SELECT column_name FROM information_schema.key_column_usage WHERE {}"
+_PRIMARY_KEY = (
+    "SELECT column_name FROM information_schema.statistics WHERE {} AND index_name = 'PRIMARY' ORDER BY seq_in_index"
 )
 _TYPE = re.compile(r"(?P<name>\w+)(?:\((?P<arguments>.*)\))?(?P<rest>.*)", re.DOTALL)
 _NOT_SHOWN = (ER.TABLEACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR)
+
+
+class Place(NamedTuple):
+    database: str | None
+    """None for the connection's own."""
+    table: str
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, self))
+
+    def quoted(self, connection: sa.Connection) -> str:
+        return ".".join(map(connection.dialect.identifier_preparer.quote_identifier, filter(None, self)))
+
+    def looked_up(self, connection: sa.Connection, query: str) -> "sa.CursorResult[*tuple[Any, ...]]":
+        """`query` is on information_schema, with a gap for the condition that picks this table."""
+        is_here = f"table_schema = {':database' if self.database else 'DATABASE()'} AND table_name = :table"
+        return connection.execute(sa.text(query.format(is_here)), self._asdict())
 
 
 @dataclass(frozen=True)
@@ -48,19 +63,20 @@ class Cascade:
     on_update: bool
 
 
-def stored_columns(connection: sa.Connection, table: str) -> list[StoredColumn]:
-    keys = set(connection.scalars(_KEYS, {"table": table}))
-    rows = connection.execute(_COLUMNS, {"table": table})
+def stored_columns(connection: sa.Connection, place: Place) -> list[StoredColumn]:
+    keys = set(place.looked_up(connection, _KEYS).scalars())
+    rows = place.looked_up(connection, _COLUMNS)
     columns = [StoredColumn(name, type, charset, collation, name in keys) for name, type, charset, collation in rows]
     if not columns:
         # Of a broken view. Only a query on it gives the reason.
-        connection.execute(sa.select(sa.text("*")).select_from(sa.table(sa.quoted_name(table, quote=True))).limit(0))
+        connection.exec_driver_sql(f"SELECT * FROM {place.quoted(connection)} LIMIT 0")
     return columns
 
 
-def definition_of(connection: sa.Connection, table: str, columns: list[StoredColumn], is_partial: bool) -> Definition:
+def definition_of(connection: sa.Connection, place: Place, columns: list[StoredColumn], is_partial: bool) -> Definition:
     types = {column.name: _native(column.type) for column in columns}
-    return Definition(table, types, list(connection.scalars(_PRIMARY_KEY, {"table": table})), is_partial=is_partial)
+    key = list(place.looked_up(connection, _PRIMARY_KEY).scalars())
+    return Definition(place.table, types, key, place.database and sa.quoted_name(place.database, True), is_partial)
 
 
 def _native(text: str) -> sa.types.TypeEngine[Any]:
@@ -79,30 +95,29 @@ def _native(text: str) -> sa.types.TypeEngine[Any]:
     return kind(*sizes, **{word: True for word in ("unsigned", "zerofill") if word in parts["rest"]})
 
 
-def statement_of(connection: sa.Connection, database: str | None, table: str) -> str | None:
+def statement_of(connection: sa.Connection, place: Place) -> str | None:
     """Its CREATE TABLE. None unless the user has a privilege on all of the table."""
-    name = ".".join(map(connection.dialect.identifier_preparer.quote_identifier, filter(None, (database, table))))
     try:
-        return str(connection.exec_driver_sql(f"SHOW CREATE TABLE {name}").one()[1])
+        return str(connection.exec_driver_sql(f"SHOW CREATE TABLE {place.quoted(connection)}").one()[1])
     except sa.exc.DBAPIError as error:
         if error.orig is None or error.orig.args[0] not in _NOT_SHOWN:
             raise
         return None
 
 
-def cascades_into(connection: sa.Connection, table: str, statement: str) -> list[Cascade]:
+def cascades_into(connection: sa.Connection, table: Place, statement: str) -> list[Cascade]:
     """Those that reach a table, also by way of others. MariaDB shows a reader their rules only in the statement."""
     found: list[Cascade] = []
-    children: list[tuple[str | None, str]] = [(None, table)]
-    for at, (database, child) in enumerate(children):
+    children = [table]
+    for at, child in enumerate(children):
         # The user need not be allowed to see the tables that this one refers to.
-        text = statement_of(connection, database, child) or "" if at else statement
+        text = statement_of(connection, child) or "" if at else statement
         for line in re.findall(r"^  CONSTRAINT .* FOREIGN KEY .* (REFERENCES .*?),?$", text, re.MULTILINE):
             (key,) = sqlglot.parse_one(f"CREATE TABLE t (c INT {line})", "mysql").find_all(exp.Reference)
             options, parent = key.args.get("options") or (), key.this.this
             rules = [any(f"ON {e} {r}" in options for r in ("CASCADE", "SET NULL")) for e in ("DELETE", "UPDATE")]
             if any(rules):
-                place = (parent.db or database, parent.name)
+                place = Place(parent.db or child.database, parent.name)
                 found.append(Cascade(*place, tuple(column.name.lower() for column in key.this.expressions), *rules))
                 if place not in children:
                     children.append(place)

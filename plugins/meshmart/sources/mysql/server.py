@@ -30,10 +30,11 @@ _DENIED = (
 
 
 class Server:
-    def __init__(self, connection: sa.Connection) -> None:
+    def __init__(self, connection: sa.Connection, database: str | None = None) -> None:
+        """`database` is the one whose changes are wanted, if that is not the connection's."""
         self.driver = driver_of(connection)
         self.name = safe_name(str(connection.engine.url))
-        self.database = connection.engine.url.database or ""
+        self.database = database or connection.engine.url.database or ""
         names = (*_NEEDED, *_NEEDED_IF_KNOWN, *_OTHERS, *_LOGS_REPLICATED, *FILTERS, "wsrep_on")
         self.settings: dict[str, str] = dict(self._rows("SHOW GLOBAL VARIABLES WHERE Variable_name IN %s", names))
         self.is_mariadb = "mariadb" in self.settings["version"].lower()
@@ -62,6 +63,9 @@ class Server:
             )
         if wrong:
             raise SourceError(f"The binlog of {self.name} cannot be captured: {'; '.join(wrong)}.")
+        self.verify_database_logged()
+
+    def verify_database_logged(self) -> None:
         only, ignored = self._status()[2:4]
         if only and not self._is_among(only):
             raise SourceError(f"The binlog of {self.name} leaves out {self.database}: binlog_do_db is {only}.")

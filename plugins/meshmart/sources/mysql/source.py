@@ -1,27 +1,33 @@
 """A MySQL or MariaDB database as a source."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from meshmart.connections.databases import failures_of
 from meshmart.connections.mysql_server import server_at
 from meshmart.core.findings import Finding
+from meshmart.project.shards import is_pattern
 from meshmart.sources.base import SourceExamination
-from meshmart.sources.database import DatabaseSource
+from meshmart.sources.database import DatabaseSource, DatabaseTable
 from meshmart.sources.mysql.binlog.definitions import verify_decodable
 from meshmart.sources.mysql.binlog.reader import Binlog
 from meshmart.sources.mysql.server import Server
-from meshmart.sources.mysql.table import MySqlTable
+from meshmart.sources.mysql.shards import open_shards
+from meshmart.sources.mysql.table import MySqlTable, parts_of
 
 
 class MySqlSource(DatabaseSource):
     @contextmanager
-    def open(self, table: str, with_position: bool = False) -> Iterator[MySqlTable]:
+    def open(self, table: str, with_position: bool = False, skipped: Collection[str] = ()) -> Iterator[DatabaseTable]:
         with failures_of("source", self.location), self.connect() as connection:
             try:
-                opened = MySqlTable(connection, table, with_position)
-                if with_position:
-                    verify_decodable(opened)
+                opened = (
+                    open_shards(connection, table, skipped, with_position)
+                    if is_pattern(table)
+                    else MySqlTable(connection, table, with_position)
+                )
+                for part in parts_of(opened) if with_position else ():
+                    verify_decodable(part)
                 yield opened
             finally:
                 connection.invalidate()

@@ -1,10 +1,10 @@
 """The fast path for a MySQL or MariaDB source."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -20,7 +20,7 @@ from meshmart.core.scratch import text_schema
 from meshmart.project.collations import described
 from meshmart.sources.base import Piece, SourceColumn
 from meshmart.sources.database import TABLE_LOCK_SECONDS, Condition, DatabaseTable, Definition, decimal_for, real_name
-from meshmart.sources.mysql.definitions import cascades_into, definition_of, statement_of, stored_columns
+from meshmart.sources.mysql.definitions import Place, cascades_into, definition_of, statement_of, stored_columns
 from meshmart.sources.mysql.position import Position
 from meshmart.sources.mysql.server import Server
 from meshmart.sources.mysql.text import hex_text, single_precision_text
@@ -56,25 +56,24 @@ class MySqlTable(DatabaseTable):
     is_strict = True
 
     def __init__(self, connection: sa.Connection, name: str, with_position: bool = False) -> None:
-        _limit_lock_waits(connection)
-        if with_position:
-            self.position = _start_placed_snapshot(connection, name)
-        else:
-            connection.exec_driver_sql(_START_SNAPSHOT)
+        if position := start_snapshot(connection, with_position, partial(_to_lock, connection, name)):
+            self.position = position
         super().__init__(connection, name)
         if with_position:
-            self._verify_logged()
-        sa.event.listen(connection, "after_cursor_execute", partial(_heed_warnings, self.table.name))
+            self.verify_logged()
+        heed_warnings(connection, self.name)
 
     def _define(self, name: str) -> Definition:
-        connection = self.connection
-        real = real_name(inspector := sa.inspect(connection), name)
-        self._is_view = real in inspector.get_view_names()
-        self.statement = "" if self._is_view else statement_of(connection, None, real)
-        self.cascades = cascades_into(connection, real, self.statement or "")
-        columns = stored_columns(connection, real)
+        real = real_name(inspector := sa.inspect(self.connection), name)
+        return self._define_at(Place(None, real), is_view=real in inspector.get_view_names())
+
+    def _define_at(self, place: Place, is_view: bool) -> Definition:
+        connection, self.place, self._is_view = self.connection, place, is_view
+        self.statement = "" if is_view else statement_of(connection, place)
+        self.cascades = cascades_into(connection, place, self.statement or "")
+        columns = stored_columns(connection, place)
         self.stored = {column.name.strip().lower(): column for column in columns}
-        return definition_of(connection, real, columns, is_partial=self.statement is None)
+        return definition_of(connection, place, columns, is_partial=self.statement is None)
 
     def _offered(self, name: str) -> SourceColumn:
         """With how its text compares."""
@@ -83,12 +82,15 @@ class MySqlTable(DatabaseTable):
             return column
         return replace(column, native=described(column.native, stored.collation, stored.is_key))
 
-    def _verify_logged(self) -> None:
+    def verify_logged(self) -> None:
         if self._is_view:
             raise SourceError(f"{self.table.name} is a view, and a binlog holds only the changes of tables.")
         if self.layout.is_partial:
-            raise _needs_whole_table(self.table.name)
-        Server(self.connection).verify_replicated(self.table.name)
+            raise _needs_whole_table(self.name)
+        server = Server(self.connection, self.place.database)
+        server.verify_replicated(self.place.table)
+        if self.place.database:
+            server.verify_database_logged()
 
     def type_of(self, native: sa.types.TypeEngine[Any]) -> ColumnType:
         if isinstance(native, mysql.DOUBLE | mysql.FLOAT | mysql.REAL) and native.scale is not None:
@@ -171,7 +173,12 @@ class MySqlTable(DatabaseTable):
         bound = tuple(values[name] for name in compiled.positiontup) if compiled.positiontup is not None else values
         text = driver_of(self.connection).cursor().mogrify(str(compiled), bound)
         spellings = {name: spelling for name in columns if (spelling := self._spelling_of(name))}
-        return _Query(str(self.table.name), text, columns, spellings)
+        return _Query(self.name, text, columns, spellings)
+
+
+def parts_of(table: DatabaseTable) -> Sequence[MySqlTable]:
+    """For a table that a MySQL source has opened."""
+    return cast(Sequence[MySqlTable], table.parts)
 
 
 def _needs_whole_table(table: str) -> SourceError:
@@ -185,9 +192,12 @@ def _limit_lock_waits(connection: sa.Connection) -> None:
     connection.exec_driver_sql(f"SET lock_wait_timeout = {TABLE_LOCK_SECONDS}")
 
 
-def _heed_warnings(table: str, connection: sa.Connection, cursor: Any, *_: object) -> None:
-    if cursor.warning_count:
-        refuse_any(driver_of(connection), table)
+def heed_warnings(connection: sa.Connection, table: str) -> None:
+    def after_query(_: sa.Connection, cursor: Any, *__: object) -> None:
+        if cursor.warning_count:
+            refuse_any(driver_of(connection), table)
+
+    sa.event.listen(connection, "after_cursor_execute", after_query)
 
 
 def _read_piece(location: str, query: _Query) -> Iterator[pa.RecordBatch]:
@@ -199,28 +209,45 @@ def _read_piece(location: str, query: _Query) -> Iterator[pa.RecordBatch]:
             connection.invalidate()
 
 
-def _start_placed_snapshot(connection: sa.Connection, name: str) -> Position:
+def start_snapshot(
+    connection: sa.Connection, with_position: bool, tables: Callable[[], list[Place]]
+) -> Position | None:
+    """`tables` is asked only where they have to be locked."""
+    _limit_lock_waits(connection)
+    if with_position:
+        return _start_placed_snapshot(connection, tables)
+    connection.exec_driver_sql(_START_SNAPSHOT)
+    return None
+
+
+def _to_lock(connection: sa.Connection, name: str) -> list[Place]:
+    return [Place(None, real_name(sa.inspect(connection), name))]
+
+
+def _start_placed_snapshot(connection: sa.Connection, tables: Callable[[], list[Place]]) -> Position:
     server = Server(connection)
     if not server.is_mariadb:
-        return start_snapshot_under_lock(connection, name)
+        return start_snapshot_under_lock(connection, tables)
     connection.exec_driver_sql(_START_SNAPSHOT)
     return server.snapshot_position()
 
 
-def start_snapshot_under_lock(connection: sa.Connection, name: str) -> Position:
-    """Oracle's MySQL does not say where a snapshot stands. While nobody can write the table, the log's end will do."""
-    real = real_name(inspector := sa.inspect(connection), name)
-    if real not in inspector.get_view_names() and statement_of(connection, None, real) is None:
-        raise _needs_whole_table(real)
-    table = connection.dialect.identifier_preparer.quote_identifier(real)
+def start_snapshot_under_lock(connection: sa.Connection, tables: Callable[[], list[Place]]) -> Position:
+    """Oracle's MySQL does not say where a snapshot stands. While nobody can write the tables, the log's end will do."""
+    places, views = tables(), sa.inspect(connection).get_view_names()
+    for place in places:
+        if str(place) not in views and statement_of(connection, place) is None:
+            raise _needs_whole_table(str(place))
+    locks = ", ".join(f"{place.quoted(connection)} READ" for place in places)
     # Starting a transaction lets go of its own connection's table locks.
     with connection.engine.connect() as locker:
         server = Server(locker)
         locker.exec_driver_sql(
             f"SET lock_wait_timeout = {_LOCK_WAIT_SECONDS}, innodb_lock_wait_timeout = {_LOCK_WAIT_SECONDS}"
         )
-        with server.needing(f"LOCK TABLES ON {server.database}.*"):
-            locker.exec_driver_sql(f"LOCK TABLES {table} READ")
+        databases = dict.fromkeys(f"{place.database or server.database}.*" for place in places)
+        with server.needing(f"LOCK TABLES ON {', '.join(databases)}"):
+            locker.exec_driver_sql(f"LOCK TABLES {locks}")
         connection.exec_driver_sql(_START_SNAPSHOT)
         position = server.end()
         locker.exec_driver_sql("UNLOCK TABLES")

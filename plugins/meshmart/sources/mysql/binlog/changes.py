@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from meshmart.sources.database import DatabaseTable
 from meshmart.sources.mysql.binlog.rows import Row, RowDecoder
 from meshmart.sources.mysql.binlog.statements import tables_changed
 from meshmart.sources.mysql.binlog.table_map import Column, TableMap
 from meshmart.sources.mysql.definitions import Cascade
-from meshmart.sources.mysql.table import MySqlTable
+from meshmart.sources.mysql.table import parts_of
 
 OP = "_op"
 """Text: 'upsert' or 'delete'. A delete carries the old row."""
@@ -27,6 +28,8 @@ class Target:
     places: list[int | None] | None
     """Where each of its columns is in a row image. None if the image has just these, in this order."""
     key: list[int]
+    origin: str | None = None
+    """Of a shard. It is the last column, which no row image has."""
 
 
 @dataclass
@@ -40,13 +43,15 @@ class Mapped:
 
 
 class Changes:
-    def __init__(self, database: str, tables: Mapping[str, MySqlTable], keys: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, database: str, tables: Mapping[str, DatabaseTable], keys: Mapping[str, Sequence[str]]) -> None:
         self._database, self._tables, self._keys = database, tables, keys
         self._columns = {name: [column.name for column in table.layout.columns] for name, table in tables.items()}
         self._kept: dict[str, list[tuple[Row, str, int]]] = {name: [] for name in tables}
         self._pending: list[tuple[str, tuple[Row, str, int]]] = []
+        self._parts = [(name, part) for name, table in tables.items() for part in parts_of(table)]
         self.count = 0
         self.unclear: set[str] = set()
+        self.unclear_shards: set[tuple[str, str]] = set()
 
     def mapped(self, table_map: TableMap, columns_of: Callable[[TableMap], list[Column]], any_case: bool) -> Mapped:
         def is_mapped(database: str | None, table: str) -> bool:
@@ -54,20 +59,20 @@ class Changes:
             return [*map(str.lower, ours)] == [*map(str.lower, its)] if any_case else ours == its
 
         mapped = Mapped(table_map.table)
-        for name, table in self._tables.items():
-            mapped.cascades += [(name, link) for link in table.cascades if is_mapped(link.database, link.parent)]
-        names = [name for name, table in self._tables.items() if is_mapped(None, table.table.name)]
-        if not names and not any(link.on_update for _, link in mapped.cascades):
+        for name, part in self._parts:
+            mapped.cascades += [(name, link) for link in part.cascades if is_mapped(link.database, link.parent)]
+        parts = [(name, part) for name, part in self._parts if is_mapped(*part.place)]
+        if not parts and not any(link.on_update for _, link in mapped.cascades):
             return mapped
-        mapped.decoder = RowDecoder(columns_of(table_map), self._tables[names[0]].native if names else {})
+        mapped.decoder = RowDecoder(columns_of(table_map), parts[0][1].native if parts else {})
         place = {column: n for n, column in enumerate(mapped.decoder.names)}
-        for name in names:
+        for name, part in parts:
             columns = self._columns[name]
             if {"row_start", "row_end"} <= place.keys() - set(columns):
                 raise ValueError("the table is WITH SYSTEM VERSIONING, so that its history is logged as rows")
             places = None if columns == mapped.decoder.names else [place.get(column) for column in columns]
             key = [columns.index(column.lower()) for column in self._keys.get(name) or columns]
-            mapped.targets.append(Target(name, places, key))
+            mapped.targets.append(Target(name, places, key, part.origin))
         return mapped
 
     def add(self, mapped: Mapped, action: str, images: list[Row], second: int) -> None:
@@ -75,6 +80,8 @@ class Changes:
         for target in mapped.targets:
             name, places = target.name, target.places
             rows = images if places is None else [[None if n is None else row[n] for n in places] for row in images]
+            if target.origin is not None:
+                rows = [[*row[:-1], target.origin] for row in rows]
             if action != UPDATE:
                 for row in rows:
                     pending.append((name, (row, "upsert" if action == INSERT else "delete", second)))
@@ -92,9 +99,19 @@ class Changes:
                     self.unclear.add(name)
 
     def add_statement(self, statement: bytes, default_database: str) -> None:
-        real_names = {name: str(table.table.name) for name, table in self._tables.items()}
-        changed = tables_changed(statement, default_database, self._database, set(real_names.values()))
-        self.unclear.update(name for name, real_name in real_names.items() if real_name in changed)
+        by_database: dict[str | None, set[str]] = {}
+        for _, part in self._parts:
+            by_database.setdefault(part.place.database, set()).add(part.place.table)
+        changed = {
+            (database, table)
+            for database, tables in by_database.items()
+            for table in tables_changed(statement, default_database, database or self._database, tables)
+        }
+        for name, part in self._parts:
+            if part.place in changed and part.origin is None:
+                self.unclear.add(name)
+            elif part.place in changed and part.origin is not None:
+                self.unclear_shards.add((name, part.origin))
 
     def commit(self) -> None:
         for name, change in self._pending:

@@ -10,7 +10,7 @@ from meshmart.sources.mysql.table import MySqlTable
 def verify_decodable(table: MySqlTable) -> None:
     if obstacles := list(_obstacles(table)):
         raise SourceError(
-            f"The binlog of {table.table.name} cannot be read: {'; '.join(obstacles)}. "
+            f"The binlog of {table.name} cannot be read: {'; '.join(obstacles)}. "
             "Change that, or set `live.capture: cursor`."
         )
 

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from meshmart.connections.databases import connect, failures_of, parse_url
 from meshmart.connections.urls import safe_name
 from meshmart.core.errors import SourceError
+from meshmart.sources.database import DatabaseTable
 from meshmart.sources.mysql.binlog.changes import Changes
 from meshmart.sources.mysql.binlog.stream import events
 from meshmart.sources.mysql.binlog.transactions import Transactions
 from meshmart.sources.mysql.position import BinlogGap, Position
 from meshmart.sources.mysql.server import Server
-from meshmart.sources.mysql.table import MySqlTable
 
 _SILENT_SECONDS = 60
 _FIRST_EVENT = 4
@@ -28,6 +28,8 @@ class Capture:
     """For each table asked for, in log order: its columns as text, then OP and CHANGED_AT."""
     unclear: set[str]
     """Tables that may have changed without row events, so that only comparing them whole can tell."""
+    unclear_shards: set[tuple[str, str]] = field(default_factory=set)
+    """Likewise for single shards, each as its table and its origin."""
 
 
 def _ask_for_log(server: Server) -> None:
@@ -70,7 +72,7 @@ class Binlog:
         self,
         start: Position,
         until: Position,
-        tables: Mapping[str, MySqlTable],
+        tables: Mapping[str, DatabaseTable],
         keys: Mapping[str, Sequence[str]],
         max_rows: int,
     ) -> Capture:
@@ -92,7 +94,7 @@ class Binlog:
                 start, changes, lambda table_map: table_map.columns(charsets, server.is_mariadb), server.ignores_case
             )
             transactions.follow(events(server, start), until, max_rows)
-        return Capture(transactions.position, changes.tables(), changes.unclear)
+        return Capture(transactions.position, changes.tables(), changes.unclear, changes.unclear_shards)
 
     @contextmanager
     def _server(self) -> Iterator[Server]:
