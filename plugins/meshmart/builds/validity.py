@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from meshmart.builds.history.spellings import Spellings
+from meshmart.builds.spellings import Spellings
 from meshmart.checks.gate import Gate
 from meshmart.core.business_time import END, Clock
 from meshmart.core.column_types import DATE, Columns

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from meshmart.builds.history.certainty import is_in_doubt
 from meshmart.builds.history.placeholder import is_version, none_row, placeholder_row
-from meshmart.builds.history.spellings import Spellings
 from meshmart.builds.inputs import Inputs
+from meshmart.builds.spellings import Spellings
 from meshmart.builds.validity import period_of, spellings_in
 from meshmart.core.business_time import BEGINNING
 from meshmart.core.column_types import DATE, Columns, ColumnType

@@ -7,8 +7,8 @@ from meshmart.builds.cache import BuildCache
 from meshmart.builds.history.certainty import blind_spans
 from meshmart.builds.history.imported import Handover, ImportedVersions
 from meshmart.builds.history.placeholder import NONE_KEY, PLACEHOLDER_KEY, is_version, none_row, placeholder_row
-from meshmart.builds.history.spellings import Spellings
 from meshmart.builds.history.versions import overlapping, reads, versions
+from meshmart.builds.spellings import Spellings
 from meshmart.checks.gate import Gate, Result
 from meshmart.checks.quarantine import Quarantine, key_text, row_text
 from meshmart.core.business_time import BEGINNING

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from meshmart.builds.history.spellings import Spellings
 from meshmart.builds.inputs import Inputs
+from meshmart.builds.spellings import Spellings
 from meshmart.builds.validity import period_of
 from meshmart.checks.gate import Gate
 from meshmart.core.business_time import BEGINNING, END
