@@ -132,11 +132,13 @@ def inspect(session: Session, read: Read, forgets_by: Sequence[Sequence[str]], k
             "FROM {odd} AS r WHERE {text} IS NOT NULL AND {value} IS NULL", odd=odd, text=text, value=values[name]
         )
         zero = is_zero_date(text, column)
-        gate.rule(f"{name} is a valid {column}", "quarantine", sql("{lost} AND NOT {zero}", lost=lost, zero=zero))
+        invalid, zeros = (
+            sql(query, lost=lost, zero=zero) if odd.count else None
+            for query in ("{lost} AND NOT {zero}", "{lost} AND {zero}")
+        )
+        gate.rule(f"{name} is a valid {column}", "quarantine", invalid)
         if column.is_time:
-            gate.rule(
-                f"{name} is not a zero date; those land as NULL", "warn", sql("{lost} AND {zero}", lost=lost, zero=zero)
-            )
+            gate.rule(f"{name} is not a zero date; those land as NULL", "warn", zeros)
     gate.complete([*table.key, *table.required], "quarantine", unless=sql("_problem IS NOT NULL"))
     if not read.digest:
         texts = (c for c in plan.present if plan.columns[c].kind == "text")
