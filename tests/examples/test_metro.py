@@ -8,9 +8,7 @@ from tests.support.examples import metro_in_mariadb
 from tests.support.projects import assert_metro_answers
 
 
-@pytest.mark.parametrize(
-    "source", ["files", pytest.param("database", marks=[pytest.mark.system, pytest.mark.short_on_mysql])]
-)
+@pytest.mark.parametrize("source", ["files", pytest.param("database", marks=pytest.mark.system)])
 def test_gives_the_nine_answers_and_a_second_run_changes_nothing(project, metro_data, source, request):
     is_files = source == "files"
     project.source = str(metro_data) if is_files else metro_in_mariadb(request.getfixturevalue("mariadb"), metro_data)

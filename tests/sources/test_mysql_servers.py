@@ -14,9 +14,10 @@ from meshmart.operations.check import check
 from meshmart.sources.mysql.binlog import Binlog
 from meshmart.sources.mysql.source import MySqlSource
 from meshmart.sources.mysql.table import MySqlTable
+from tests.support.examples import metro_in_mariadb
 from tests.support.mariadb_server import execute
-from tests.support.mysql_users import CAPTURE, LOAD, as_user, on_database
-from tests.support.projects import Project
+from tests.support.mysql_users import CAPTURE, LOAD, READ, as_user, on_database
+from tests.support.projects import Project, assert_metro_answers
 from tests.support.things import declare_things
 
 pytestmark = pytest.mark.short_on_mysql
@@ -30,6 +31,14 @@ def failures(project, monkeypatch):
 
 def version_of(server):
     return execute(server.url, "SELECT @@version")[0][0]
+
+
+@pytest.mark.system
+def test_metro_gives_its_nine_answers_to_users_with_the_least_privileges(mariadb, metro_data, tmp_path):
+    source = as_user(metro_in_mariadb(mariadb, metro_data), on_database(READ))
+    project = Project(tmp_path, as_user(mariadb.new_database(), on_database(LOAD)), source)
+    project.as_metro().run()
+    assert_metro_answers(project.root, project.warehouse)
 
 
 def test_a_checksum_is_the_sum_of_the_rows_digests(mariadb):
