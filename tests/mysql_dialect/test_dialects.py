@@ -34,6 +34,13 @@ def test_everyday_sql_gives_mysqls_results(new_warehouse):
         assert differences(warehouse, accepted) == {}
 
 
+def test_a_choice_that_was_cast_to_text_is_read_as_text(new_warehouse):
+    """MySQL reads '1.50' as 1, and would round the number to 2."""
+    question = "SELECT CAST(CAST(IF(b, x, i) AS CHAR) AS SIGNED) FROM awkward WHERE id = 1"
+    with awkward_warehouse(new_warehouse()) as warehouse:
+        assert differences(warehouse, {question: ["1"]}) == {}
+
+
 def test_every_entry_has_samples():
     bare = {name for name, entries in ENTRIES.items() if not any(entry.samples for entry in entries)}
     assert {name for name in bare if not name.startswith("MESHMART_")} == {"GROUPING"}

@@ -13,6 +13,8 @@ REFUSED = [
     ("CAST(CAST(x AS DOUBLE) AS SIGNED)", "Write ROUND or TRUNCATE", "CAST(ROUND(CAST(x AS DOUBLE)) AS SIGNED)"),
     ("CAST(REGEXP_REPLACE(s, 'a', '') AS DECIMAL)", "CONCAT", "CAST(CONCAT(REGEXP_REPLACE(s, 'a', '')) AS DECIMAL)"),
     ("CAST(d AS DECIMAL)", r"DECIMAL\) of \(date\)", "CAST(d AS SIGNED)"),
+    ("CAST(UNIX_TIMESTAMP(FROM_UNIXTIME(x)) AS SIGNED)", "Write FLOOR", "FLOOR(UNIX_TIMESTAMP(FROM_UNIXTIME(x)))"),
+    ("NULLIF(YEAR(d), 0) / 7", "as a double", "NULLIF(YEAR(d) + 0, 0) / 7"),
     ("DAYNAME(d) = 5", "Write WEEKDAY", "WEEKDAY(d) = 5"),
     ("ELT(n, 1, d) + 0", "Choose among numbers", "ELT(n, 1, CAST(d AS SIGNED)) + 0"),
     ("EXTRACT(DAY_HOUR FROM ts)", r"DAY\(x\) \* 100", "DAY(ts) * 100 + HOUR(ts)"),

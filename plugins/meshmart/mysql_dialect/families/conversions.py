@@ -97,7 +97,11 @@ def _rounded(rounding: str, duckdb: str) -> Form:
     return Form(INTEGER, f"CAST({duckdb} AS BIGINT)", spark, mysql, can_fail=True, guarded=guarded)
 
 
-casts.conversion("decimal", "integer", "CAST(x AS SIGNED)")(lambda _: _rounded("round", "@0"))
+@casts.conversion("decimal", "integer", "CAST(x AS SIGNED)")
+def _decimal_as_integer(call: Call) -> Form:
+    if may_come_from(call.arguments[0], "UNIX_TIMESTAMP"):
+        raise RefusalError("MySQL cuts off the fraction of UNIX_TIMESTAMP, and rounds others. Write FLOOR or ROUND.")
+    return _rounded("round", "@0")
 
 
 @casts.conversion("double", "integer", "CAST(f AS SIGNED)", "CAST(digits + 0 AS SIGNED)")
@@ -164,10 +168,11 @@ casts.add(
     "CAST(digits AS DOUBLE)",
     written="CAST(@0 AS DOUBLE)",
 )
-casts.add(
+
+
+@casts.rule(
     "CAST AS CHAR",
     "text",
-    "@0",
     "CAST(s AS CHAR)",
     "CONVERT(i USING utf8mb4)",
     "CAST(IF(b, i, x) AS CHAR)",
@@ -175,6 +180,11 @@ casts.add(
     "CONCAT(CASE WHEN b THEN 0 WHEN i THEN y ELSE x END)",
     written="CAST(@0 AS CHAR)",
 )
+def _as_char(call: Call) -> Form | str:
+    """After it, a choice among numbers is text, and no longer converts from the chosen number."""
+    return everywhere(TEXT, "(@0)") if len(choices_of(call.arguments[0])) > 1 else "@0"
+
+
 casts.add(
     "CAST AS CHAR",
     "text, integer!",

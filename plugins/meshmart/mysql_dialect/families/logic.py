@@ -1,7 +1,7 @@
 """Comparisons and control flow. Most are typed as syntax, and are here for their samples and the reference."""
 
 from meshmart.mysql_dialect.common import common_type, refuse_to_order
-from meshmart.mysql_dialect.table import Call, Family, Form
+from meshmart.mysql_dialect.table import Call, Family, Form, RefusalError, may_come_from
 
 logic = Family("logic", "Comparisons and control flow")
 
@@ -75,6 +75,8 @@ logic.add("ISNULL", "any", "@0 IS NULL", "ISNULL(x)")
 @logic.rule("NULLIF", "any, any", "NULLIF(i, 0)", "NULLIF(s, '')", "NULLIF(x, 1.5)", "NULLIF(i, x)")
 def _null_if(call: Call) -> str:
     refuse_to_order(*call.types)
+    if may_come_from(call.arguments[0], "YEAR"):
+        raise RefusalError("MySQL then computes with the year as a double. Write NULLIF(YEAR(…) + 0, …).")
     return "IF(@0 = @1, NULL, @0)"
 
 
