@@ -351,7 +351,10 @@ def test_an_unreachable_source_is_retried(airflow_process, own_project):
         arguments = {"project_root": own_project, "table": "ods_full"}
 
         retried, message = airflow_process(
-            probes.failure_of, "FullLoadOperator", arguments, {"MESHMART_SOURCE": source}
+            probes.failure_of,
+            "FullLoadOperator",
+            arguments,
+            {"MESHMART_SOURCE": source, "MESHMART_WAREHOUSE": f"duckdb:///{own_project}/warehouse.duckdb"},
         )
 
     assert retried
@@ -362,7 +365,10 @@ def test_an_unreachable_source_is_retried(airflow_process, own_project):
 @pytest.mark.parametrize(("operator", "expected"), [("FullLoadOperator", "full"), ("MeshJoinOperator", "kind fact")])
 def test_what_needs_a_person_is_not_retried(airflow_process, own_project, tmp_path_factory, operator, expected):
     arguments = {"project_root": own_project, "table": "ods_full"}
-    environment = {"MESHMART_SOURCE": str(tmp_path_factory.mktemp("no_exports"))}
+    environment = {
+        "MESHMART_SOURCE": str(tmp_path_factory.mktemp("no_exports")),
+        "MESHMART_WAREHOUSE": f"duckdb:///{own_project}/warehouse.duckdb",
+    }
 
     retried, message = airflow_process(probes.failure_of, operator, arguments, environment)
 

@@ -27,7 +27,7 @@ def versions(project):
     return [(id, int(price), start, end) for id, price, start, end in project.query(VERSIONS)]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [1, pytest.param(0, marks=pytest.mark.system)])
 def test_versions_and_sales_follow_the_imported_times_to_the_microsecond(project, seed):
     chance, old, prices = random.Random(seed), [], iter(range(1, 99))
     for id in "abcd":
@@ -72,20 +72,22 @@ def test_an_import_repairs_earlier_sales_and_so_does_a_correction_of_it(project)
     assert project.differences() == {}
 
 
-def test_last_days_in_the_shops_zone_and_versions_from_after_the_first_read(project):
-    project.settings(timezone="Asia/Tokyo")
+@pytest.mark.system
+def test_last_days_in_the_shops_zone_and_versions_from_after_the_first_read(embedded):
+    embedded.settings(timezone="Asia/Tokyo")
     declare(
-        project, {"table": "ods_old", "from": "began", "through": "ended"}, OLD | {"began": "date", "ended": "date"}
+        embedded, {"table": "ods_old", "from": "began", "through": "ended"}, OLD | {"began": "date", "ended": "date"}
     )
-    project.export("sales", SALES_HEADER, "1,g,2024-03-01 12:00:00,1")
-    project.export("goods/2024-03-01", GOODS_HEADER, "g,tea,2")
+    embedded.export("sales", SALES_HEADER, "1,g,2024-03-01 12:00:00,1")
+    embedded.export("goods/2024-03-01", GOODS_HEADER, "g,tea,2")
     lines = "g,tea,1,2020-01-01,2020-01-31", "g,tea,2,2020-02-01,2024-03-04", "g,tea,7,2024-03-05,9999-12-31"
-    project.export("old", OLD_HEADER, *lines)
-    assert "1 imported versions are left out" in project.run()["dw_goods"].note
+    embedded.export("old", OLD_HEADER, *lines)
+    assert "1 imported versions are left out" in embedded.run()["dw_goods"].note
     changed = datetime(2020, 1, 31, 15)
-    assert versions(project) == [("g", 1, datetime(2019, 12, 31, 15), changed), ("g", 2, changed, END)]
+    assert versions(embedded) == [("g", 1, datetime(2019, 12, 31, 15), changed), ("g", 2, changed, END)]
 
 
+@pytest.mark.system
 def test_a_key_that_the_old_warehouse_spelled_otherwise_is_the_same_key(project):
     declare(project, collations={"id": "utf8mb4_general_ci"})
     project.export("sales", SALES_HEADER, "1,g,2021-06-01 12:00:00,1")
@@ -98,15 +100,16 @@ def test_a_key_that_the_old_warehouse_spelled_otherwise_is_the_same_key(project)
     assert project.lines(PRICED) == ["1,1.00,0"] and project.differences() == {}
 
 
-def test_overlapping_versions_block(project):
-    declare(project)
-    project.export("sales", SALES_HEADER, "1,g,2021-06-01 12:00:00,1")
-    project.export("goods/2024-03-01", GOODS_HEADER, "g,tea,2")
-    project.export("old", OLD_HEADER, "g,tea,1,2020-01-01,2022-01-02", "g,tea,2,2022-01-01,")
+def test_overlapping_versions_block(embedded):
+    declare(embedded)
+    embedded.export("sales", SALES_HEADER, "1,g,2021-06-01 12:00:00,1")
+    embedded.export("goods/2024-03-01", GOODS_HEADER, "g,tea,2")
+    embedded.export("old", OLD_HEADER, "g,tea,1,2020-01-01,2022-01-02", "g,tea,2,2022-01-01,")
     with pytest.raises(BlockedError, match="1 rows of ods_old"):
-        project.run()
+        embedded.run()
 
 
+@pytest.mark.system
 def test_forgetting_a_person_reaches_the_imported_versions(project):
     personal = {"name": {"type": "text", "personal": True}}
     declare(project, old=OLD | personal, columns=GOODS | personal)
@@ -128,7 +131,7 @@ def test_forgetting_a_person_reaches_the_imported_versions(project):
         (IMPORT, {name: type for name, type in OLD.items() if name != "price"}, "no column price.*import.lacks"),
     ],
 )
-def test_a_table_that_does_not_fit_is_refused(project, imported, old, message):
-    declare(project, imported, old)
+def test_a_table_that_does_not_fit_is_refused(embedded, imported, old, message):
+    declare(embedded, imported, old)
     with pytest.raises(DeclarationError, match=message):
-        project.context()
+        embedded.context()

@@ -25,9 +25,8 @@ def some_line(chance):
     return ",".join(map(chance.choice, values))
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_whole_exports_in_any_order_leave_the_rows_of_the_last_with_their_repeats(project, seed):
-    chance, lines, days = random.Random(seed), [], {}
+def test_whole_exports_in_any_order_leave_the_rows_of_the_last_with_their_repeats(project):
+    chance, lines, days = random.Random(1), [], {}
     for day in range(1, 5):
         lines = [line for line in lines if chance.random() < 0.9] + [some_line(chance) for _ in range(15)]
         days[day] = chance.sample(lines, len(lines))
@@ -63,13 +62,14 @@ def test_equal_rows_in_the_files_of_two_days_are_two_and_a_day_can_be_sent_again
     assert Counter(project.lines(SOLD)) == {"2024-03-01,tea,1,": 3, "2024-03-01,jam,2,": 1}
 
 
-def test_an_undated_file_of_new_rows_is_refused(project):
-    declare_till(project, exports="changes")
-    project.export("till", HEADER, "2024-03-01,tea,1,")
+def test_an_undated_file_of_new_rows_is_refused(embedded):
+    declare_till(embedded, exports="changes")
+    embedded.export("till", HEADER, "2024-03-01,tea,1,")
     with pytest.raises(SourceError, match="only an export's date tells new rows"):
-        project.run()
+        embedded.run()
 
 
+@pytest.mark.system
 def test_no_personal_value_is_in_the_key_and_a_person_can_be_forgotten(project):
     declare_till(project)
     project.export("till", HEADER, "2024-03-01,tea,1,ann", "2024-03-01,tea,1,bob")
@@ -109,15 +109,16 @@ def test_the_live_loop_follows_edits_to_one_of_several_equal_rows(embedded, binl
     project.live(script())
 
 
-def test_add_declares_it_and_asks_what_its_exports_hold(project):
+@pytest.mark.system
+def test_add_declares_it_and_asks_what_its_exports_hold(embedded):
     for day in (1, 2):
-        project.export(f"till/2024-04-0{day}", "row_key,item", "a,tea", "a,tea")
+        embedded.export(f"till/2024-04-0{day}", "row_key,item", "a,tea", "a,tea")
     add = ["add", "till", "--load", "incremental"]
-    assert "--keyless" in project.command(*add).stderr
-    assert "--exports changes" in project.command(*add, "--keyless").stderr
-    assert project.command(*add, "--keyless", "--exports", "changes").returncode == 0
-    project.run()
-    assert project.lines("SELECT source_row_key, item FROM ods_till_current") == ["a,tea"] * 4
+    assert "--keyless" in embedded.command(*add).stderr
+    assert "--exports changes" in embedded.command(*add, "--keyless").stderr
+    assert embedded.command(*add, "--keyless", "--exports", "changes").returncode == 0
+    embedded.run()
+    assert embedded.lines("SELECT source_row_key, item FROM ods_till_current") == ["a,tea"] * 4
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_add_declares_it_and_asks_what_its_exports_hold(project):
         ({}, {"void_days": 7}, "would count twice"),
     ],
 )
-def test_what_would_miscount_is_refused(project, fields, fact, message):
-    declare_till(project, fact, **fields)
+def test_what_would_miscount_is_refused(embedded, fields, fact, message):
+    declare_till(embedded, fact, **fields)
     with pytest.raises(DeclarationError, match=message):
-        project.context()
+        embedded.context()

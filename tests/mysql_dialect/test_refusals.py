@@ -14,6 +14,7 @@ REFUSED = [
     ("CAST(REGEXP_REPLACE(s, 'a', '') AS DECIMAL)", "CONCAT", "CAST(CONCAT(REGEXP_REPLACE(s, 'a', '')) AS DECIMAL)"),
     ("CAST(d AS DECIMAL)", r"DECIMAL\) of \(date\)", "CAST(d AS SIGNED)"),
     ("CAST(UNIX_TIMESTAMP(FROM_UNIXTIME(x)) AS SIGNED)", "Write FLOOR", "FLOOR(UNIX_TIMESTAMP(FROM_UNIXTIME(x)))"),
+    ("UNIX_TIMESTAMP(FROM_UNIXTIME(x)) / 7 / 3", "places", "UNIX_TIMESTAMP(FROM_UNIXTIME(x)) / 21"),
     ("NULLIF(YEAR(d), 0) / 7", "as a double", "NULLIF(YEAR(d) + 0, 0) / 7"),
     ("DAYNAME(d) = 5", "Write WEEKDAY", "WEEKDAY(d) = 5"),
     ("ELT(n, 1, d) + 0", "Choose among numbers", "ELT(n, 1, CAST(d AS SIGNED)) + 0"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -145,7 +146,8 @@ class SourceTable(Table):
         if not isinstance(fields, dict):
             return fields
         if fields.get("keyless") is not True:
-            if fields.get("kind") == "incremental" and "key" not in fields:
+            is_misspelled = get_close_matches("key", map(str, fields.keys() - cls.model_fields.keys()))
+            if fields.get("kind") == "incremental" and "key" not in fields and not is_misspelled:
                 raise ValueError("key: missing. Add this field, or `keyless: true` if no columns identify a row")
             return fields
         if fields.get("kind") != "incremental":

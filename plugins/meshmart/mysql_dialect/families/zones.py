@@ -102,7 +102,7 @@ def _unix_timestamp(call: Call) -> Form | str:
     if call.types[0].kind == "datetime":
         return "UNIX_TIMESTAMP(@0:instant)"
     scale = call.types[0].digits_of_seconds
-    carried = 6 if call.types[0].may_hide_digits else scale
+    carried = 6 if scale else 0
 
     def seconds(on: Spelling) -> str:
         epoch = on.epoch("@0")
