@@ -410,7 +410,9 @@ def test_one_run_of_metros_own_year_gives_the_nine_answers(metro_data, airflow, 
     warehouse, earlier = mariadb.new_database(), len(airflow.runs())
     airflow.call("PATCH", REPORTS, is_paused=True)
     airflow.connect("meshmart_source", conn_type="fs", extra=json.dumps({"path": str(metro_data)}))
-    airflow.connect("meshmart_warehouse", conn_type="generic", host=warehouse, **NO_LOGIN)
+    # Airflow keeps a connection's earlier password unless it gets another.
+    login = NO_LOGIN | {"password": sa.make_url(warehouse).password}
+    airflow.connect("meshmart_warehouse", conn_type="generic", host=warehouse, **login)
 
     run_id = airflow.trigger(**YEAR)
     airflow.finished(earlier + 1)

@@ -240,7 +240,7 @@ class ReportsOperator(ProjectOperator):
             name: str(value) for name, value in context["params"].items() if name in declared and value is not None
         }
         try:
-            folder = write_reports(run, given, flow=self.flow)
+            folder = write_reports(run, given, self.flow, run.run_id)
         except ReportsFailedError as error:
             # The others are still mailed.
             context["ti"].xcom_push("return_value", str(error.folder))
