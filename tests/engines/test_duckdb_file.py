@@ -65,8 +65,8 @@ def test_a_connection_that_may_write_stops_the_load_and_is_named(goods):
 
 @pytest.mark.system
 def test_duckdb_1_opens_the_file_also_after_it_was_written_anew(goods, tmp_path):
-    uv("pip", "install", "--python", sys.executable, "--target", tmp_path / "old", "duckdb==1.1.3")
+    uv("pip", "install", "--python", sys.executable, "--target", tmp_path / "old", "duckdb==1.3.2")
     for rewrite in (goods.run, lambda: engine_for(goods.warehouse).scrub(["ods_goods"])):
         rewrite()
         with notebook(goods, env={"PYTHONPATH": str(tmp_path / "old")}) as ask:
-            assert (ask.version, ask(NAMES)) == ("1.1.3", "[('Tea',), ('Jam',)]")
+            assert (ask.version, ask(NAMES)) == ("1.3.2", "[('Tea',), ('Jam',)]")
