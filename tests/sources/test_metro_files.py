@@ -138,6 +138,7 @@ def landed_from_the_originals(originals, tmp_path_factory):
     return rows
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("way", WAYS)
 def test_each_way_of_saving_lands_the_same_rows(embedded, originals, landed_from_the_originals, way):
     embedded.as_metro()
