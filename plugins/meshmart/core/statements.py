@@ -120,6 +120,12 @@ def padded(columns: Columns, given: Iterable[str], **constants: object) -> list[
     ]
 
 
+def hashable_text(name: str, columns: Columns) -> Sql:
+    """A column as text that is the same on every engine. Stored keys are hashes of it."""
+    is_instant = columns[name].kind == "timestamp"
+    return sql("CAST(epoch_us({c}) AS VARCHAR)" if is_instant else "CAST({c} AS VARCHAR)", c=name)
+
+
 def no_rows(columns: Columns) -> Sql:
     return sql("SELECT {values} LIMIT 0", values=padded(columns, ()))
 

@@ -1,8 +1,7 @@
 """A key for rows that have none: a hash of their values, and a number that tells equal rows apart."""
 
-from meshmart.core.column_types import TIMESTAMP
 from meshmart.core.errors import SourceError
-from meshmart.core.statements import Sql, sql
+from meshmart.core.statements import Sql, hashable_text, sql
 from meshmart.loads.reads import Read
 from meshmart.project.steps import Step
 from meshmart.project.tables import ROW_KEY, ChangingTable
@@ -17,9 +16,8 @@ def with_row_keys(step: Step, read: Read, typed: Sql) -> Sql:
     others = [name for name in columns if name not in (ROW_KEY, *hashed)]
     parts = [sql("{day:value}", day=_own_day(step, read) if table.exports == "changes" else "")]
     for name in hashed:
-        text = sql("CAST(epoch_us({c}) AS VARCHAR)" if columns[name] == TIMESTAMP else "CAST({c} AS VARCHAR)", c=name)
         part = "COALESCE({name:value} || CAST(length({text}) AS VARCHAR) || ':' || {text}, '')"
-        parts.append(sql(part, name=f"|{name}=", text=text))
+        parts.append(sql(part, name=f"|{name}=", text=hashable_text(name, columns)))
     return sql(
         """SELECT _row,
                   _hash || '-' || CAST(row_number() OVER (PARTITION BY _hash ORDER BY {order}) AS VARCHAR) AS {key},

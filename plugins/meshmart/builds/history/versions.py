@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from meshmart.builds.history.certainty import MADE_BEFORE, MADE_FROM
 from meshmart.core.business_time import END, Clock
 from meshmart.core.column_types import Columns
-from meshmart.core.statements import Sql, Staged, any_of, each, matching, sql
+from meshmart.core.statements import Sql, Staged, any_of, each, hashable_text, matching, sql
 from meshmart.project.tables import ZipperTable
 from meshmart.state.ledger import LIVE
 
@@ -91,10 +91,7 @@ _VERSIONS = """
 
 def surrogate(key: Sequence[str], columns: Columns) -> Sql:
     """The first 60 bits of the MD5 of `<length>:<value>|` for each key part, then valid_from in microseconds."""
-    texts = [
-        sql("CAST(epoch_us({c}) AS VARCHAR)" if columns[c].kind == "timestamp" else "CAST({c} AS VARCHAR)", c=c)
-        for c in key
-    ]
+    texts = [hashable_text(c, columns) for c in key]
     parts = [sql("length({text}), ':', {text}, '|'", text=text) for text in texts]
     return sql("CAST('0x' || left(md5(concat({parts}, epoch_us(valid_from))), 15) AS BIGINT)", parts=parts)
 
