@@ -37,8 +37,7 @@ def typed_query(
     query: Tree, known: Mapping[str, Columns], zone: str, place: str, use: Use, declared: Columns | None = None
 ) -> Tree:
     """A copy in which every value has its type and every call its form. Refuses what is not in the table."""
-    tables = {name: [(c, Type.of(type)) for c, type in columns.items()] for name, columns in known.items()}
-    scope, query = _Scope(tables, zone, None), query.copy()
+    scope, query = _Scope(_tables(known), zone, None), query.copy()
     try:
         outputs = scope.query(query)
         if use == "stored":
@@ -50,6 +49,21 @@ def typed_query(
     for select in query.find_all(exp.Select):
         select.meta.pop("stars", None)
     return query
+
+
+def prove_part(query: exp.Expr, known: Mapping[str, Columns], zone: str, place: str) -> list[str]:
+    """The columns of a query that others read as a table. How its values are rounded is up to those."""
+    try:
+        names = [name for name, _ in _Scope(_tables(known), zone, None).query(query.copy())]
+    except (NotAcceptedError, _UnknownColumnError) as error:
+        raise DeclarationError(f"{place}: {error}") from None
+    for name in (name for name in names if names.count(name) > 1):
+        raise DeclarationError(f"{place}: the column name {name} is used twice. Rename one with `AS name`.")
+    return names
+
+
+def _tables(known: Mapping[str, Columns]) -> dict[str, Outputs]:
+    return {name: [(c, Type.of(type)) for c, type in columns.items()] for name, columns in known.items()}
 
 
 def typed_formula(formula: exp.Expr, columns: Columns, zone: str, place: str, type: ColumnType | None) -> exp.Expr:

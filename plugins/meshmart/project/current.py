@@ -17,7 +17,8 @@ def project_at(root: Path) -> Project:
     if root in _loaded and _loaded[root][0] == files:
         return _loaded[root][1]
     project = Project.read(root)
-    if all(root / step.select.file in files for step in project.steps.values() if step.select):
+    selects = [*(step.select for step in project.steps.values()), *(view.select for view in project.views.values())]
+    if all(root / select.file in files for select in selects if select):
         _loaded[root] = files, project
     return project
 

@@ -20,6 +20,7 @@ from meshmart.project.settings import SETTINGS_FILE as SETTINGS_FILE
 from meshmart.project.steps import LAYERS, Step, checkpoint_of
 from meshmart.project.stored import StoredTable
 from meshmart.project.tables import Enrichment, FactTable, SourceTable
+from meshmart.project.views import View, Views
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Project:
     broken: dict[str, BrokenTable] = field(default_factory=dict)
     """The tables that have a mistake or rest on one. They have tasks, which fail, and no steps."""
     broken_reports: dict[str, BrokenReport] = field(default_factory=dict)
+    declared_views: Views = field(default_factory=Views)
 
     @classmethod
     def read(cls, root: Path) -> "Project":
@@ -45,10 +47,10 @@ class Project:
 
     @classmethod
     def under(cls, root: Path, settings: Settings) -> "Project":
-        steps, broken = read_tables(root, settings)
+        steps, broken, views = read_tables(root, settings)
         steps = KeyJoins(steps, {}).of_steps()
-        reports, broken_reports = read_reports(root, steps, broken, settings.timezone)
-        return cls(root, settings, steps, reports, broken, broken_reports)
+        reports, broken_reports = read_reports(root, steps, broken, views, settings.timezone)
+        return cls(root, settings, steps, reports, broken, broken_reports, views)
 
     @classmethod
     def load(cls, root: Path) -> "Project":
@@ -62,7 +64,16 @@ class Project:
     def mistakes(self) -> list[str]:
         """Each names its file."""
         problems = [one.problem for one in self.broken.values()] + [one.problem for one in self.broken_reports.values()]
-        return list(dict.fromkeys(problems))
+        return list(dict.fromkeys([*self.declared_views.broken.values(), *problems]))
+
+    @property
+    def views(self) -> dict[str, View]:
+        """Those without a mistake. They have no steps: each SELECT that reads one holds it, expanded."""
+        return self.declared_views.sound
+
+    def readers_of(self, view: str) -> list[str]:
+        """The tables whose SELECT reads a view, also through other views."""
+        return [table for table, step in self.steps.items() if step.select and view in step.select.views]
 
     def declares(self, table: str) -> bool:
         return table in self.steps or table in self.broken

@@ -8,9 +8,11 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from meshmart.core.column_types import PLAIN_TYPES
+from meshmart.project.documents import Document
 from meshmart.project.reports import ReportFields
 from meshmart.project.settings import Settings
 from meshmart.project.tables import KINDS, Column, SourceTable
+from meshmart.project.views import VIEW, ViewFields
 
 _TEXT: JsonSchemaValue = {"type": "string"}
 
@@ -65,20 +67,21 @@ class _WithShorthands(GenerateJsonSchema):
 
 
 def table_schema() -> JsonSchemaValue:
-    models = list(dict.fromkeys(KINDS.values()))
+    kinds: dict[str, type[Document]] = {**KINDS, VIEW: ViewFields}
+    models = list(dict.fromkeys(kinds.values()))
     references, definitions = models_json_schema(
         [(model, "validation") for model in models], schema_generator=_WithShorthands
     )
     # With `oneOf` an editor would list why the file is none of the other kinds either.
     by_kind = [
         {"if": {"properties": {"kind": {"const": kind}}, "required": ["kind"]}, "then": references[model, "validation"]}
-        for kind, model in KINDS.items()
+        for kind, model in kinds.items()
     ]
     return {
         "$schema": _WithShorthands.schema_dialect,
         "title": "A meshmart table",
         "type": "object",
-        "properties": {"kind": {"enum": list(KINDS)}},
+        "properties": {"kind": {"enum": list(kinds)}},
         "required": ["kind"],
         "allOf": by_kind,
         **definitions,

@@ -1,12 +1,13 @@
 """What stands in for a table or a report that cannot be read, so that the rest of the project can go on."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
 from meshmart.project.steps import LAYERS, table_behind
+from meshmart.project.views import VIEWS_FOLDER
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ def field_in(text: str, name: str) -> str:
     return found[1] if found else ""
 
 
-def salvaged(root: Path, file: str, problem: str, others: Collection[str]) -> Iterator[BrokenTable]:
+def salvaged(
+    root: Path, file: str, problem: str, others: Collection[str], view_files: Mapping[str, list[str]]
+) -> Iterator[BrokenTable]:
     """The tables that a file was meant to declare. `others` are those of the other files."""
     text, table = text_of(root / file), task_name(Path(file).stem.lower())
     if table.startswith("ods_"):
@@ -71,7 +74,15 @@ def salvaged(root: Path, file: str, problem: str, others: Collection[str]) -> It
         if (named or is_zipper) and history not in others:
             yield BrokenTable(task_name(history), file, problem, table, "history", upstream=(table,))
         return
-    queries = {f"{table.partition('_')[0]}/{table}.sql", *re.findall(r"\w[\w/]*\.sql", text)}
-    words = re.findall(r"\w+", " ".join([text, *(text_of(root / "include/sql" / one) for one in sorted(queries))]))
+    words, unread = _words_of(root, file, f"{table.partition('_')[0]}/{table}.sql"), dict(view_files)
+    while view := next((word for word in words if word in unread), None):
+        words += _words_of(root, unread.pop(view)[0], f"{VIEWS_FOLDER}/{view}.sql")
     inputs = dict.fromkeys(name for name in map(table_behind, words) if name in others and name != table)
     yield BrokenTable(table, file, problem, table, field_in(text, "kind"), upstream=tuple(inputs))
+
+
+def _words_of(root: Path, file: str, usual_query: str) -> list[str]:
+    """Of a declaration and of its SELECT."""
+    text = text_of(root / file)
+    queries = {usual_query, *re.findall(r"\w[\w/]*\.sql", text)}
+    return re.findall(r"\w+", " ".join([text, *(text_of(root / "include/sql" / one) for one in sorted(queries))]))

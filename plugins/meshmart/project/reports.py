@@ -14,6 +14,7 @@ from meshmart.project.mining import Analysis
 from meshmart.project.report_display import Display
 from meshmart.project.selects import Select, parse_mysql
 from meshmart.project.steps import Step, table_behind
+from meshmart.project.views import Views
 
 REPORT_FLOWS = ("olap_reports", "sales_mining")
 MAIL_TO = "mail_to"
@@ -62,11 +63,16 @@ class Report:
         return {table_behind(name) for select in (self.select, *self.defaults.values()) for name in select.inputs}
 
     @property
+    def views(self) -> list[str]:
+        """Those that it reads, also for its defaults and through other views."""
+        return list(dict.fromkeys(name for select in (self.select, *self.defaults.values()) for name in select.views))
+
+    @property
     def fields_file(self) -> str:
         return f"include/reports/{self.name}.yaml"
 
 
-def load_report(root: Path, name: str) -> Report:
+def load_report(root: Path, name: str, views: Views) -> Report:
     query_file, fields_file = f"include/sql/reports/{name}.sql", f"include/reports/{name}.yaml"
     if name.lower() == "index":
         raise DeclarationError(f"{query_file}: index is the name of the page that lists the reports. Rename the file.")
@@ -83,13 +89,14 @@ def load_report(root: Path, name: str) -> Report:
         return select
 
     for parameter, declared in fields.parameters.items():
-        defaults[parameter] = checked(declared.default, f"{fields_file}: parameters.{parameter}.default")
+        defaults[parameter] = views.expand(checked(declared.default, f"{fields_file}: parameters.{parameter}.default"))
     select = checked(read_text(root, query_file), query_file)
     anomalies = fields.analysis and fields.analysis.anomalies
     steps = {search.file: search.step for search in (anomalies.searches if anomalies else ()) if search.file}
     searches = tuple(checked(read_text(root, file), file) for file in steps)
     for search in searches:
         select = _with_step(select, steps[search.file], search)
+    select = views.expand(select)
     # The columns of an analysis or of a star are known, and checked, only once there is an answer.
     if not fields.analysis and not select.tree.is_star:
         fields.check_columns(select.tree.named_selects, fields_file)

@@ -1,9 +1,10 @@
 """A user's SELECT: which tables it reads, and where its columns come from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property, lru_cache
+from pathlib import Path
 
 import sqlglot
 from sqlglot import exp
@@ -13,8 +14,9 @@ from meshmart.core.column_types import Columns
 from meshmart.core.errors import DeclarationError
 from meshmart.core.statements import tables_in
 from meshmart.mysql_dialect.parsing import parse
-from meshmart.mysql_dialect.queries import Use, typed_query
+from meshmart.mysql_dialect.queries import Use, prove_part, typed_query
 from meshmart.mysql_dialect.spelling import WITHOUT_PARENTHESES
+from meshmart.project.documents import read_text
 from meshmart.project.increments import Merge, may_be_padded, merges_of
 from meshmart.project.totals import Total, total_of
 
@@ -79,6 +81,9 @@ class Select:
     original: exp.Query | None = None
     is_regrouped: bool = False
     """Whether it groups by such a key, so that a group may change its spelling."""
+    views: Mapping[str, "Select"] = field(default_factory=dict, compare=False, repr=False)
+    """Those that are expanded in it, also through other views. Each comes after those that it reads."""
+    unexpanded: "Select | None" = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, file: str, tree: exp.Expr) -> "Select":
@@ -93,11 +98,21 @@ class Select:
 
     @cached_property
     def as_written(self) -> "Select":
-        return Select(self.file, self.written)
+        return replace(self, tree=self.written, original=None, is_regrouped=False)
+
+    @property
+    def own(self) -> "Select":
+        """As its file has it, so that its inputs name views, and not the tables behind them."""
+        return self.unexpanded or self
+
+    def require_names(self) -> None:
+        for output in self.written.selects:
+            if not output.is_star and not isinstance(output, exp.Alias | exp.Column):
+                raise DeclarationError(f"{self.file}: {output.sql('mysql')} has no name. Add `AS name`.")
 
     @cached_property
     def inputs(self) -> list[str]:
-        """Table and view names, once for each mention."""
+        """The stored tables and `_current` views that it reads, also through views, once for each mention."""
         return [table.name for table in tables_in(self.written)]
 
     @cached_property
@@ -108,6 +123,9 @@ class Select:
         """Ready for an engine. The last result is kept, since each round of a live loop asks."""
         if (found := self._typed.get(key := repr((known, zone, use, declared)))) is None:
             self._typed.clear()
+            # In its reader, a view's unknown column could be taken for one of the reader's.
+            for view in self.views.values():
+                prove_part(view.written, known, zone, view.file)
             tree = typed_query(self.tree, known, zone, self.file, use, declared)
             found = self._typed[key] = replace(self, tree=tree, original=self.written)
         return found
@@ -154,6 +172,14 @@ class Select:
 
     def _qualified(self, known: Mapping[str, Columns]) -> tuple[Scope | None, list[str]]:
         return _qualify(self.written, tuple((name, tuple(known[name])) for name in self.inputs))
+
+
+def read_select(root: Path, relative: str, declared_in: str) -> Select:
+    """A table's or a view's, from include/sql."""
+    file = f"include/sql/{relative}"
+    if not (root / file).is_file():
+        raise DeclarationError(f"{declared_in}: its SELECT, {file}, does not exist.")
+    return Select.of(file, parse_repeatable(read_text(root, file), file))
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,6 @@
 """The unit of work: one table, its declaration and its inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from meshmart.core.errors import DeclarationError
@@ -15,6 +15,7 @@ from meshmart.project.tables import (
     Validity,
     ZipperTable,
 )
+from meshmart.project.views import Views
 
 CURRENT = "_current"
 LAYERS = ("ods", "dw", "dm")
@@ -31,16 +32,28 @@ class Step:
     declaration: Table
     upstream: tuple[str, ...] = ()
     select: Select | None = None
+    declared_views: Views = field(default_factory=Views, compare=False, repr=False)
+    """The project's, which its audits may read."""
 
     @cached_property
     def audits(self) -> list[tuple[Audit, Select]]:
         """A zipper's belong to its history."""
         places = ((audit, f"{self.file}: audits.{at}") for at, audit in enumerate(self.declaration.audits))
         return [
-            (audit, Select.of(place, parse_mysql(audit.wrong_rows, place)))
+            (audit, self.declared_views.expand(Select.of(place, parse_mysql(audit.wrong_rows, place))))
             for audit, place in places
             if self.kind != "zipper"
         ]
+
+    @property
+    def selects(self) -> list[Select]:
+        """Its own, and its audits'."""
+        return [*filter(None, [self.select]), *(select for _, select in self.audits)]
+
+    @property
+    def views(self) -> list[str]:
+        """Those that it or its audits read, also through other views."""
+        return list(dict.fromkeys(name for select in self.selects for name in select.views))
 
     @property
     def layer(self) -> str:
