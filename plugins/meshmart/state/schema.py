@@ -3,8 +3,8 @@
 from meshmart.core.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, NAME, TEXT, TIMESTAMP, ColumnType
 from meshmart.engines import Shape
 
-FORMAT_VERSION = 4
-"""Raise it with each new step in `migrations.STEPS`."""
+FORMAT_VERSION = 5
+"""Raise it with each new table, and with each new step in `migrations.STEPS`."""
 
 _WORD = ColumnType("text", 64)
 
@@ -100,6 +100,45 @@ META: dict[str, Shape] = {
             "drift": TEXT,
         },
         ["batch_id", "position"],
+    ),
+    "meta_restatement": Shape(
+        {
+            "table_name": _WORD,
+            "batch_id": INTEGER,
+            "written_at": TIMESTAMP,
+            "row_count": INTEGER,
+            "unlisted": INTEGER,
+            "summary": TEXT,
+        },
+        ["table_name", "batch_id"],
+    ),
+    "meta_restated_row": Shape(
+        {
+            "table_name": _WORD,
+            "batch_id": INTEGER,
+            "position": INTEGER,
+            "row_id": _WORD,
+            "old_row": TEXT,
+            "moves": TEXT,
+        },
+        ["table_name", "batch_id", "position"],
+        [["row_id"]],
+    ),
+    "meta_cause": Shape(
+        {
+            "table_name": _WORD,
+            "batch_id": INTEGER,
+            "position": INTEGER,
+            "written_at": TIMESTAMP,
+            "kind": _WORD,
+            "source_table": _WORD,
+            "read_id": INTEGER,
+            "stamp": TIMESTAMP,
+            "file": TEXT,
+            "row_key": TEXT,
+            "changes": TEXT,
+        },
+        ["table_name", "batch_id", "position"],
     ),
     "meta_run_log": Shape(
         {
