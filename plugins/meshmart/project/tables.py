@@ -15,6 +15,7 @@ from pydantic import (
     computed_field,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from meshmart.core.column_types import Columns, ColumnType
 from meshmart.core.suggestions import suggestion
@@ -51,6 +52,8 @@ class Column(Document):
     source: Annotated[str, BeforeValidator(lambda name: str(name).strip().lower())] | None = Field(None, alias="from")
     required: bool = False
     personal: bool = False
+    # Left out of dumps, and so of fingerprints: it changes no row.
+    description: Annotated[str, Field(exclude=True)] = ""
 
 
 class Check(Document):
@@ -102,6 +105,25 @@ class Table(Document):
     checks: tuple[Check, ...] = ()
     audits: tuple[Audit, ...] = ()
     bad_rows: BadRows | None = None
+    only_described: SkipJsonSchema[Annotated[dict[Name, str], Field(exclude=True)]] = {}
+    """The entries of `columns` that have nothing but a description. There they would change the fingerprint."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_descriptions_apart(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or not isinstance(columns := fields.get("columns"), dict):
+            return fields
+        alone = {
+            name: one.get("description") for name, one in columns.items() if isinstance(one, dict) and len(one) == 1
+        }
+        apart = {name: text for name, text in alone.items() if isinstance(text, str)}
+        kept = {name: one for name, one in columns.items() if name not in apart}
+        return fields | {"columns": kept, "only_described": apart} if apart else fields
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """By column, as declared here."""
+        return {name: one.description for name, one in self.columns.items() if one.description} | self.only_described
 
     @property
     def types(self) -> Columns:
@@ -196,6 +218,12 @@ class SourceTable(Table):
     def _names_its_columns(self) -> Self:
         if not self.columns:
             raise ValueError("columns: missing. List them as `name: type`, or let `meshmart add` write this file")
+        own = (*reserved_columns(self.kind), getattr(self, "surrogate_key", None))
+        for name in self.only_described:
+            # A zipper's usual surrogate key is named after its history, whose build checks the rest.
+            if name not in own and not (self.kind == "zipper" and name.endswith("_key")):
+                hint = suggestion(name, self.columns)
+                raise ValueError(f"columns: there is no column {name}. {hint} To declare it, add its type")
         check_columns("key", self.key, self.columns)
         check_columns("collations", self.collations, self.columns)
         headings = [column.source for column in self.columns.values() if column.source]
