@@ -27,6 +27,13 @@ def load_form(project: Project, flow: str = DAILY_FLOW) -> dict[str, Param]:
             "As of",
             f"Only when the source is a restored backup: the day, {in_zone}, at whose close it was taken.",
         ),
+        "select": Param(
+            None,
+            title="Only these tables",
+            description="One name a line. +name adds the tables above it, and name+ those below. Empty: all tables.",
+            type=["null", "array"],
+            items={"type": "string"},
+        ),
         "accept": Param(
             None,
             title="Accept guards of",

@@ -15,7 +15,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from meshmart.airflow.failures import failure_for
 from meshmart.airflow.links import QualityReportLink
-from meshmart.airflow.refusals import check_form, is_guarded
+from meshmart.airflow.refusals import check_form, is_guarded, selection_in
 from meshmart.airflow.window import resolve_dates
 from meshmart.core.errors import DeclarationError, FormError, MeshmartError
 from meshmart.core.suggestions import suggestion
@@ -122,7 +122,8 @@ class FlowOperator(ProjectOperator):
         run = super()._run_of(context)
         if self.flow and self.flow not in run.project.flows:
             raise DeclarationError(f"No table is in the flow {self.flow}. {suggestion(self.flow, run.project.flows)}")
-        return replace(run, flow=self.flow, run_id=run.run_id)
+        selected = selection_in(run.project, context["params"]) if self._is_guarded else None
+        return replace(run, flow=self.flow, selected=selected, run_id=run.run_id)
 
 
 class StepOperator(FlowOperator):
@@ -136,8 +137,15 @@ class StepOperator(FlowOperator):
         self.outlets = [*self.outlets, table_asset(table)]
 
     def perform(self, run: "Run", context: Context) -> dict[str, Any]:
-        from meshmart.runtime.runner import run_step
+        from meshmart.runtime.runner import leave_out, run_step
+        from meshmart.state.session import Outcome
 
+        if not run.takes(self.table):
+            # It succeeds, since Airflow would pass a skip on to the selected tasks below. Its asset gets no event.
+            self.log.info("%s is not selected in this run, and is left as it is.", self.table)
+            self.outlets = []
+            leave_out(run, [self.table])
+            return asdict(Outcome(self.table, note="not selected"))
         step = run.project.steps.get(self.table)
         if self.table not in run.project.broken and (step is None or step.kind not in self.kinds):
             raise DeclarationError(f"The project declares no table {self.table} of kind {' or '.join(self.kinds)}.")

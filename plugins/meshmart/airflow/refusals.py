@@ -5,10 +5,11 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from meshmart.core.business_time import Clock, now, utc
-from meshmart.core.errors import FormError
+from meshmart.core.errors import FormError, MeshmartError
 from meshmart.core.suggestions import suggestion
 from meshmart.project.graph import Project
 from meshmart.project.reports import MAIL_TO
+from meshmart.project.selection import selected_tables
 
 _LABELS = {"from_date": "From", "to_date": "To", "as_of": "As of"}
 
@@ -31,6 +32,18 @@ def check_form(project: Project, dag_id: str, fields: Collection[str], given: Ma
     for report in project.reports.values() if MAIL_TO in fields else ():
         for name in (name for name, one in report.fields.parameters.items() if one.type == "date"):
             day_in(given, name)
+    if {*_LABELS} <= {*fields}:
+        selection_in(project, given, dag_id if dag_id in project.flows else None)
+
+
+def selection_in(project: Project, form: Mapping[str, Any], flow: str | None = None) -> frozenset[str] | None:
+    choices = form.get("select") or []
+    if not isinstance(choices, list) or not all(isinstance(choice, str) for choice in choices):
+        raise FormError('Only these tables (select) takes a list of names, such as ["+dm_sales"].')
+    try:
+        return selected_tables(project, filter(str.strip, choices), flow)
+    except MeshmartError as error:
+        raise FormError(str(error)) from None
 
 
 def day_in(form: Mapping[str, Any], name: str) -> date | None:

@@ -22,6 +22,10 @@ Accept = Annotated[
         metavar="TABLE", help="Waive this table's guards once: a mass deletion, many bad rows, another source."
     ),
 ]
+Select = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TABLE", help="Run only this table. +TABLE adds those above it, and TABLE+ those below."),
+]
 
 
 def _day(flag: str, help: str) -> typer.models.OptionInfo:
@@ -41,26 +45,35 @@ def run_steps(run: "Run", tables: list[str]) -> list["Outcome"]:
 
 
 def run(
-    flow: Annotated[str, typer.Argument(help="The name of any DAG but sales_live.")] = "warehouse_daily",
+    flow: Annotated[
+        str | None, typer.Argument(help="The name of any DAG but sales_live.", show_default="warehouse_daily")
+    ] = None,
     first: Annotated[datetime | None, _day("--from", "The first business date to read and build.")] = None,
     last: Annotated[datetime | None, _day("--to", "The last business date, inclusive.")] = None,
     as_of: Annotated[datetime | None, _day("--as-of", "The source is a backup of the close of this day.")] = None,
+    select: Select = None,
     accept: Accept = None,
     param: Param = None,
 ) -> None:
     """Run a flow in this process. Without dates, load all that is not yet loaded."""
     from meshmart.operations.housekeeping import keep_house
-    from meshmart.project.settings import LOAD_FLOWS
+    from meshmart.project.selection import selected_tables
+    from meshmart.project.settings import DAILY_FLOW, LOAD_FLOWS
     from meshmart.reports import write_reports
     from meshmart.runtime.preflight import preflight
 
     window = Window(first and first.date(), last and last.date())
     current = run_here(window=window, as_of=as_of and as_of.date(), accept=frozenset(accept or ()))
     flows = [*LOAD_FLOWS, *current.project.settings.flows, "olap_reports", "sales_mining", "housekeeping"]
-    if flow not in flows:
+    # Selected tables are found in whichever flows they are.
+    flow = flow or (None if select else DAILY_FLOW)
+    if flow and flow not in flows:
         raise MeshmartError(f"There is no flow {flow}. Choose from: {', '.join(flows)}.")
     if param and flow not in ("olap_reports", "sales_mining"):
         raise MeshmartError("--param is for the flows olap_reports and sales_mining.")
+    if select and flow in ("olap_reports", "sales_mining", "housekeeping"):
+        raise MeshmartError(f"--select is for the flows that load tables, and {flow} loads none.")
+    selected = selected_tables(current.project, select or (), flow)
     if flow in ("olap_reports", "sales_mining"):
         if current.project.reports_of(flow):
             print(write_reports(current, parameters_in(param), flow, current.run_id))
@@ -70,11 +83,13 @@ def run(
         say("Nothing to do: the project declares no tables. Add one: meshmart add TABLE --load KIND")
     elif flow == "housekeeping":
         keep_house(current, print)
-    elif flow not in current.project.flows:
+    elif flow and flow not in current.project.flows:
         say(f"Nothing to do: no table is in the flow {flow}. Tables are in: {', '.join(current.project.flows)}.")
     else:
-        preflight(current := replace(current, flow=flow))
+        preflight(current := replace(current, flow=flow, selected=selected))
         run_steps(current, current.tasks)
+        if left_out := current.left_out(current.project):
+            say(f"Not selected, and so left as they were: {', '.join(left_out)}.")
 
 
 def verify(

@@ -25,7 +25,8 @@ def _pending(account: "Account", one: "TableStatus") -> str:
     level, state = account.state_of(one.table)
     stopped = "blocked" if state == "fails an audit" else state if level == "bad" else ""
     held_back = f"held back by {', '.join(holders)}" if (holders := account.holding(one.table)) else ""
-    return "; ".join(filter(None, [stopped, held_back, one.pending])) or "nothing"
+    left_out = "left out of the last run" if one.is_left_out else ""
+    return "; ".join(filter(None, [stopped, held_back, one.pending, left_out])) or "nothing"
 
 
 def _with_rows(sentence: str, check: "FailedCheck") -> str:

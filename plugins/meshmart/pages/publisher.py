@@ -81,6 +81,7 @@ class _Recorder:
                 dag_id=self.dag_id,
                 run_id=run.run_id,
                 flow=run.flow,
+                left_out=len(run.left_out(self.target.project)),
                 latest=attempt,
                 is_of_loop=run.load_id is not None,
                 masked=self.masker.quotable(table),

@@ -101,6 +101,8 @@ class StepRecord(BaseModel):
     run_id: str
     flow: str | None = None
     """None for a run over all tables."""
+    left_out: int = 0
+    """How many tables the run's selection did not take."""
     latest: Attempt
     earlier: list[Attempt] = Field(default=[], validation_alias=AliasChoices("earlier", "earlier_failures"))
     """Newest first. Of a loop, only those that failed."""

@@ -58,6 +58,8 @@ class RunReport:
             return Verdict("idle", "No tables", "There is no quality report for this run")
         if warned := sum(step.level == "warn" for step in self.steps):
             return Verdict("warn", "Warnings", f"Published, with warnings on {counted(warned, 'table')}")
+        if left_out := max(step.left_out for step in self.steps):
+            return Verdict("busy", "Partial", f"The selected tables passed, and {left_out:,} more did not run")
         if not self.checks:
             return Verdict("good", "Nothing new", "There was nothing new to publish")
         return Verdict("good", "Good", "Published, and every check passed")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
@@ -84,10 +85,8 @@ def _is_view(root: Path, file: str) -> bool:
     text, name = text_of(root / file), Path(file).stem.lower()
     if (kind := field_in(text, "kind")) in KINDS:
         return False
-    try:
+    with suppress(DeclarationError):
         kind = str(read_fields(root, file).get("kind", ""))
-    except DeclarationError:
-        pass
     has_query = (root / "include/sql" / VIEWS_FOLDER / f"{name}.sql").exists()
     return kind not in KINDS and (has_query or bool(get_close_matches(kind, [VIEW])))
 
@@ -244,7 +243,7 @@ def _check_links(step: Step, steps: Steps) -> None:
     for name, choices in named.items():
         if name not in choices:
             raise step.mistake(f"{need}, and {name} is not. {suggestion(name, choices)}")
-    for select, name in ((select, table_behind(name)) for _, select in step.audits for name in select.inputs):
+    for select, name in ((one, table_behind(name)) for _, one in step.audits for name in one.inputs):
         if LAYERS.index(steps[name].layer) > LAYERS.index(step.layer):
             raise step.mistake(f"audits: {name}{_through(select, name)} is built later. Move the audit to that table.")
     for name in step.upstream:

@@ -80,7 +80,7 @@ def _audit_tables(
     states, results = Ledger(warehouse).states(), list[Result]()
     before = states.get(checkpoint_of(layer)) or TableState(kind="checkpoint")
     audited = before.model_copy(deep=True)
-    for step in target.project.steps_of(request.flow):
+    for step in request.judged(target.project):
         if step.layer != layer or not {step.table, *step.upstream} <= stored_columns(states).keys():
             continue
         session = Session(target.project, request, step, warehouse)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from meshmart.core.business_time import now
 from meshmart.core.errors import MeshmartError
 from meshmart.core.suggestions import suggestion
-from meshmart.project.steps import Step
+from meshmart.project.steps import Step, checkpoint_of
 from meshmart.state.request import Request
 from meshmart.state.target import Target
 
@@ -20,8 +20,9 @@ class Run(Request, Target):
 
     @property
     def steps(self) -> list[Step]:
-        return self.project.steps_of(self.flow)
+        return [step for step in self.project.steps_of(self.flow) if self.takes(step.table)]
 
     @property
     def tasks(self) -> list[str]:
-        return self.project.tasks_of(self.flow)
+        closing = {checkpoint_of(step.layer) for step in self.judged(self.project)}
+        return [task for task in self.project.tasks_of(self.flow) if task in closing or self.takes(task)]

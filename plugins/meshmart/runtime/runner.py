@@ -13,7 +13,7 @@ from meshmart.core.business_time import now
 from meshmart.core.errors import DeclarationError, MeshmartError, UnreachableError, quoting
 from meshmart.loads.load import compare_with_source, land
 from meshmart.loads.polling import Polling
-from meshmart.pages import publish_step
+from meshmart.pages import publish_freshness, publish_step
 from meshmart.pages.served.publisher import publish_copy
 from meshmart.project.privacy import may_quote_task
 from meshmart.project.steps import Step
@@ -24,7 +24,7 @@ from meshmart.state.identity import check_lineage, check_project
 from meshmart.state.ledger import Ledger
 from meshmart.state.request import Request
 from meshmart.state.session import Outcome, Session
-from meshmart.state.status import keep_counted
+from meshmart.state.status import LEFT_OUT, keep_counted
 from meshmart.state.tables import stored_columns
 from meshmart.state.target import Target
 
@@ -42,6 +42,14 @@ def _log_step(run: Run, logged: dict[str, object]) -> None:
         if logged["status"] == "done":
             keep_counted(warehouse, str(logged["table_name"]))
         publish_step(run, run, warehouse, logged)
+
+
+def leave_out(run: Run, tables: Sequence[str]) -> None:
+    """Logs that a selection passed these tables over, so that the warehouse is not taken to be up to date."""
+    with run.writing() as warehouse:
+        rows = [_logged(run, now(), LEFT_OUT, Outcome(table, note="not selected")) for table in tables]
+        Ledger(warehouse).insert("meta_run_log", rows)
+        publish_freshness(run, run, warehouse)
 
 
 def _awaiting_other_flows(session: Session) -> Outcome | None:
@@ -161,6 +169,8 @@ def run_all(
     held_back: set[str] = set()
     names = run.tasks if names is None else names
     with run.engine.kept_open():
+        if do is run_step and (left_out := run.left_out(run.project)):
+            leave_out(run, left_out)
         for name in names:
             if name in held_back:
                 continue

@@ -176,6 +176,8 @@ class Account:
             return "good", "passed"
         if status.pending:
             return "busy", "pending"
+        if status.is_left_out:
+            return "busy", "left out"
         return ("warn", "warnings") if status.quarantined or status.failed_checks else ("good", "current")
 
     @property
@@ -186,6 +188,8 @@ class Account:
             return Verdict("idle", "Empty", "Nothing has been loaded yet")
         if staleness := self._staleness():
             return Verdict("warn", "Stale", staleness)
+        if left_out := sum(status.is_left_out for status in self.tables.values()):
+            return Verdict("busy", "Partial", f"A run of selected tables left out {counted(left_out, 'table')}")
         if self.pending:
             waiting = counted(self.pending, "table")
             return Verdict("busy", "Pending", f"Nothing has failed, and work waits for {waiting}")

@@ -16,6 +16,9 @@ from meshmart.project.steps import checkpoint_of
 from meshmart.state.ledger import LIVE, Ledger
 from meshmart.state.tables import FactState, FailedCheck, Flagged, LoadState, TableState, states_of
 
+LEFT_OUT = "left out"
+"""In meta_run_log, the status of a table that a run's selection did not take."""
+
 
 @dataclass(frozen=True)
 class TableStatus:
@@ -38,6 +41,8 @@ class TableStatus:
     """Those of its own checks that stand."""
     audited: list[FailedCheck] = field(default_factory=list)
     """What its layer's checkpoint found in its published rows."""
+    is_left_out: bool = False
+    """Whether a run of selected tables has passed it over since its last step."""
 
     @property
     def failed_checks(self) -> list[FailedCheck]:
@@ -92,19 +97,25 @@ def _last_steps(warehouse: Warehouse) -> tuple[dict[str, _Failure], datetime | N
     """The failures of the tasks whose last step failed, and when the last step of all ended."""
     last = """SELECT table_name, run_id, started_at, ended_at, note, status FROM meta_run_log JOIN (
                   SELECT table_name, MAX(started_at) AS started_at FROM meta_run_log
-                  WHERE started_at < {limit} GROUP BY table_name
+                  WHERE started_at < {limit} AND status <> {left_out:value} GROUP BY table_name
               ) AS latest USING (table_name, started_at)"""
     since = """SELECT status, MAX(written_at) FROM meta_batch
                WHERE table_name = {table:value} AND run_id = {run_id:value} AND written_at >= {start} GROUP BY status"""
     failures = {}
     # A step that was logged under a wrong clock would hide all later ones.
-    steps = warehouse.rows(sql(last, limit=now() + DAY))
+    steps = warehouse.rows(sql(last, limit=now() + DAY, left_out=LEFT_OUT))
     for table, run_id, started_at, ended_at, note, _ in (step for step in steps if step[-1] == "failed"):
         written = dict[str, datetime](warehouse.rows(sql(since, table=table, run_id=run_id, start=started_at)))
         # A live loop logs each failure, and few of the steps that go well.
         if written.get("accepted", ended_at) <= ended_at:
             failures[table] = _Failure(note, "blocked" in written)
     return failures, max((step[3] for step in steps), default=None)
+
+
+def _left_out(warehouse: Warehouse) -> set[str]:
+    query = """SELECT table_name FROM meta_run_log WHERE started_at < {limit} GROUP BY table_name
+               HAVING MAX(started_at) = MAX(CASE WHEN status = {left_out:value} THEN started_at END)"""
+    return {table for (table,) in warehouse.rows(sql(query, limit=now() + DAY, left_out=LEFT_OUT))}
 
 
 def count_rows(warehouse: Warehouse, table: str) -> int:
@@ -139,6 +150,7 @@ def survey_of(project: Project, warehouse: Warehouse) -> Survey:
         "SELECT table_name, COUNT(*), MIN(day), MAX(day) FROM meta_day WHERE batch_id IS NULL GROUP BY table_name"
     )
     failures, last_step_at = _last_steps(warehouse)
+    left_out = _left_out(warehouse)
 
     @cache
     def freshness(table: str, batch_id: float) -> frozenset[datetime | None]:
@@ -182,6 +194,7 @@ def survey_of(project: Project, warehouse: Warehouse) -> Survey:
             is_blocked=failure.is_block if failure else bool(blocked),
             warnings=own.failed.get(table, []),
             audited=checkpoint.failed.get(table, []),
+            is_left_out=table in left_out,
         )
     for table, broken in project.broken.items():
         rows = states[table].rows if table in states else None
