@@ -84,6 +84,14 @@ class Warehouse(ABC):
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         """Swaps in a table of a new shape, filled from a stage query, in one step for its readers."""
 
+    @abstractmethod
+    def drop_table(self, table: str) -> None:
+        """Or a view, in one step. Does nothing if there is neither. The caller knows that meshmart made it."""
+
+    @abstractmethod
+    def rename_table(self, old: str, new: str) -> None:
+        """In one step, to a name that is free. Not a view, and views that read the table do not follow."""
+
     def sizes(self) -> dict[str, int]:
         """About how many bytes each table takes, with its indexes, if the engine can tell."""
         return {}
@@ -98,6 +106,9 @@ class Warehouse(ABC):
     def slices_for(self, table: str) -> int:
         """Into how many pieces a grouping of all of a table's rows is best cut, where it yields many groups."""
         return 1
+
+    def verify_free(self, table: str) -> None:  # noqa: B027
+        """Refuses a name that somebody else has taken in a catalogue which `tables` does not list."""
 
     def verify_select(self, query: exp.Expr) -> None:  # noqa: B027
         """Refuses a user's SELECT that calls a function which this warehouse's server lacks."""

@@ -87,3 +87,11 @@ class DuckDbWarehouse(Warehouse):
             self.execute(sql("DROP TABLE IF EXISTS {table}", table=table))
             self.create_table(table, shape)
             self.append(table, rows, shape.columns)
+
+    def drop_table(self, table: str) -> None:
+        views = self.stage.rows("SELECT view_name FROM duckdb_views() WHERE database_name = current_database()")
+        kind = Sql("VIEW" if (table,) in views else "TABLE")
+        self.execute(sql("DROP {kind} IF EXISTS {table}", kind=kind, table=table))
+
+    def rename_table(self, old: str, new: str) -> None:
+        self.execute(sql("ALTER TABLE {old} RENAME TO {new}", old=old, new=new))

@@ -196,6 +196,15 @@ class MySqlWarehouse(Warehouse):
     def create_table(self, table: str, shape: Shape) -> None:
         self.run(f"CREATE TABLE IF NOT EXISTS {self._definition(table, shape)}")
 
+    def drop_table(self, table: str) -> None:
+        with self.driver.cursor() as cursor:
+            cursor.execute("SHOW FULL TABLES")
+            is_view = (table, "VIEW") in cursor.fetchall()
+        self.run(f"DROP {'VIEW' if is_view else 'TABLE'} IF EXISTS {quoted([table])}")
+
+    def rename_table(self, old: str, new: str) -> None:
+        self.run(f"RENAME TABLE {quoted([old])} TO {quoted([new])}")
+
     def _is_left_over(self, table: str) -> bool:
         """Of a swap that was cut short. In format 2 the replaced table had a name that a user's may have too."""
         return bool(_SWAPPED.fullmatch(table)) or (table == f"{_SWAP}old" and "_batch" in self.column_names(table))

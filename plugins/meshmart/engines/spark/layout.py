@@ -16,6 +16,8 @@ SEGMENT = "_segment"
 """The partition column of a log."""
 WHOLE = ""
 """The one part of a table without partitions."""
+DROPPED = "-"
+"""Stands before the name of a table that is gone, until its files and its entry in the metastore are too."""
 GRACE = timedelta(hours=1)
 """How long replaced files stay, for queries that have begun to read them."""
 
@@ -64,7 +66,8 @@ class Layouts:
         self._state = state
 
     def names(self) -> set[str]:
-        return {name for (name,) in self._state.rows(sql("SELECT table_name FROM {all}", all=TABLE))}
+        rows = self._state.rows(sql("SELECT table_name FROM {all}", all=TABLE))
+        return {name for (name,) in rows if not name.startswith(DROPPED)}
 
     def due(self) -> list[str]:
         """The tables that the metastore is behind on, or whose replaced files can go."""
@@ -84,5 +87,13 @@ class Layouts:
         """Part of a transaction."""
         attend_at = min((since + GRACE for since in layout.retired.values()), default=None)
         row = [table, layout.model_dump_json(), attend_at if layout.is_registered else BEGINNING]
-        self._state.execute(sql("DELETE FROM {all} WHERE table_name = {name:value}", all=TABLE, name=table))
+        self.delete(table)
         self._state.execute(sql("INSERT INTO {all} VALUES ({row:value})", all=TABLE, row=row))
+
+    def mark_dropped(self, table: str, layout: Layout) -> None:
+        """Part of a transaction."""
+        self.delete(table)
+        self.save(DROPPED + table, Layout(view=layout.view, suits_hive=True))
+
+    def delete(self, table: str) -> None:
+        self._state.execute(sql("DELETE FROM {all} WHERE table_name = {name:value}", all=TABLE, name=table))

@@ -52,6 +52,10 @@ class Metastore:
         if by:
             self._switch_partitions(name, by, layout.registered or {}, layout.paths)
 
+    def remove(self, table: str, layout: Layout) -> None:
+        if self.has(table):
+            self._run(f"DROP {'VIEW' if layout.view else 'TABLE'} IF EXISTS {self._name(table)}")
+
     def _switch_partitions(self, name: str, by: str, before: dict[str, str], after: dict[str, str]) -> None:
         def partition(value: str) -> str:
             return f"PARTITION ({quoted(by)} = {text(value)})"

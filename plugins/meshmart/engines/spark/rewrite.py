@@ -116,6 +116,15 @@ def rewrite_for_hive(stage: SparkStage, table: str, old: Layout) -> Layout:
     return new
 
 
+def rewrite_as(stage: SparkStage, table: str, old: Layout, name: str) -> Layout:
+    """The same rows in the same partitions, in the folder of another name. Object storage cannot move a folder."""
+    new = Layout(columns=old.columns, partitioned_by=old.partitioned_by, suits_hive=True)
+    if old.parts:
+        rows = stage.named(stored_rows(stage, table, old, list(old.parts.values())))
+        new.parts = _write(stage, name, new, rows, Counter({value: part.rows for value, part in old.parts.items()}))
+    return new
+
+
 def _open_segment(layout: Layout) -> int:
     if layout.partitioned_by != SEGMENT or not layout.parts:
         return 0

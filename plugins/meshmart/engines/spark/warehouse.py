@@ -15,9 +15,9 @@ from meshmart.core.errors import MeshmartError
 from meshmart.core.statements import TRUE, Sql, Staged, no_rows, sql, tables_in
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.spark.dialect import quoted
-from meshmart.engines.spark.layout import GRACE, SEGMENT, Layout, Layouts
+from meshmart.engines.spark.layout import DROPPED, GRACE, SEGMENT, Layout, Layouts
 from meshmart.engines.spark.metastore import Metastore
-from meshmart.engines.spark.rewrite import Changes, is_written, rewrite, rewrite_for_hive, stored_rows
+from meshmart.engines.spark.rewrite import Changes, is_written, rewrite, rewrite_as, rewrite_for_hive, stored_rows
 from meshmart.engines.spark.rows import Rows, naive, typed
 from meshmart.engines.spark.stage import SCRATCH, SparkStage, parsed, tree_of
 
@@ -197,14 +197,41 @@ class SparkWarehouse(Warehouse):
     def _define(self, table: str, layout: Layout, changes: Changes | None = None) -> None:
         if old := self._layouts.get(table):
             layout.retired = old.retired | dict.fromkeys(old.paths.values(), now())
-        elif self._metastore.has(table):
+        else:
+            self.verify_free(table)
+        layout = rewrite(self.stage, table, layout, changes) if changes else layout
+        with self._state.transaction():
+            self._layouts.save(table, layout)
+        self._read.clear()
+        self.attend()
+
+    def verify_free(self, table: str) -> None:
+        if self._metastore.has(table):
             raise MeshmartError(
                 f"The metastore has a table {self.stage.cluster.address.database}.{table} that this warehouse did not "
                 "make. Drop it, or name another database in the warehouse's URL."
             )
-        layout = rewrite(self.stage, table, layout, changes) if changes else layout
+
+    def drop_table(self, table: str) -> None:
+        if not (layout := self._layouts.get(table)):
+            return
+        if layout.is_state:
+            self._state.drop_table(table)
+            self._layouts.delete(table)
+            return
         with self._state.transaction():
-            self._layouts.save(table, layout)
+            self._layouts.mark_dropped(table, layout)
+        self._read.clear()
+        self.attend()
+
+    def rename_table(self, old: str, new: str) -> None:
+        layout = self._layouts.get(old)
+        assert layout is not None and not (layout.view or layout.is_state)
+        self.verify_free(new)
+        moved = rewrite_as(self.stage, old, layout, new)
+        with self._state.transaction():
+            self._layouts.save(new, moved)
+            self._layouts.mark_dropped(old, layout)
         self._read.clear()
         self.attend()
 
@@ -226,6 +253,11 @@ class SparkWarehouse(Warehouse):
         """Brings the metastore up to date, and deletes the files that no reader can need."""
         layout = self._layouts.get(table)
         if not layout or layout.is_state:
+            return
+        if table.startswith(DROPPED):
+            self._metastore.remove(name := table.removeprefix(DROPPED), layout)
+            self._files.delete(name)
+            self._layouts.delete(table)
             return
         if not layout.is_registered:
             self._metastore.register(table, layout)
