@@ -27,6 +27,9 @@ class LiveLoopOperator(ProjectOperator):
     def default_limit(self) -> timedelta:
         return super().default_limit() + timedelta(minutes=project_at(self.project_root).settings.live.shift_minutes)
 
+    def tables_written(self, run: "Run") -> list[str]:
+        return [step.table for step in run.steps]
+
     def perform(self, run: "Run", context: Context) -> None:
         from meshmart.runtime.live import LiveLoop
 

@@ -34,6 +34,7 @@ class ProjectOperator(BaseOperator):
     """Turns the DAG run into a meshmart run, and meshmart's failures into Airflow's."""
 
     operator_extra_links = (QualityReportLink(),)
+    _attempted: "Run | None" = None
 
     def __init__(self, *, project_root: Path, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -46,6 +47,19 @@ class ProjectOperator(BaseOperator):
     def perform(self, run: "Run", context: Context) -> Any:
         raise NotImplementedError
 
+    def tables_written(self, run: "Run") -> list[str]:
+        return []
+
+    def tables_read(self, run: "Run") -> set[str]:
+        """Beside the inputs of those that it writes."""
+        return set()
+
+    def get_openlineage_facets_on_complete(self, task_instance: object) -> object:
+        """Airflow's OpenLineage provider calls this, also after a failure."""
+        from meshmart.airflow.openlineage import lineage_of
+
+        return (run := self._attempted) and lineage_of(run, self.tables_written(run), self.tables_read(run))
+
     def execute(self, context: Context) -> Any:
         return self.attempt(context)
 
@@ -56,6 +70,7 @@ class ProjectOperator(BaseOperator):
         logging.getLogger("great_expectations").setLevel(logging.WARNING)
         try:
             prepare(run := self._run_of(context))
+            self._attempted = run
             return self.perform(run, context)
         except FormError as error:
             failure = self._refusal(error, context)
@@ -135,6 +150,9 @@ class StepOperator(FlowOperator):
         super().__init__(**kwargs)
         self.table = table
         self.outlets = [*self.outlets, table_asset(table)]
+
+    def tables_written(self, run: "Run") -> list[str]:
+        return [self.table]
 
     def perform(self, run: "Run", context: Context) -> dict[str, Any]:
         from meshmart.runtime.runner import leave_out, run_step
@@ -238,6 +256,9 @@ class ReportsOperator(ProjectOperator):
     def __init__(self, *, flow: str = "olap_reports", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.flow = flow
+
+    def tables_read(self, run: "Run") -> set[str]:
+        return {table for one in run.project.reports.values() if one.fields.flow == self.flow for table in one.tables}
 
     def perform(self, run: "Run", context: Context) -> str:
         from meshmart.reports import ReportsFailedError, write_reports

@@ -3,18 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import duckdb
 from sqlglot import exp
 
+from meshmart.connections.datasets import DatasetName, dataset_in
 from meshmart.core.column_types import Columns
 from meshmart.core.errors import MeshmartError
 from meshmart.core.scratch import spool
 from meshmart.core.statements import Sql, Staged, sql
 from meshmart.core.waiting import Wait
+from meshmart.engines.comments import Comments
 from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.stage import Stage
 from meshmart.sources.base import Extraction
@@ -34,6 +36,7 @@ class Shape:
     """For an engine that has partitions: rows are replaced date by date."""
     is_log: bool = False
     """Likewise: rows are added, and seldom removed."""
+    comments: Comments = field(default_factory=Comments)
 
 
 class Warehouse(ABC):
@@ -92,6 +95,10 @@ class Warehouse(ABC):
     def rename_table(self, old: str, new: str) -> None:
         """In one step, to a name that is free. Not a view, and views that read the table do not follow."""
 
+    def comment(self, table: str, comments: Comments) -> bool:
+        """Replaces those of a table or a view, and touches no row. False if that has to be tried again later."""
+        return True
+
     def sizes(self) -> dict[str, int]:
         """About how many bytes each table takes, with its indexes, if the engine can tell."""
         return {}
@@ -148,6 +155,9 @@ class Engine(ABC):
     def file(self) -> Path | None:
         """The file on this machine that holds the warehouse's state, if one does. It is made when it is missing."""
         return None
+
+    def dataset(self, table: str) -> DatasetName:
+        return dataset_in(self.url, table)
 
     @contextmanager
     def kept_open(self) -> Iterator[None]:

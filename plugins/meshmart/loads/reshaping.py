@@ -23,7 +23,7 @@ def fit_table(session: Session, state: LoadState, plan: Plan) -> LoadState:
         changed = {"kind": step.kind, "key": key, "columns": plan.columns, "landed": plan.landed, "timezone": zone}
         has_view = state.has_view or keeps_changes(state.kind) or keeps_changes(step.kind)
         fitted = state.as_type(state_type(step.kind)).as_type(LoadState)
-        fitted = fitted.model_copy(update=changed | {"has_view": has_view, "is_view_stale": True})
+        fitted = fitted.model_copy(update=changed | {"has_view": has_view, "is_view_stale": True, "commented": ""})
         _reshape(session, state, fitted, plan)
         state = fitted
     elif step.table not in session.warehouse.tables():
@@ -46,7 +46,7 @@ def _reshape(session: Session, state: LoadState, fitted: LoadState, plan: Plan) 
     rows, reshaping = _converted(session, state, plan), Reshaping(before=ledger.described(session.table), after=fitted)
     with session.warehouse.transaction():
         ledger.save_state(session.table, state.model_copy(update={"reshaping": reshaping}))
-    session.warehouse.replace_table(session.table, shape, rows)
+    session.replace_table(shape, rows)
 
 
 def _converted(session: Session, state: LoadState, plan: Plan) -> Sql:

@@ -156,6 +156,6 @@ def restore(target: Target, folder: Path, on_table: Callable[[str], None] = lamb
                         rows, columns = migrated(table, manifest.format_version, columns, rows), META[table].columns
                     warehouse.append(table, rows, columns, saved.key)
             for table, state in states.items():
-                ledger.save_state(table, state)
+                ledger.save_state(table, state.model_copy(update={"commented": ""}))
             drop_unusable_days(warehouse)
     return manifest

@@ -92,8 +92,10 @@ class _Recorder:
         step.latest = attempt
         return step
 
-    def _add_to_trend(self, step: StepRecord) -> None:
+    def _add_to_trend(self, step: StepRecord, survey: Survey | None = None) -> None:
         record = self.store.table(step.table)
+        if survey and step.table in survey.tables:
+            record.columns = survey.tables[step.table].columns
         point = Point(
             dag_id=step.dag_id,
             run_id=step.run_id,
@@ -131,9 +133,9 @@ class _Publisher(_Recorder):
             and attempt.ended_at - before.surveyed_at < _SURVEY_PAUSE
             and not (has_written and self._is_shown_as_pending(table))
         )
-        if not is_routine:
+        if survey := None if is_routine else self.survey():
             step.surveyed_at = attempt.ended_at
-            self._note_warnings(step, self.survey())
+            self._note_warnings(step, survey)
         if has_written or (before and before.has_warnings and not step.has_warnings):
             step.since = attempt.started_at
         if step.is_of_loop:
@@ -141,7 +143,7 @@ class _Publisher(_Recorder):
         elif has_written:
             step.rows_in, step.rows_out = attempt.rows_in, attempt.rows_out
         self.store.save_step(self.masker.step(step))
-        self._add_to_trend(step)
+        self._add_to_trend(step, survey)
         if not is_routine:
             self._drop_unmasked_rows()
         elif has_written:

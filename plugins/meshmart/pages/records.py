@@ -169,6 +169,8 @@ class TableRecord(BaseModel):
     masked: list[str] = []
     quarantined: int = 0
     quarantine_print: str = ""
+    columns: dict[str, str] = {}
+    """With their types, as the table's last step left them."""
     audit_marks: list[str] = []
     """The project's personal columns, when the rows that this task's audits kept were last held against them."""
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from meshmart.checks.quarantine import BROKEN_LINE
 from meshmart.connections.storage import Place
+from meshmart.pages.catalogue import Catalogue
 from meshmart.pages.editions import Editions
 from meshmart.pages.lineage import lay_out
 from meshmart.pages.masking import Masker
@@ -87,6 +88,13 @@ class Site:
             for name in rows.keys() & report.tables:
                 readers[name].append(report)
         return self._render("lineage", graph=lay_out(inputs), rows=rows, readers=readers)
+
+    def catalogue(self) -> str:
+        self._require(bool(self._tables) or self.viewer.may_see(MAIN_DAG))
+        project, stored = self.project, {name: record.columns for name, record in self._tables.items()}
+        reports = [name for name, report in project.reports.items() if self.viewer.may_see(report.fields.flow)]
+        broken = [one for name, one in project.broken.items() if name in stored]
+        return self._render("catalogue", entries=Catalogue(project, stored).entries(stored, reports), broken=broken)
 
     def reports(self, before: str | None = None) -> str:
         flows = [flow for flow in REPORT_FLOWS if self.project.reports_of(flow)]

@@ -12,6 +12,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from meshmart.connections.databases import connect, failures_of, parse_url
+from meshmart.connections.datasets import USUAL_PORTS
 from meshmart.connections.urls import safe_name
 from meshmart.core.column_types import BOOLEAN, DATE, DOUBLE, INTEGER, MAX_PRECISION, TEXT, TIMESTAMP, ColumnType
 from meshmart.core.errors import SourceError
@@ -29,7 +30,6 @@ Span = tuple[str | None, str | None]
 
 TABLE_LOCK_SECONDS = 300
 """How long a read waits for an ALTER TABLE or a LOCK TABLES to end."""
-_USUAL_PORTS = {"mysql": 3306, "mariadb": 3306, "postgresql": 5432, "mssql": 1433, "oracle": 1521}
 _THIS_MACHINE = ("", "127.0.0.1", "::1")
 _UTC_NOW = {
     "mysql": "SELECT UTC_TIMESTAMP(6)",
@@ -113,6 +113,14 @@ class DatabaseTable:
         real = real_name(inspector := sa.inspect(self.connection), name)
         types = {column["name"]: column["type"] for column in inspector.get_columns(real)}
         return Definition(real, types, inspector.get_pk_constraint(real)["constrained_columns"])
+
+    def comments(self) -> tuple[str | None, dict[str, str | None]]:
+        """The table's own and those of its columns, whose names are in their own letter case."""
+        if not self.connection.dialect.supports_comments:
+            return None, {}
+        inspector, place = sa.inspect(self.connection), (self.table.name, self.table.schema)
+        columns = {column["name"]: column.get("comment") for column in inspector.get_columns(*place)}
+        return inspector.get_table_comment(*place)["text"], columns
 
     def _offered(self, name: str) -> SourceColumn:
         native = self.native[name]
@@ -224,7 +232,7 @@ class DatabaseSource:
 
     def place(self, root: Path) -> str:
         url, host = self.url, (self.url.host or "").lower()
-        port = url.query.get("unix_socket") or url.port or _USUAL_PORTS.get(url.get_backend_name(), "")
+        port = url.query.get("unix_socket") or url.port or USUAL_PORTS.get(url.get_backend_name(), "")
         return f"{'localhost' if host in _THIS_MACHINE else host}:{port}/{url.database or ''}"
 
     @contextmanager

@@ -1,6 +1,6 @@
 """One step's turn at the warehouse, and what came of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from meshmart.core.business_time import Clock
 from meshmart.core.statements import Sql
@@ -8,6 +8,7 @@ from meshmart.engines import Shape, Warehouse
 from meshmart.engines.stage import Stage
 from meshmart.project.graph import Project
 from meshmart.project.steps import Step
+from meshmart.state.comments import comments_of
 from meshmart.state.ledger import Batch, Ledger
 from meshmart.state.request import Request
 from meshmart.state.tables import TableState
@@ -42,7 +43,11 @@ class Session:
         """A swap cannot share a transaction with the state, so the state first says that the table is in doubt."""
         with self.warehouse.transaction():
             self.ledger.save_state(self.table, state.in_doubt(self.step.kind))
-        self.warehouse.replace_table(self.table, shape, rows)
+        self.replace_table(shape, rows)
+
+    def replace_table(self, shape: Shape, rows: Sql) -> None:
+        comments = comments_of(self.project, self.table, shape.columns)
+        self.warehouse.replace_table(self.table, replace(shape, comments=comments), rows)
 
     def new_batch(self) -> Batch:
         return self.ledger.new_batch(self.table, self.request)

@@ -41,6 +41,8 @@ class TableStatus:
     """Those of its own checks that stand."""
     audited: list[FailedCheck] = field(default_factory=list)
     """What its layer's checkpoint found in its published rows."""
+    columns: Annotated[dict[str, str], Field(exclude=True)] = field(default_factory=dict)
+    """With their types. The pages keep them by table, since a survey is written after every step."""
     is_left_out: bool = False
     """Whether a run of selected tables has passed it over since its last step."""
 
@@ -122,14 +124,15 @@ def count_rows(warehouse: Warehouse, table: str) -> int:
     return int(warehouse.value(sql("SELECT COUNT(*) FROM {table}", table=table)))
 
 
-def keep_counted(warehouse: Warehouse, table: str) -> None:
-    """Counts a table once, after an upgrade or a write outside its step."""
+def keep_counted(warehouse: Warehouse, table: str) -> TableState | None:
+    """Counts a table once, after an upgrade or a write outside its step. Returns its state."""
     ledger = Ledger(warehouse)
     state = ledger.stored_state(table)
     if state and state.rows is None and table in warehouse.tables():
         state.counted = state.last_batch, count_rows(warehouse, table)
         with warehouse.transaction():
             ledger.save_state(table, state)
+    return state
 
 
 def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
@@ -194,6 +197,7 @@ def survey_of(project: Project, warehouse: Warehouse) -> Survey:
             is_blocked=failure.is_block if failure else bool(blocked),
             warnings=own.failed.get(table, []),
             audited=checkpoint.failed.get(table, []),
+            columns={name: str(type) for name, type in own.columns.items()},
             is_left_out=table in left_out,
         )
     for table, broken in project.broken.items():

@@ -115,6 +115,11 @@ def lineage(site: SiteDep) -> Response:
     return _page(site.lineage())
 
 
+@app.get("/catalogue")
+def catalogue(site: SiteDep) -> Response:
+    return _page(site.catalogue())
+
+
 @app.get("/reports")
 def reports(site: SiteDep, before: str | None = None) -> Response:
     return _page(site.reports(before))

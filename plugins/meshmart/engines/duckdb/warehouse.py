@@ -9,6 +9,7 @@ import duckdb
 from meshmart.core.column_types import Columns
 from meshmart.core.statements import Sql, Staged, definitions, matching, sql
 from meshmart.engines.base import Query, Row, Shape, Warehouse
+from meshmart.engines.comments import Comments
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.local_stage import LocalStage, cast_to
 
@@ -87,6 +88,24 @@ class DuckDbWarehouse(Warehouse):
             self.execute(sql("DROP TABLE IF EXISTS {table}", table=table))
             self.create_table(table, shape)
             self.append(table, rows, shape.columns)
+            if shape.comments:
+                self._comment(table, shape.comments)
+
+    def comment(self, table: str, comments: Comments) -> bool:
+        with self.transaction():
+            self._comment(table, comments)
+        return True
+
+    def _comment(self, table: str, comments: Comments) -> None:
+        here = sql("database_name = current_database() AND table_name = {table:value}", table=table)
+        stored = self.stage.rows(sql("SELECT column_name, comment FROM duckdb_columns() WHERE {here}", here=here))
+        is_table = self.stage.rows(sql("SELECT 1 FROM duckdb_tables() WHERE {here}", here=here))
+        changes = {sql("TABLE {t}" if is_table else "VIEW {t}", t=table): comments.table} if stored else {}
+        for name, before in stored:
+            if (text := comments.columns.get(name, "")) != (before or ""):
+                changes[sql("COLUMN {table}.{name}", table=table, name=name)] = text
+        for subject, text in changes.items():
+            self.execute(sql("COMMENT ON {subject} IS {text:value}", subject=subject, text=text or None))
 
     def drop_table(self, table: str) -> None:
         views = self.stage.rows("SELECT view_name FROM duckdb_views() WHERE database_name = current_database()")

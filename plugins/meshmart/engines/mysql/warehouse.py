@@ -21,9 +21,11 @@ from meshmart.core.errors import MeshmartError
 from meshmart.core.scratch import text_schema
 from meshmart.core.statements import Sql, Staged, sql
 from meshmart.engines.base import Query, Row, Shape, Warehouse
+from meshmart.engines.comments import Comments
 from meshmart.engines.dialects import to_mysql
 from meshmart.engines.local_stage import LocalStage
 from meshmart.engines.mysql.capacity import holding
+from meshmart.engines.mysql.comments import alter_comments, clause, fitted
 from meshmart.engines.mysql.loading import Connect, Loading, quoted
 from meshmart.mysql_dialect.table import Translated
 
@@ -188,10 +190,18 @@ class MySqlWarehouse(Warehouse):
             self.run(f"ANALYZE TABLE {quoted([self._grown.pop()])}")
 
     def _definition(self, table: str, shape: Shape) -> str:
-        parts = [f"{quoted([name])} {_type(column)}" for name, column in shape.columns.items()]
+        comments = fitted(shape.comments, shape.columns)
+        parts = [
+            f"{quoted([name])} {_type(column)}{clause(self.driver, comments.columns.get(name))}"
+            for name, column in shape.columns.items()
+        ]
         parts += [f"PRIMARY KEY ({quoted(shape.key)})"] if shape.key else [_HIDDEN_KEY] * self._needs_keys
         parts += _indexes(shape)
-        return f"{quoted([table])} ({', '.join(parts)}) ENGINE = InnoDB CHARSET utf8mb4 COLLATE {self.collation}"
+        options = f"ENGINE = InnoDB CHARSET utf8mb4 COLLATE {self.collation}{clause(self.driver, comments.table)}"
+        return f"{quoted([table])} ({', '.join(parts)}) {options}"
+
+    def comment(self, table: str, comments: Comments) -> bool:
+        return alter_comments(self.driver, table, comments)
 
     def create_table(self, table: str, shape: Shape) -> None:
         self.run(f"CREATE TABLE IF NOT EXISTS {self._definition(table, shape)}")
@@ -216,7 +226,7 @@ class MySqlWarehouse(Warehouse):
             self.run(f"DROP TABLE {quoted([left_over])}")
         # An index is built faster from all its rows than row by row.
         with holding(table, shape.columns):
-            self.create_table(draft, Shape(shape.columns, shape.key))
+            self.create_table(draft, Shape(shape.columns, shape.key, comments=shape.comments))
             written = self._write(Loading(self.stage, draft, rows, shape.columns, shape.key), self._connect)
         if indexes := _indexes(shape):
             self.run(f"ALTER TABLE {draft} ADD {', ADD '.join(indexes)}")

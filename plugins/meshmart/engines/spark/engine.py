@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from meshmart.connections.datasets import DatasetName, dataset_under
 from meshmart.connections.locations import STATE_FOLDER
 from meshmart.connections.urls import safe_name
 from meshmart.core.errors import MeshmartError, UnreachableError
@@ -77,6 +78,10 @@ class SparkEngine(Engine):
                 yield SparkWarehouse(state, stage)
             finally:
                 stage.close()
+
+    def dataset(self, table: str) -> DatasetName:
+        """By its folder, as OpenLineage's own listener for Spark names a table."""
+        return dataset_under(self.address.folder, table)
 
     @contextmanager
     def writing(self) -> Iterator[SparkWarehouse]:

@@ -8,6 +8,7 @@ from meshmart.core.business_time import BEGINNING, now
 from meshmart.core.column_types import INTEGER, TEXT, TIMESTAMP, Columns, ColumnType
 from meshmart.core.statements import sql
 from meshmart.engines.base import Shape, Warehouse
+from meshmart.engines.comments import Comments
 from meshmart.project.tables import Type
 
 TABLE = "meta_layout"
@@ -37,6 +38,7 @@ class Layout(BaseModel):
     registered: dict[str, str] | None = None
     """The parts' paths that the metastore is known to have. None where its entry has to be made anew."""
     retired: dict[str, datetime] = {}
+    comments: Comments = Comments()
     suits_hive: bool = False
     """Otherwise its files and folders are those of formats 1 to 3, which Hive cannot read."""
 

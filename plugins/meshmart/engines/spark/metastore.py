@@ -5,13 +5,24 @@ from itertools import islice
 import sqlglot
 from sqlglot import exp
 
+from meshmart.engines.comments import Comments
 from meshmart.engines.spark.cluster import Cluster
-from meshmart.engines.spark.dialect import quoted, schema_of, text, to_spark
+from meshmart.engines.spark.dialect import quoted, text, to_spark, type_of
 from meshmart.engines.spark.files import Files
 from meshmart.engines.spark.layout import WHOLE, Layout
 
 NO_ROWS = "empty"
 _PARTITIONS_A_STATEMENT = 500
+
+
+def _fitted(comments: Comments) -> Comments:
+    """Hive holds 4,000 and 256 UTF-16 units. With more, Spark stores the table in a form that only Spark reads."""
+    has_pairs = any(ord(c) > 0xFFFF for one in (comments.table, *comments.columns.values()) for c in one)
+    return comments.cut(2000, 128 if has_pairs else 256)
+
+
+def _comment(comment: str | None) -> str:
+    return f" COMMENT {text(comment)}" if comment else ""
 
 
 class Metastore:
@@ -32,12 +43,15 @@ class Metastore:
         return self._cluster.spark.catalog.tableExists(self._name(table))
 
     def register(self, table: str, layout: Layout) -> None:
-        name, by = self._name(table), layout.partitioned_by
+        name, by, comments = self._name(table), layout.partitioned_by, _fitted(layout.comments)
         if layout.view:
             query = sqlglot.parse_one(layout.view, "duckdb")
             for source in query.find_all(exp.Table):
                 source.set("db", exp.to_identifier(self._database))
-            self._run(f"CREATE OR REPLACE VIEW {name} AS {to_spark(query)}")
+            assert isinstance(query, exp.Query)
+            columns = ", ".join(quoted(one) + _comment(comments.columns.get(one)) for one in query.named_selects)
+            head = f"{name} ({columns}){_comment(comments.table)}" if comments else name
+            self._run(f"CREATE OR REPLACE VIEW {head} AS {to_spark(query)}")
             return
         place = table if by else layout.paths.get(WHOLE, f"{table}/{NO_ROWS}")
         self._files.make(place)
@@ -45,8 +59,12 @@ class Metastore:
             # The table is external, so that its files stay.
             self._run(f"DROP TABLE IF EXISTS {name}")
             partitions = f"PARTITIONED BY ({quoted(by)})" if by else ""
-            columns = schema_of(layout.stored_columns)
-            self._run(f"CREATE TABLE {name} ({columns}) USING parquet {partitions} {self._location(place)}")
+            columns = ", ".join(
+                f"{quoted(one)} {type_of(type)}{_comment(comments.columns.get(one))}"
+                for one, type in layout.stored_columns.items()
+            )
+            options = f"{partitions} {self._location(place)}{_comment(comments.table)}"
+            self._run(f"CREATE TABLE {name} ({columns}) USING parquet {options}")
         elif not by:
             self._run(f"ALTER TABLE {name} SET {self._location(place)}")
         if by:
@@ -55,6 +73,17 @@ class Metastore:
     def remove(self, table: str, layout: Layout) -> None:
         if self.has(table):
             self._run(f"DROP {'VIEW' if layout.view else 'TABLE'} IF EXISTS {self._name(table)}")
+
+    def alter_comments(self, table: str, layout: Layout, comments: Comments) -> bool:
+        """False where the entry has to be made anew: Spark alters neither a view's columns nor a partition column."""
+        name, before, after = self._name(table), _fitted(layout.comments), _fitted(comments)
+        changed = [one for one in layout.columns if before.columns.get(one) != after.columns.get(one)]
+        if layout.view or layout.registered is None or layout.partitioned_by in changed:
+            return False
+        self._run(f"ALTER TABLE {name} SET TBLPROPERTIES ('comment' = {text(after.table)})")
+        for one in changed:
+            self._run(f"ALTER TABLE {name} ALTER COLUMN {quoted(one)} COMMENT {text(after.columns.get(one, ''))}")
+        return True
 
     def _switch_partitions(self, name: str, by: str, before: dict[str, str], after: dict[str, str]) -> None:
         def partition(value: str) -> str:

@@ -118,7 +118,7 @@ def rewrite_for_hive(stage: SparkStage, table: str, old: Layout) -> Layout:
 
 def rewrite_as(stage: SparkStage, table: str, old: Layout, name: str) -> Layout:
     """The same rows in the same partitions, in the folder of another name. Object storage cannot move a folder."""
-    new = Layout(columns=old.columns, partitioned_by=old.partitioned_by, suits_hive=True)
+    new = Layout(columns=old.columns, partitioned_by=old.partitioned_by, suits_hive=True, comments=old.comments)
     if old.parts:
         rows = stage.named(stored_rows(stage, table, old, list(old.parts.values())))
         new.parts = _write(stage, name, new, rows, Counter({value: part.rows for value, part in old.parts.items()}))

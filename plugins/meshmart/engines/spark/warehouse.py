@@ -14,6 +14,7 @@ from meshmart.core.column_types import INTEGER, Columns
 from meshmart.core.errors import MeshmartError
 from meshmart.core.statements import TRUE, Sql, Staged, no_rows, sql, tables_in
 from meshmart.engines.base import Query, Row, Shape, Warehouse
+from meshmart.engines.comments import Comments
 from meshmart.engines.spark.dialect import quoted
 from meshmart.engines.spark.layout import DROPPED, GRACE, SEGMENT, Layout, Layouts
 from meshmart.engines.spark.metastore import Metastore
@@ -191,8 +192,18 @@ class SparkWarehouse(Warehouse):
 
     def replace_table(self, table: str, shape: Shape, rows: Sql) -> None:
         by = SEGMENT if shape.is_log else shape.date_column
-        layout = Layout(columns=shape.columns, partitioned_by=by, suits_hive=True)
+        layout = Layout(columns=shape.columns, partitioned_by=by, suits_hive=True, comments=shape.comments)
         self._define(table, layout, Changes(added=[(rows, list(shape.columns))]))
+
+    def comment(self, table: str, comments: Comments) -> bool:
+        if (layout := self._layouts.get(table)) and layout.comments != comments:
+            if not self._metastore.alter_comments(table, layout, comments):
+                layout.registered = None
+            layout.comments = comments
+            with self._state.transaction():
+                self._layouts.save(table, layout)
+            self.attend()
+        return True
 
     def _define(self, table: str, layout: Layout, changes: Changes | None = None) -> None:
         if old := self._layouts.get(table):

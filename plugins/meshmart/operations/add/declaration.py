@@ -71,7 +71,10 @@ def _modified_at(stamped: Sequence[str], cursor: str | None, types: Columns) -> 
 
 
 def declared_fields(name: str, wishes: Wishes, proposal: Proposal, names: Mapping[str, str]) -> dict[str, Any]:
-    fields: dict[str, Any] = {"kind": wishes.kind, "source": wishes.table}
+    fields: dict[str, Any] = {"kind": wishes.kind}
+    if proposal.description:
+        fields["description"] = proposal.description
+    fields["source"] = wishes.table
     if wishes.connection != MAIN_SOURCE:
         fields["connection"] = wishes.connection
     if wishes.flow != DAILY_FLOW:
@@ -95,11 +98,15 @@ def declared_fields(name: str, wishes: Wishes, proposal: Proposal, names: Mappin
         fields["file"] = file
     if proposal.collations:
         fields["collations"] = {names[column]: collation for column, collation in proposal.collations.items()}
-    fields["columns"] = {
-        names[column]: str(type) if proposal.found_as(column, names[column]) else {"type": str(type), "from": column}
-        for column, type in proposal.types.items()
-    }
+    fields["columns"] = {names[column]: _column(proposal, column, names[column]) for column in proposal.types}
     return fields
+
+
+def _column(proposal: Proposal, column: str, name: str) -> str | dict[str, str]:
+    options = {} if proposal.found_as(column, name) else {"from": column}
+    if description := proposal.descriptions.get(column):
+        options["description"] = description
+    return {"type": str(proposal.types[column]), **options} if options else str(proposal.types[column])
 
 
 def _write(project: Project, name: str, fields: dict[str, Any]) -> Path:

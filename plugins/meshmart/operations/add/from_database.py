@@ -27,7 +27,16 @@ def propose(source: DatabaseSource, wishes: Wishes) -> Proposal:
 def proposal_for(table: DatabaseTable, key: Sequence[str] = (), cursor: str | None = None) -> Proposal:
     types, key = {column.name: column.type for column in table.layout.columns}, list(key or table.layout.key)
     stamped = _set_on_update(table.parts[0])
-    return Proposal(types, key, cursor, stamped=stamped, collations=_key_collations(table.layout, key))
+    own, comments = table.parts[0].comments()
+    return Proposal(
+        types,
+        key,
+        cursor,
+        stamped=stamped,
+        collations=_key_collations(table.layout, key),
+        description=(own or "").strip(),
+        descriptions={name.strip().lower(): text.strip() for name, text in comments.items() if text},
+    )
 
 
 def _of_shards(proposal: Proposal, layout: Layout) -> Proposal:

@@ -48,6 +48,9 @@ class Proposal:
     stamped: Sequence[str] = ()
     """The columns that the source sets at each change."""
     collations: dict[str, str] = field(default_factory=dict)
+    description: str = ""
+    descriptions: dict[str, str] = field(default_factory=dict)
+    """The source's own comments."""
     file: FileFormat = field(default_factory=FileFormat)
     exports: str | None = None
     window: dict[str, Any] | None = None

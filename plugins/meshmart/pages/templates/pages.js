@@ -61,6 +61,40 @@ addEventListener("input", ({ target }) => {
   }
 });
 
+/* A word may be in a column or in its table's name, so that "sales price" finds one table's price. */
+function searchCatalogue(query) {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  const hasAll = (text) => words.every((word) => text.toLowerCase().includes(word));
+  const textIn = (part) => [...part.querySelectorAll("[data-searched]")].map((one) => one.textContent).join(" ");
+  const entries = [...document.querySelectorAll(".entry")];
+  for (const entry of entries) {
+    const rows = [...entry.querySelectorAll("tbody tr")];
+    const found = rows.filter((row) => hasAll(`${row.id} ${textIn(row)}`));
+    for (const row of rows) row.hidden = found.length > 0 && !found.includes(row);
+    entry.hidden = !found.length && !hasAll(textIn(entry));
+    entry.open = words.length > 0 && !entry.hidden;
+  }
+  const status = document.getElementById("found");
+  const count = entries.filter((entry) => !entry.hidden).length;
+  status.textContent = (words.length ? `${count} of ` : "") + status.dataset.all;
+}
+addEventListener("input", ({ target }) => target.id === "find" && searchCatalogue(target.value));
+
+/* The table or column that a link names may be closed, or hidden by the search. */
+function showInCatalogue(hash) {
+  const part = document.getElementById(decodeURIComponent(hash.slice(1)));
+  if (!part?.closest(".entry")) return;
+  const search = document.getElementById("find");
+  if (search.value) searchCatalogue((search.value = ""));
+  document.querySelector(".chosen")?.classList.remove("chosen");
+  part.classList.add("chosen");
+  part.closest(".entry").open = true;
+  part.scrollIntoView({ block: part.matches("tr") ? "center" : "start" });
+}
+addEventListener("hashchange", () => showInCatalogue(location.hash));
+addEventListener("DOMContentLoaded", () => showInCatalogue(location.hash));
+addEventListener("click", ({ target }) => target.matches(".entry a") && target.hash === location.hash && showInCatalogue(target.hash));
+
 function reachable(table, edges, from, to) {
   const found = new Set([table]);
   for (const name of found) edges.filter((edge) => edge.dataset[from] === name).forEach((edge) => found.add(edge.dataset[to]));

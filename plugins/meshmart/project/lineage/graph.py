@@ -127,6 +127,27 @@ class Lineage:
 
         return self._followed(node, shown, {node})
 
+    def origins(self, node: Node) -> set[Node]:
+        """The source's columns that its values are made of."""
+        reached = [node]
+        for one in reached:
+            reached += {above for above, role in self.inputs_of(one) if role.gives_value} - {*reached}
+        return {one for one in reached if one.kind == "source"}
+
+    def from_inputs(self, table: str, links: Iterable[Link]) -> set[Link]:
+        """Follows a table's links through its own columns and through views, to other stored tables and the source."""
+        found, waiting, seen = set[Link](), list(links), set[Link]()
+        for link in waiting:
+            node, role = link
+            if node.kind != "table" or (node.table != table and node.table in self.project.steps):
+                found.add(link)
+            elif link not in seen:
+                seen.add(link)
+                trace = self.of(node.table)
+                inner = trace.rows if node.column == ROWS else trace.columns.get(node.column, frozenset())
+                waiting += inner if role == Role.ROWS else used_as(role, inner)
+        return found
+
     def tables_above(self, table: str) -> list[Branch]:
         def read(one: Node) -> set[Link]:
             links = self.traces[one].links if one in self.traces else ()

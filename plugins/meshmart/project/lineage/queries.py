@@ -103,7 +103,7 @@ def _named_step(cte: exp.CTE, outer: _Scope) -> Trace:
     """A recursive one is followed until a further round changes nothing."""
     if not (cte.parent and cte.parent.args.get("recursive")):
         return _renamed(_query(cte.this, outer), cte.alias_column_names)
-    known = Trace()
+    known = _renamed(_query(next(cte.this.find_all(exp.Select, bfs=False)), outer), cte.alias_column_names)
     while True:
         scope = replace(outer, tables={**outer.tables, cte.alias: known})
         found = _renamed(_query(cte.this, scope), cte.alias_column_names)

@@ -20,6 +20,8 @@ _KEYS = "SELECT column_name FROM information_schema.key_column_usage WHERE {}"
 _PRIMARY_KEY = (
     "SELECT column_name FROM information_schema.statistics WHERE {} AND index_name = 'PRIMARY' ORDER BY seq_in_index"
 )
+_TABLE_COMMENT = "SELECT table_comment FROM information_schema.tables WHERE {} AND table_type <> 'VIEW'"
+_COMMENTS = "SELECT column_name, column_comment FROM information_schema.columns WHERE {}"
 _TYPE = re.compile(r"(?P<name>\w+)(?:\((?P<arguments>.*)\))?(?P<rest>.*)", re.DOTALL)
 _NOT_SHOWN = (ER.TABLEACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR)
 
@@ -77,6 +79,11 @@ def definition_of(connection: sa.Connection, place: Place, columns: list[StoredC
     types = {column.name: _native(column.type) for column in columns}
     key = list(place.looked_up(connection, _PRIMARY_KEY).scalars())
     return Definition(place.table, types, key, place.database and sa.quoted_name(place.database, True), is_partial)
+
+
+def comments_on(connection: sa.Connection, place: Place) -> tuple[str | None, dict[str, str | None]]:
+    columns = {row[0]: row[1] for row in place.looked_up(connection, _COMMENTS)}
+    return place.looked_up(connection, _TABLE_COMMENT).scalar(), columns
 
 
 def _native(text: str) -> sa.types.TypeEngine[Any]:

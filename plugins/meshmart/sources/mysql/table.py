@@ -20,7 +20,14 @@ from meshmart.core.scratch import text_schema
 from meshmart.project.collations import described
 from meshmart.sources.base import Piece, SourceColumn
 from meshmart.sources.database import TABLE_LOCK_SECONDS, Condition, DatabaseTable, Definition, decimal_for, real_name
-from meshmart.sources.mysql.definitions import Place, cascades_into, definition_of, statement_of, stored_columns
+from meshmart.sources.mysql.definitions import (
+    Place,
+    cascades_into,
+    comments_on,
+    definition_of,
+    statement_of,
+    stored_columns,
+)
 from meshmart.sources.mysql.position import Position
 from meshmart.sources.mysql.server import Server
 from meshmart.sources.mysql.text import hex_text, single_precision_text
@@ -74,6 +81,9 @@ class MySqlTable(DatabaseTable):
         columns = stored_columns(connection, place)
         self.stored = {column.name.strip().lower(): column for column in columns}
         return definition_of(connection, place, columns, is_partial=self.statement is None)
+
+    def comments(self) -> tuple[str | None, dict[str, str | None]]:
+        return comments_on(self.connection, self.place)
 
     def _offered(self, name: str) -> SourceColumn:
         """With how its text compares."""

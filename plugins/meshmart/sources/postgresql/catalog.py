@@ -40,6 +40,11 @@ _PRIMARY_KEY = sa.text(
        JOIN pg_attribute AS a ON a.attrelid = c.conrelid AND a.attnum = part.number
        WHERE c.conrelid = :table AND c.contype = 'p' ORDER BY part.place"""
 )
+_COMMENTS = sa.text(
+    """SELECT a.attname, d.description FROM pg_description AS d
+       LEFT JOIN pg_attribute AS a ON a.attrelid = d.objoid AND a.attnum = d.objsubid
+       WHERE d.classoid = CAST('pg_class' AS regclass) AND d.objoid = :table"""
+)
 _MONEY_SCALE = sa.text("SELECT scale(CAST(CAST(0 AS money) AS numeric))")
 _PLAIN: dict[str, Any] = {
     "smallint": sa.SMALLINT,
@@ -89,6 +94,11 @@ def definition_of(connection: sa.Connection, table: Relation) -> Definition:
     types = {name: _native(connection, type, sizes or ()) for name, type, sizes, is_granted in columns if is_granted}
     key = list(connection.scalars(_PRIMARY_KEY, {"table": table.oid}))
     return Definition(table.name, types, key, table.schema, is_partial=len(types) < len(columns))
+
+
+def comments_on(connection: sa.Connection, table: Relation) -> tuple[str | None, dict[str, str | None]]:
+    found = {row.attname: row.description for row in connection.execute(_COMMENTS, {"table": table.oid})}
+    return found.pop(None, None), found
 
 
 def _native(connection: sa.Connection, name: str, sizes: Any) -> sa.types.TypeEngine[Any]:

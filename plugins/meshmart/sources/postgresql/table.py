@@ -51,6 +51,9 @@ class PostgreSqlTable(DatabaseTable):
             connection.rollback()
         raise UnreachableError(f"The source rewrote {name} each time that it was about to be read. Run again.")
 
+    def comments(self) -> tuple[str | None, dict[str, str | None]]:
+        return catalog.comments_on(self.connection, catalog.find(self.connection, self.name))
+
     def _offered(self, name: str) -> SourceColumn:
         """A numeric without a scale may have any number of places."""
         column, native = super()._offered(name), self.native[name]
