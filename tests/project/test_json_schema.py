@@ -15,7 +15,12 @@ from meshmart.project.settings import Settings
 from meshmart.project.tables import KINDS
 from tests.support.projects import REPOSITORY
 
-FILES = {"settings": "meshmart.yaml", "table": "include/tables/*.yaml", "report": "include/reports/*.yaml"}
+FILES = {
+    "settings": "meshmart.yaml",
+    "table": "include/tables/*.yaml",
+    "report": "include/reports/*.yaml",
+    "test": "include/tables/*.test.yaml",
+}
 FULL = "kind: full\ncolumns: {id: text}\n"
 FACT = "kind: fact\nkey: id\nstream: dw/sales.sql\nevent_time: sold_at\n"
 
@@ -42,10 +47,13 @@ def test_every_shipped_file_is_valid(file):
         path
         for root in (REPOSITORY, REPOSITORY / "include", *REPOSITORY.glob("examples/*"))
         for path in root.glob(FILES[file])
+        if (file == "test") == path.stem.endswith(".test")
     ]
     assert len(paths) > 1
     for path in paths:
-        errors = validator(file).iter_errors(yaml.safe_load(path.read_text(encoding="utf-8")))
+        # An editor follows YAML 1.2, in which a date is text.
+        fields = json.loads(json.dumps(yaml.safe_load(path.read_text(encoding="utf-8")), default=str))
+        errors = validator(file).iter_errors(fields)
         assert [error.message for error in errors] == [], path
 
 

@@ -15,6 +15,7 @@ class File(StrEnum):
     table = "table"
     settings = "settings"
     report = "report"
+    test = "test"
 
 
 def check() -> None:

@@ -16,6 +16,7 @@ from meshmart.state.session import Outcome
 READERS = {
     "files": "meshmart.loads.files:FileReader",
     "database": "meshmart.loads.database.reader:DatabaseReader",
+    "given": "meshmart.loads.given:GivenReader",
 }
 
 Accept = Callable[[Read], Outcome]

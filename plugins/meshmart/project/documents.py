@@ -22,7 +22,7 @@ Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(lambda 
 Names = Annotated[tuple[Name, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 
-class _Loader(yaml.SafeLoader):
+class Loader(yaml.SafeLoader):
     """YAML would let the second of two equal fields win without a word."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -34,7 +34,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _fraction(loader: _Loader, node: yaml.ScalarNode) -> float | Decimal:
+def _fraction(loader: Loader, node: yaml.ScalarNode) -> float | Decimal:
     """A number keeps the digits that a float would lose."""
     rounded = loader.construct_yaml_float(node)
     with suppress(InvalidOperation):
@@ -43,7 +43,7 @@ def _fraction(loader: _Loader, node: yaml.ScalarNode) -> float | Decimal:
     return rounded
 
 
-_Loader.add_constructor("tag:yaml.org,2002:float", _fraction)
+Loader.add_constructor("tag:yaml.org,2002:float", _fraction)
 
 
 def read_text(root: Path, file: str) -> str:
@@ -55,9 +55,9 @@ def read_text(root: Path, file: str) -> str:
         raise DeclarationError(f"{file}: not UTF-8 text. Save it as UTF-8.") from None
 
 
-def read_fields(root: Path, file: str) -> dict[str, Any]:
+def read_fields(root: Path, file: str, loader: type[Loader] = Loader) -> dict[str, Any]:
     try:
-        fields = yaml.load(read_text(root, file), _Loader)
+        fields = yaml.load(read_text(root, file), loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise DeclarationError(f"{file}{line}: not valid YAML: {error.problem}.") from None

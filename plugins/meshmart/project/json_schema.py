@@ -12,6 +12,7 @@ from meshmart.project.documents import Document
 from meshmart.project.reports import ReportFields
 from meshmart.project.settings import Settings
 from meshmart.project.tables import KINDS, Column, SourceTable
+from meshmart.project.unit_tests import UnitTests
 from meshmart.project.views import VIEW, ViewFields
 
 _TEXT: JsonSchemaValue = {"type": "string"}
@@ -88,7 +89,7 @@ def table_schema() -> JsonSchemaValue:
     }
 
 
-def _optional_file(model: type[Settings | ReportFields], title: str) -> JsonSchemaValue:
+def _optional_file(model: type[Document], title: str) -> JsonSchemaValue:
     """A file that holds only comments is null."""
     schema = model.model_json_schema(schema_generator=_WithShorthands)
     return {"$schema": _WithShorthands.schema_dialect} | schema | {"title": title, "type": ["object", "null"]}
@@ -98,4 +99,5 @@ SCHEMAS: dict[str, Callable[[], JsonSchemaValue]] = {
     "table": table_schema,
     "settings": lambda: _optional_file(Settings, "meshmart.yaml"),
     "report": lambda: _optional_file(ReportFields, "A meshmart report"),
+    "test": lambda: _optional_file(UnitTests, "A meshmart table's unit tests") | {"type": "object"},
 }

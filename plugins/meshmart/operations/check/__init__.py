@@ -12,6 +12,7 @@ from meshmart.operations.check.joins import unfollowed_joins
 from meshmart.operations.check.sources import SourceCheck
 from meshmart.operations.check.storage import storage_findings
 from meshmart.operations.check.warehouse import WarehouseCheck
+from meshmart.operations.unit_tests import read_suite
 from meshmart.runtime.preflight import mistakes
 from meshmart.runtime.run import Run
 
@@ -50,3 +51,4 @@ def check(root: Path) -> Iterator[Finding]:
     if not found:
         counts = f"tables: {len(project.steps)}, reports: {len(project.reports)}"
         yield Finding("ok", "project", f"Declarations, SQL and expectations are sound ({counts}).")
+        yield from (Finding("failure", "unit tests", mistake) for mistake in read_suite(project).mistakes)
