@@ -28,6 +28,7 @@ nav:
       - guides/live.md
       - guides/quality.md
       - guides/audits.md
+      - guides/testing.md
       - guides/personal-data.md
       - guides/reports.md
       - guides/mining.md
@@ -48,6 +49,7 @@ nav:
       - reference/postgresql.md
       - reference/file-formats.md
       - reference/checks.md
+      - reference/tests.md
       - reference/sql.md
       - reference/airflow.md
       - reference/limits.md
