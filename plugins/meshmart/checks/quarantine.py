@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from meshmart.core.column_types import INTEGER, Columns
 from meshmart.core.statements import TRUE, Sql, Staged, any_of, each, literal, no_rows, sql
 from meshmart.state.ledger import LIVE
+from meshmart.state.row_ids import quarantine_id
 from meshmart.state.schema import META
 from meshmart.state.session import Session
 
@@ -68,16 +69,14 @@ class Quarantine:
                            COALESCE({scope}, '') AS scope
                     FROM ({rows}) JOIN explained USING (_row)
                 )
-                SELECT *, md5(concat_ws('|', {table:value}, scope, reasons, row_data,
-                              row_number() OVER (PARTITION BY scope, reasons, row_data ORDER BY _row))) AS row_id
-                FROM described
+                SELECT *, {row_id} AS row_id FROM described
                 """,
                 failures=failures,
                 rows=rows,
                 row_key=row_key,
                 row_data=row_data,
                 scope=scope or literal(LIVE),
-                table=self.session.table,
+                row_id=quarantine_id(self.session.table),
             ),
         )
 

@@ -97,5 +97,6 @@ def status() -> None:
     print(f"\n{account.verdict.word}: {account.verdict.headline}.")
     if undeclared:
         print(f"\nNo longer declared, and so no longer kept up to date: {', '.join(undeclared)}.")
+        print("Keep one under its new name with `meshmart rename OLD NEW`, or remove it with `meshmart drop TABLE`.")
     for remark in _remarks(account):
         print(f"\n{remark}")

@@ -96,6 +96,10 @@ class IdentityError(MeshmartError):
     """A table's history would pass to another project, source or table."""
 
 
+class RenamedError(IdentityError):
+    """The project was read before `rename` or `drop` took one of its tables away."""
+
+
 class UnreachableError(MeshmartError):
     """A database did not answer. This is the one failure that is worth a retry."""
 

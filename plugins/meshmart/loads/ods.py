@@ -45,7 +45,11 @@ def last_good_rows(
     )
 
 
+def view_statement(table: str, state: TableState) -> Sql:
+    rows = last_good_rows(table, state.model_copy(update={"last_stamp": None}))
+    return sql("CREATE OR REPLACE VIEW {view} AS {rows}", view=table + CURRENT, rows=rows)
+
+
 def create_view(warehouse: Warehouse, table: str, state: TableState) -> None:
     if keeps_changes(state.kind):
-        rows = last_good_rows(table, state.model_copy(update={"last_stamp": None}))
-        warehouse.execute(sql("CREATE OR REPLACE VIEW {view} AS {rows}", view=table + CURRENT, rows=rows))
+        warehouse.execute(view_statement(table, state))

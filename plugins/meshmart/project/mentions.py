@@ -17,7 +17,10 @@ from meshmart.project.steps import CURRENT
 Span = tuple[int, int]
 _NAMES = {
     "table": ("enrich/*/master", "covers", "covers/#", "import/table"),
-    "test": ("*given/key", "*deleted/key", "*quarantined/key", "*/blocked", "*/blocked/#"),
+    "test": (
+        *("columns/key", "defaults/key", "*given/key", "*deleted/key", "*quarantined/key"),
+        *("*#/blocked/key", "tests/#/blocked", "*days/#/blocked", "*days/#/accept", "*days/#/accept/#"),
+    ),
     "settings": ("alerts/may_be_stale", "alerts/may_be_stale/#", "parquet/personal/#"),
 }
 _QUERIES = {"table": ("audits/#/wrong_rows",), "report": ("parameters/*/default",)}
@@ -74,7 +77,7 @@ def _in_query(text: str, name: str) -> list[Span]:
     if not (words := _words(text, name)):
         return []
     try:
-        tree = parse_mysql(text, "")
+        tree = parse_mysql(text.replace("\ufeff", " "), "")
     except DeclarationError:
         return words
     spellings = (name, name + CURRENT) if name.startswith("ods_") else (name,)

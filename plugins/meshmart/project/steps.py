@@ -66,7 +66,7 @@ class Step:
     @property
     def source_table(self) -> str:
         assert isinstance(self.declaration, SourceTable)
-        return self.declaration.source or self.table.removeprefix("ods_")
+        return self.declaration.source or default_source(self.table)
 
     @property
     def connection(self) -> str:
@@ -76,7 +76,7 @@ class Step:
     @property
     def surrogate_key(self) -> str:
         assert isinstance(self.declaration, ZipperTable)
-        return self.declaration.surrogate_key or self.table.removeprefix("dw_").removeprefix("dim_") + "_key"
+        return self.declaration.surrogate_key or default_surrogate_key(self.table)
 
     @property
     def validity(self) -> Validity | None:
@@ -112,6 +112,18 @@ class Step:
 
     def mistake(self, problem: object) -> DeclarationError:
         return DeclarationError(f"{self.file}: {problem}")
+
+
+def default_source(table: str) -> str:
+    return table.removeprefix("ods_")
+
+
+def default_history(table: str) -> str:
+    return "dw_" + default_source(table)
+
+
+def default_surrogate_key(history: str) -> str:
+    return history.removeprefix("dw_").removeprefix("dim_") + "_key"
 
 
 def checkpoint_of(layer: str) -> str:

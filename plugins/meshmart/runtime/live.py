@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 
 from meshmart.builds.cache import BuildCache
-from meshmart.core.errors import MeshmartError, UnreachableError
+from meshmart.core.errors import MeshmartError, RenamedError, UnreachableError
 from meshmart.loads.kind import load_kind
 from meshmart.loads.polling import Polling
 from meshmart.pages import publish_freshness
@@ -37,6 +37,8 @@ _IDLE_SHARE = 0.1
 _SURVEY_SECONDS = 3.0
 _SLOW_POLL = 1.0
 _OUTAGE_WAIT = 32
+_OUTAGES = (UnreachableError, RenamedError)
+"""What ends by itself: a database restarts, or the files of a renamed table are about to be edited."""
 
 
 @dataclass
@@ -93,7 +95,7 @@ class LiveLoop:
         while not self.stop.is_set() and time.monotonic() < deadline:
             try:
                 self._work_while_unchanged(deadline, outage)
-            except UnreachableError as error:
+            except _OUTAGES as error:
                 self._failed("connection", outage, error)
                 self.stop.wait(min(outage.wait, LONGEST_WAIT / 6))
 
@@ -139,7 +141,7 @@ class LiveLoop:
                 searched = polling.search(name).seconds
                 try:
                     outcome = round.run_step(name, is_retry=pace.failure is not None)
-                except UnreachableError:
+                except _OUTAGES:
                     raise
                 except MeshmartError as error:
                     # What the search found has not landed, and the next read must not pass without it.
@@ -171,7 +173,7 @@ class LiveLoop:
     def _failed(self, name: str, pace: _Pace, error: MeshmartError) -> None:
         log.warning("%s", error)
         # A database that restarts is not worth an alert.
-        if pace.wait == (_OUTAGE_WAIT if isinstance(error, UnreachableError) else 0):
+        if pace.wait == (_OUTAGE_WAIT if isinstance(error, _OUTAGES) else 0):
             self.on_failure(name, error)
         pace.failure, pace.wait = error, min(max(2 * pace.wait, 1), LONGEST_WAIT)
         pace.not_before = time.monotonic() + pace.wait

@@ -6,6 +6,7 @@ from meshmart.connections.locations import lasting_name
 from meshmart.core.errors import IdentityError
 from meshmart.state.inventory import foreign_names
 from meshmart.state.session import Session
+from meshmart.state.stale_files import refuse_stale_files
 from meshmart.state.tables import LoadState, TableState, landings_of, states_of
 from meshmart.state.target import Target
 
@@ -25,6 +26,7 @@ def refuse_foreign(session: Session, state: TableState) -> None:
 
 def check_project(target: Target, session: Session, states: States) -> None:
     """A project that is moved takes its tables along. One in another folder that lacks them may be another."""
+    refuse_stale_files(session, states)
     project, loads = session.project, states_of(LoadState, states)
     strange = [
         table
@@ -36,7 +38,8 @@ def check_project(target: Target, session: Session, states: States) -> None:
             f"The warehouse {target.connections.warehouse_name} holds {', '.join(strange)}, loaded by the project in "
             f"{loads[strange[0]].project} and not declared here. Nothing was changed. If this is another project, "
             "give it a warehouse of its own in MESHMART_WAREHOUSE. If it is the same one, go on with "
-            f"{how_to_accept(session.table)}."
+            f"{how_to_accept(session.table)}, or first with `meshmart rename {strange[0]} NEW` or "
+            f"`meshmart drop {strange[0]}`."
         )
 
 
@@ -50,6 +53,7 @@ def check_lineage(session: Session, states: States) -> None:
         old, new = ", ".join(sorted(before - after)), ", ".join(sorted(after - before))
         raise IdentityError(
             f"{step.table} was built from {old}, and {step.file} now builds it from {new}, so it would lose the "
-            f"history that only {old} holds. Nothing of it was changed. To keep that, put the former name back. "
-            f"To build it from {new} alone, go on with {how_to_accept(step.table)}."
+            f"history that only {old} holds. Nothing of it was changed. If it is the same table under a new "
+            f"name, keep its history with `meshmart rename {min(before - after)} {min(after - before)}`. To build it "
+            f"from {new} alone, go on with {how_to_accept(step.table)}, or with `meshmart drop {min(before - after)}`."
         )

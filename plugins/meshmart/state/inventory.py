@@ -37,6 +37,22 @@ def made_tables(warehouse: Warehouse) -> list[MadeTable]:
     return made
 
 
+def own_columns(warehouse: Warehouse, table: str, state: TableState) -> dict[str, list[str] | None]:
+    """Of its view and then itself, as far as they are stored. One that somebody has put in their place is left out.
+
+    None for a view that may be behind its table, and so cannot be asked.
+    """
+    stored, view, own = warehouse.tables(), _own_view(table, state), dict[str, list[str] | None]()
+    columns = warehouse.column_names(table) if state.kind and table in stored else []
+    is_own = {"_batch", *state.columns} <= {*columns}
+    if view and view in stored:
+        if not (is_own and state.columns and keeps_changes(state.kind)) or state.as_type(LoadState).is_view_stale:
+            own[view] = None
+        elif {*(shown := warehouse.column_names(view))} == {*state.columns}:
+            own[view] = shown
+    return own | ({table: columns} if is_own else {})
+
+
 def undeclared_tables(project: Project, warehouse: Warehouse) -> list[MadeTable]:
     """Those whose declaration has gone."""
     return [table for table in made_tables(warehouse) if not project.declares(table.name)]

@@ -12,6 +12,7 @@ from meshmart.project.graph import Project
 from meshmart.project.steps import Step
 from meshmart.sources import Source, source_at
 from meshmart.state.migrations import set_up, stored_version
+from meshmart.state.relocation import finish_pending, pending
 from meshmart.state.request import Request
 from meshmart.state.session import Session
 
@@ -33,6 +34,7 @@ class Target:
     def writing(self) -> Iterator[Warehouse]:
         with self.engine.writing() as warehouse:
             set_up(warehouse)
+            finish_pending(warehouse)
             yield warehouse
 
     @contextmanager
@@ -40,6 +42,13 @@ class Target:
         with self.engine.reading() as warehouse:
             if stored_version(warehouse) is None:
                 raise MeshmartError(f"The warehouse {self.connections.warehouse_name} is empty. Load it: meshmart run")
+            if not pending(warehouse):
+                yield warehouse
+                return
+        # A table is between two names. A writer waits until that is over, or finishes it.
+        with self.writing():
+            pass
+        with self.reading() as warehouse:
             yield warehouse
 
     def require_warehouse(self) -> None:

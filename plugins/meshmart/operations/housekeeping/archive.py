@@ -5,7 +5,7 @@ the warehouse or in both places, and the next run finds it in the file and does 
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -22,6 +22,7 @@ from meshmart.core.errors import MeshmartError
 from meshmart.core.statements import Sql, any_of, sql
 from meshmart.engines import Warehouse
 from meshmart.engines.local_stage import LocalStage, parquet
+from meshmart.project.graph import Project
 from meshmart.runtime.run import Run
 from meshmart.state.schema import META
 
@@ -124,6 +125,27 @@ def _add_to(file: Place, stage: LocalStage, rows: Sql) -> None:
         _flush(draft)
     for folder in file.local.parents[:3] if file.local else ():
         _flush(folder)
+
+
+def relabel_archive(project: Project, names: Mapping[str, str | None]) -> None:
+    """Gives the rows of renamed tables their new names, and deletes those of tables that have none."""
+    folder = storage_of(project) / "archive"
+    if not folder.children():
+        return
+    with (folder / ".lock").locked():
+        files = (file for log in LOGS for file in (folder / log.table).children())
+        for file in (file for file in files if file.name.endswith(".parquet")):
+            try:
+                with file.open() as opened:
+                    rows = pq.read_table(opened)
+            except pa.ArrowInvalid:
+                raise MeshmartError(f"The archive {file} is damaged. Move it away, and run this again.") from None
+            if names.keys() & {*(tables := rows["table_name"].to_pylist())}:
+                labels = pa.array([names.get(table, table) for table in tables], pa.string())
+                rows = rows.set_column(rows.schema.get_field_index("table_name"), "table_name", labels)
+                with file.drafted() as draft:
+                    pq.write_table(rows.filter(labels.is_valid()), draft, compression="zstd")
+                    _flush(draft)
 
 
 def _flush(path: Path) -> None:

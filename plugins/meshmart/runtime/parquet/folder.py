@@ -90,6 +90,9 @@ class ParquetFolder:
             _link(folder, after)
         for path in self.stored() - after.paths - after.replaced.keys():
             (self.place / path).remove()
+        for table in (self.place / _FILES).children():
+            if table.name not in after.tables and not table.children():
+                table.remove()
 
     def erase(self) -> None:
         if folder := self.place.local:
