@@ -4,9 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import chain
 
 from meshmart.builds.cache import BuildCache, Delta
+from meshmart.builds.former_names import under_former_names
 from meshmart.builds.inputs import Inputs
+from meshmart.builds.restating.edits import NO_PART_OF_ROWS, definition_of, edits_between
+from meshmart.builds.restating.recorder import Change, Recorded
 from meshmart.checks.audits import judge_audits
 from meshmart.checks.draft import Draft
 from meshmart.checks.expectations import is_row_wise, verify_checks
@@ -26,10 +30,13 @@ from meshmart.engines import Shape
 from meshmart.loads.replacement import BATCH_COLUMN, Replacement
 from meshmart.mysql_dialect import MEANING
 from meshmart.project.privacy import personal_columns
+from meshmart.project.steps import Step
 from meshmart.state.identity import refuse_foreign
 from meshmart.state.ledger import Batch
+from meshmart.state.restatements.model import Restatement, Summary
+from meshmart.state.restatements.records import Records
 from meshmart.state.session import Outcome, Session
-from meshmart.state.tables import FailedCheck, TableState
+from meshmart.state.tables import BuildState, FailedCheck
 
 
 @dataclass(frozen=True)
@@ -129,15 +136,19 @@ class Build(Inputs, ABC):
         """Whether readers must compare everything to follow this batch. May note on the batch what it affects."""
         return False
 
+    def restatement(self, change: Change) -> Recorded | None:
+        """What the batch changes on finished dates, and why."""
+        return None
+
     def publish_more(self, batch: Batch, days: list[date]) -> None:
         """Part of the batch's transaction."""
         self.session.ledger.mark_days(self.step.table, days, batch.batch_id)
 
-    def _fingerprint(self) -> str:
-        step = self.step
+    def _fingerprint(self, step: Step | None = None) -> str:
+        step = step or self.step
         return fingerprint(
             step.kind,
-            step.declaration.model_dump(exclude={"description", "bad_rows", "audits", "connection", "flow"}),
+            step.declaration.model_dump(exclude=NO_PART_OF_ROWS),
             step.select and step.select.tree.sql("mysql", comments=False),
             [self.states[table].columns for table in step.upstream],
             self.session.clock.zone,
@@ -150,7 +161,10 @@ class Build(Inputs, ABC):
 
     @property
     def is_redefined(self) -> bool:
-        return self.state.fingerprint != self._fingerprint()
+        """New names alone define nothing anew, and a name that has passed to another table does."""
+        forms = chain([self.step], under_former_names(self.step, self.states))
+        is_known = self.state.fingerprint in map(self._fingerprint, forms)
+        return self.state.used.keys() != {*self.step.upstream} or not is_known
 
     def _fits(self) -> bool:
         """Whether the stored table has the columns and the key that it is to have."""
@@ -191,8 +205,10 @@ class Build(Inputs, ABC):
     def run(self) -> Outcome:
         session, table, fits = self.session, self.step.table, self._fits()
         is_current, full_refresh = fits and not self.is_redefined, session.request.full_refresh
-        if self.state.personal is None and is_current:
-            self.state.personal = self._personal()
+        definition = definition_of(session.project, self.step)
+        if is_current and (self.state.personal is None or self.state.definition != definition):
+            self.state.personal = self._personal() if self.state.personal is None else self.state.personal
+            self.state.definition = definition
             with self.warehouse.transaction():
                 session.ledger.save_state(table, self.state)
         if is_current and not (full_refresh or self.changed_upstream() or self.has_own_work()):
@@ -235,9 +251,29 @@ class Build(Inputs, ABC):
         before = dict.fromkeys(self.columns, self.state.last_batch) if known is None else known
         return before | dict.fromkeys(replacement.lost_columns(self.shape().key), batch.batch_id)
 
+    def _record(self, replacement: Replacement, batch: Batch, fits: bool, days: list[date]) -> Recorded | None:
+        """An edit is on record even where it restates nothing, since a table below may have to name it."""
+        project, step, state, edits = self.session.project, self.step, self.state, []
+        is_built = bool(state.columns) and (fits or step.table in self.warehouse.tables())
+        if not fits or self.is_redefined:
+            before, state.definition = state.definition, definition_of(project, step)
+            edits = edits_between(project, step, before, state.definition)
+        is_wanted = self.session.request.records_restatements and project.settings.housekeeping.keep_restatement_days
+        if not (is_built and is_wanted):
+            return None
+        if recorded := self.restatement(Change(batch, replacement, fits, days, edits)):
+            state.last_restatement = batch.batch_id
+            return recorded
+        return (
+            (Restatement(step.table, batch.batch_id, batch.written_at, 0, 0, 0, Summary(), edits), [])
+            if edits
+            else None
+        )
+
     def _publish(self, candidate: Candidate, batch: Batch, fits: bool) -> None:
         session, step, state, shape = self.session, self.step, self.state, self.shape()
-        gate, replacement = candidate.gate, candidate.replacement
+        gate, replacement, records = candidate.gate, candidate.replacement, Records(self.warehouse)
+        recorded = self._record(replacement, batch, fits, days := replacement.days(step.date_column))
         state.failed, stored_rows = {step.table: self.warnings(candidate)}, state.rows
         if candidate.slice.is_whole:
             state.last_audit, state.audited_rows = batch.batch_id, self.stage.count(replacement.new)
@@ -249,8 +285,14 @@ class Build(Inputs, ABC):
         personal = self._personal()
         if not fits:
             # After a crash the table is either the old one or the new.
-            stored = session.ledger.state(step.table, TableState)
+            stored = session.ledger.state(step.table, BuildState)
             stored.personal = sorted({*personal, *(stored.personal or ())})
+            if recorded:
+                # The old rows will be gone, and a rerun could not work this out again.
+                with self.warehouse.transaction():
+                    records.add(*recorded)
+                    stored.recorded_ahead = batch.batch_id
+                    session.ledger.save_state(step.table, stored.in_doubt(step.kind))
             session.swap_in(
                 replace(shape, columns=shape.columns | BATCH_COLUMN, date_column=step.date_column),
                 replacement.numbered(batch.batch_id),
@@ -258,14 +300,20 @@ class Build(Inputs, ABC):
             )
         state.kind, state.key, state.columns = step.kind, list(shape.key), self.columns
         state.fingerprint, state.personal = self._fingerprint(), personal
+        state.is_last_copy = False
         state.used = {table: self.states[table].last_batch for table in step.upstream}
         with self.warehouse.transaction():
             if fits:
                 replacement.write(batch.batch_id, shape.key)
+                if recorded:
+                    records.add(*recorded)
+            elif state.recorded_ahead:
+                records.renumber(step.table, state.recorded_ahead, batch.batch_id)
+                state.recorded_ahead, state.last_restatement = None, batch.batch_id
             candidate.quarantine.write(
                 batch.batch_id, sql("(is_blocked OR {covered})", covered=candidate.slice.covered)
             )
-            self.publish_more(batch, replacement.days(step.date_column))
+            self.publish_more(batch, days)
             record_gate(session, batch, gate)
             if candidate.slice.is_whole:
                 state.counted = state.last_batch, state.audited_rows

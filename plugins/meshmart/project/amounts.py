@@ -36,6 +36,24 @@ def has_subtotals(project: Project, table: str, known: Mapping[str, Columns]) ->
     return Grains(project.steps, known).of(step.select).subtotals is not Subtotals.NONE
 
 
+def is_below_a_fact(project: Project, table: str) -> bool:
+    """Or is one."""
+    step = project.steps[table]
+    return step.kind == "fact" or (bool(step.select) and any(is_below_a_fact(project, one) for one in step.upstream))
+
+
+def row_key_of(project: Project, table: str, known: Mapping[str, Columns]) -> list[str]:
+    """The declared key or, without one, the columns that say what a row's numbers are about. Those may repeat."""
+    step, columns = project.steps[table], known[table]
+    if step.declaration.key or not step.select:
+        return list(step.declaration.key)
+    grain = Grains(project.steps, known).of(step.select)
+    if grain.keys and (key := min(grain.keys, key=len)):
+        return [name for name in columns if name in key]
+    labels = (name for name, type in columns.items() if type.kind not in ("decimal", "double"))
+    return [name for name in labels if grain.of(name).adds is Adds.UNKNOWN]
+
+
 def _of_fact(project: Project, step: Step, fact: FactTable, columns: Columns) -> set[str]:
     """What is summed below it, and its measures but for ratios. Failing both, the decimals of its stream."""
     readers = [one.select for one in project.steps.values() if one.select and step.table in one.upstream]

@@ -39,4 +39,8 @@ class Housekeeping(Document):
     keep_log_days: int = Field(default=90, ge=1, le=100_000)
     keep_report_days: int = Field(default=400, ge=1, le=100_000)
     """The default keeps the same month of last year."""
+    keep_restatement_days: int = Field(default=400, ge=0, le=100_000)
+    """0 records none."""
+    restated_rows: int = Field(default=5_000, ge=1, le=100_000)
+    """How many rows of one batch get a record of their own. The others are summed up by date."""
     min_free_disk: ByteSize = ByteSize(1 << 30)

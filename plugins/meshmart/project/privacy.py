@@ -1,6 +1,6 @@
 """Which columns may be shown. One that touches a personal or an undeclared column may not, unless it only counts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from meshmart.core.errors import MASK as MASK
@@ -48,6 +48,11 @@ def relations(project: Project) -> Mapping[str, Relation]:
 def personal_columns(project: Project) -> dict[str, set[str]]:
     """By table."""
     return {table: relations(project)[table].personal for table in project.steps}
+
+
+def hiding(project: Project) -> Callable[[str, str], bool]:
+    """Says whether a table's column may not be shown. None may of a table that is not declared."""
+    return lambda table, column: table not in project.steps or relations(project)[table].hides(column)
 
 
 def outputs_of(project: Project, select: Select) -> Relation:

@@ -29,6 +29,7 @@ class Request:
     """Tells apart the passes of a run that makes many."""
     keeps_details: bool = True
     """Whether a batch that passes is stored with its check results and profiles."""
+    records_restatements: bool = True
 
     def takes(self, table: str) -> bool:
         return self.selected is None or table in self.selected

@@ -108,6 +108,7 @@ META: dict[str, Shape] = {
             "written_at": TIMESTAMP,
             "row_count": INTEGER,
             "unlisted": INTEGER,
+            "magnitude": DOUBLE,
             "summary": TEXT,
         },
         ["table_name", "batch_id"],

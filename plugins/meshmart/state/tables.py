@@ -124,6 +124,16 @@ class FailedCheck(BaseModel, frozen=True):
         )
 
 
+class Declared(BaseModel, frozen=True):
+    """How a table was declared when a step last went well."""
+
+    fingerprint: str
+    digests: dict[str, str]
+    """By field."""
+    hidden: list[str]
+    """The columns whose values could not be shown."""
+
+
 class TableState(BaseModel):
     """What every table has, and a layer's checkpoint."""
 
@@ -144,6 +154,11 @@ class TableState(BaseModel):
     """The columns that were personal when the table was last written. None before format 3."""
     counted: tuple[int, int] = (0, 0)
     """A `last_batch`, and the number of stored rows after it. Steps keep it up by what they add and remove."""
+    declared: Declared | None = None
+    former_names: list[str] = Field(default=[], exclude_if=lambda names: not names)
+    """Those that `rename` has taken from it, the latest last."""
+    commented: str = Field(default="", exclude_if=lambda digest: not digest)
+    """A digest of the comments that the stored table was last given."""
 
     @property
     def rows(self) -> int | None:
@@ -166,7 +181,7 @@ class TableState(BaseModel):
 
     def in_doubt(self, kind: str) -> Self:
         """While the table is replaced: it is meshmart's own, and nothing is known of its rows."""
-        of_rows = {"key", "columns", "fingerprint", "last_batch", "landed", "last_stamp", "counted"}
+        of_rows = {"key", "columns", "fingerprint", "last_batch", "landed", "last_stamp", "counted", "commented"}
         of_reads = {"cursor", "checksum", "position", "watermark", "needs_full_read"}
         return self.model_validate(self.model_dump(exclude=of_rows | of_reads) | {"kind": kind})
 
@@ -219,6 +234,15 @@ class ChangesState(LoadState):
         self.cursor = self.checksum = self.position = None
 
 
+class Definition(BaseModel):
+    """What decides a table's rows, part by part."""
+
+    declared: dict[str, str]
+    timezone: str
+    select: str
+    views: dict[str, str]
+
+
 class BuildState(TableState):
     """Of a DW or DM table."""
 
@@ -228,6 +252,13 @@ class BuildState(TableState):
     """How many those were."""
     last_loss: dict[str, int] | None = None
     """By column, the last batch that removed a row or changed that column in one. None where that was not recorded."""
+    is_last_copy: bool = Field(default=False, exclude_if=lambda is_last: not is_last)
+    """Whether an ODS table that its rows came from has been dropped."""
+    definition: Definition | None = None
+    last_restatement: int = 0
+    """The last batch that restated rows."""
+    recorded_ahead: int | None = None
+    """While the table is replaced: the number under which that batch's restatement is on record already."""
 
 
 class FactState(BuildState):

@@ -15,8 +15,10 @@ from meshmart.builds.fact.enrichment import enrich
 from meshmart.builds.fact.inputs import FactInputs
 from meshmart.builds.fact.keys import choose_keys
 from meshmart.builds.fact.measures import control_totals, hold_unfit
+from meshmart.builds.fact.restated import FactRecorder
 from meshmart.builds.fact.stream import dated, pull_stream
 from meshmart.builds.following import Following
+from meshmart.builds.restating.recorder import Change, Recorded
 from meshmart.checks.gate import Gate, Result
 from meshmart.checks.quarantine import Quarantine, key_text, key_values, row_text
 from meshmart.core.column_types import TEXT
@@ -214,6 +216,9 @@ class FactBuild(FactInputs, Build):
     def audit_published(self, since: int, trusted: int) -> Iterator[Result]:
         if self.state.last_batch > trusted:
             yield from audit_fact(self, trusted)
+
+    def restatement(self, change: Change) -> Recorded | None:
+        return FactRecorder(self, change, self.following.tree if self.following else None).record()
 
     def publish_more(self, batch: Batch, days: list[date]) -> None:
         ledger = self.session.ledger

@@ -11,7 +11,9 @@ from meshmart.builds.following import Following
 from meshmart.builds.mart.audit import audit_totals, audit_totals_of_batch
 from meshmart.builds.mart.increments import apply_delta
 from meshmart.builds.mart.inputs import MartInputs
+from meshmart.builds.mart.restated import MartRecorder
 from meshmart.builds.pulling import pull_selected
+from meshmart.builds.restating.recorder import Change, Recorded
 from meshmart.builds.validity import check_periods, spellings_in
 from meshmart.checks.gate import Gate, Result
 from meshmart.checks.quarantine import Quarantine, key_text, row_text
@@ -34,6 +36,9 @@ class MartBuild(MartInputs, Build):
         if is_retimed := bool(self.table.valid) and self.is_redefined:
             self.state.last_batch = batch.batch_id
         return is_retimed
+
+    def restatement(self, change: Change) -> Recorded | None:
+        return MartRecorder(self, change).record()
 
     def definition(self) -> list[object]:
         return [spellings_in(self.session.project, self.states, self.step).definition] if self.table.valid else []

@@ -4,6 +4,8 @@ The SELECT runs over the rows that the input gained, and again over those that i
 then move by the difference. Where that leaves any doubt, such as a removed maximum, the caller computes the dates.
 """
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 
 from meshmart.builds.base import Slice
@@ -33,9 +35,10 @@ def apply_delta(mart: MartInputs, table: str, delta: Delta) -> Slice | None:
     """The changed groups, not yet numbered, or None if they cannot be had this way."""
     merges = mart.select.merges(mart.catalog.visible_to(mart.select), table)
     holds_rows_back = any(check.severity == "quarantine" for check in mart.table.checks)
-    if not merges or holds_rows_back or not mart.unit or not _is_exact(mart, merges):
+    if not merges or holds_rows_back or not mart.unit:
         return None
-    if any(merges[name] != "group" for name in mart.unit):
+    sums = [name for name, merge in merges.items() if merge == "sum"]
+    if not are_sums_exact(mart, sums) or any(merges[name] != "group" for name in mart.unit):
         return None
     stage, warehouse, unit = mart.stage, mart.warehouse, {name: mart.columns[name] for name in mart.unit}
     gained, lost = (_selected_from(mart, table, rows) for rows in (delta.added, delta.removed))
@@ -65,12 +68,12 @@ def _selected_from(mart: MartInputs, table: str, rows: pa.Table) -> Staged:
     return mart.warehouse.pull(mart.select.reading({table: sql("SELECT * FROM {rows}", rows=shared)}), mart.columns)
 
 
-def _is_exact(mart: MartInputs, merges: dict[str, Merge]) -> bool:
+def are_sums_exact(mart: MartInputs, names: Iterable[str]) -> bool:
     """Rounded sums, and sums of floats, do not add up."""
     inferred = dict(
         mart.catalog.describe(mart.select.file, to_duckdb(mart.catalog.over_no_rows(mart.select, mart.table.types)))
     )
-    for name in (name for name, merge in merges.items() if merge == "sum"):
+    for name in names:
         scale = int(inferred[name].rpartition(",")[2].rstrip(")")) if inferred[name].startswith("DECIMAL") else 0
         if "DOUBLE" in (inferred[name], mart.columns[name].kind.upper()) or scale > mart.columns[name].scale:
             return False

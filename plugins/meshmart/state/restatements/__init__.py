@@ -1,0 +1,1 @@
+"""The record of what runs have changed on finished dates, and why."""
