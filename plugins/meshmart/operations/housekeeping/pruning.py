@@ -1,4 +1,4 @@
-"""Deletes old report folders and quality pages."""
+"""Deletes old report folders, quality pages and restatements."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from meshmart.core.errors import MeshmartError
 from meshmart.pages import prune
 from meshmart.reports.manifest import MANIFEST, Manifest, in_file_name, reports_folder
 from meshmart.runtime.run import Run
+from meshmart.state.restatements.records import Records
 
 # A folder that someone renamed or added is theirs. One that starts with a dot was left by a killed process.
 _FOLDER = re.compile(
@@ -31,6 +32,10 @@ def prune_reports(run: Run) -> Iterator[str]:
     except OSError as error:
         raise MeshmartError(f"Cannot delete old reports and pages beside {reports}: {error}") from None
     yield f"Deleted {len(old):,} report folders and {pages:,} runs' quality pages from before {first_kept}."
+    cutoff = now() - timedelta(days=run.project.settings.housekeeping.keep_restatement_days)
+    with run.writing() as warehouse, warehouse.transaction():
+        removed = Records(warehouse).remove_before(cutoff)
+    yield f"Deleted {removed:,} restatements from before {cutoff:%Y-%m-%d}."
 
 
 def _is_named_for_its_parameters(folder: Place, suffix: str) -> bool:
