@@ -29,6 +29,7 @@ nav:
       - guides/quality.md
       - guides/audits.md
       - guides/testing.md
+      - guides/lineage.md
       - guides/personal-data.md
       - guides/reports.md
       - guides/mining.md

@@ -21,6 +21,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Its provider is installed for one test, and would send to wherever this machine's variables say.
+os.environ["OPENLINEAGE_DISABLED"] = "true"
 
 
 def missing(what):

@@ -4,9 +4,9 @@ key: [sale_date, store_id, supplier_id, product_id]
 date_column: sale_date
 columns:
   supplier_id: varchar(64)
-  revenue: decimal(18,2)
-  quantity: {required: true}
-  sales: {required: true}
+  revenue: {type: "decimal(18,2)", description: Takings net of refunds.}
+  quantity: {required: true, description: Units sold net of refunds.}
+  sales: {required: true, description: The number of sales lines.}
   assumed_sales: {required: true}
   placeholder_sales: {required: true}
 checks:

@@ -3,9 +3,9 @@ description: Sales by month, store, supplier and product, weekends apart from we
 key: [month_start, is_weekend, store_id, supplier_id, product_id]
 date_column: month_start
 columns:
-  revenue: decimal(18,2)
-  quantity: {required: true}
-  sales: {required: true}
+  revenue: {type: "decimal(18,2)", description: Takings net of refunds.}
+  quantity: {required: true, description: Units sold net of refunds.}
+  sales: {required: true, description: The number of sales lines.}
   assumed_sales: {required: true}
   placeholder_sales: {required: true}
 checks:

@@ -13,7 +13,10 @@ columns:
   store_id: varchar(64)
   store_name: varchar(255)
   product_id: varchar(64)
-  total_sale: decimal(18,2)
+  total_sale: {type: "decimal(18,2)", description: The quantity times the price that held at the sale.}
+  sale_date: {description: The business date of the sale.}
+  is_assumed: {description: Whether it is uncertain which version of a master held.}
+  is_placeholder: {description: Whether the product or the customer is still unknown.}
 checks:
   - {expect: column_values_to_not_be_null, column: quantity, else: quarantine}
   - {expect: column_values_to_not_be_null, column: store_id, else: quarantine}

@@ -6,9 +6,9 @@ key: [product_id]
 columns:
   product_id: varchar(64)
   product_name: text
-  supplier_id: varchar(64)
+  supplier_id: {type: varchar(64), description: Who supplies the product.}
   supplier_name: text
-  price: decimal(12,2)
+  price: {type: "decimal(12,2)", description: The shelf price of one unit.}
 checks:
   - {expect: column_values_to_not_be_null, column: price, else: quarantine}
   - {expect: column_values_to_be_between, column: price, min_value: 0, else: quarantine}

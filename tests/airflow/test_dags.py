@@ -47,7 +47,7 @@ def own_project(tmp_path):
 def test_all_dags_parse_without_loading_the_heavy_libraries(metro):
     assert metro.errors == {}
     assert set(metro.dags) == {"warehouse_daily", "olap_reports", "sales_mining", "housekeeping", "sales_live"}
-    assert not metro.modules & {"great_expectations", "duckdb", "meshmart.runtime.runner"}
+    assert not metro.modules & {"great_expectations", "duckdb", "meshmart.runtime.runner", "openlineage"}
     assert all(dag.stored["doc_md"] for dag in metro.dags.values())
 
 

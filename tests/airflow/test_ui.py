@@ -167,7 +167,15 @@ def client(airflow, user=None):
 
 def table_pages(run_id):
     run = f"/run?dag_id=warehouse_daily&run_id={quote(run_id)}"
-    return ["/", run, "/quarantine", "/quarantine?table=ods_sales", "/quarantine/ods_sales.csv", "/lineage"]
+    return [
+        "/",
+        run,
+        "/quarantine",
+        "/quarantine?table=ods_sales",
+        "/quarantine/ods_sales.csv",
+        "/lineage",
+        "/catalogue",
+    ]
 
 
 def report_pages(shop):

@@ -9,7 +9,7 @@ from meshmart.core.errors import BlockedError
 from meshmart.pages.rendering import PAGE_POLICY
 from tests.support.pages import site
 from tests.support.projects import Project
-from tests.support.shops import GOODS_HEADER, SALES_HEADER, declare_shop
+from tests.support.shops import GOODS, GOODS_HEADER, SALES_HEADER, declare_shop
 
 HOME = "http://pages.invalid/meshmart"
 RUN = "/run?dag_id=&run_id=night"
@@ -21,7 +21,8 @@ def shop(tmp_path_factory):
     root = tmp_path_factory.mktemp("shop")
     shop = Project(root, f"duckdb:///{root}/warehouse.duckdb")
     unique = {"expect": "column_values_to_be_unique", "column": "name", "else": "warn"}
-    declare_shop(shop, goods={"checks": [unique]})
+    price = {"type": "decimal(8,2)", "description": "With <b>tax</b>."}
+    declare_shop(shop, goods={"checks": [unique], "columns": GOODS | {"price": price}})
     audit = "audits: [{name: a day is below 1000, wrong_rows: SELECT * FROM dm_revenue WHERE revenue > 1000}]\nkey:"
     shop.edit("include/tables/dm_revenue.yaml", "key:", audit)
     shop.export("goods", GOODS_HEADER, "a,Tomatoes,1.79", "b,Tomatoes,19.40")
@@ -52,7 +53,7 @@ def page(browser, shop):
         yield page
 
 
-@pytest.mark.parametrize("path", ["/", RUN, "/quarantine", "/lineage", "/reports"])
+@pytest.mark.parametrize("path", ["/", RUN, "/quarantine", "/lineage", "/catalogue", "/reports"])
 def test_a_page_fits_a_phone_in_the_dark(page, path):
     page.goto(HOME + path)
     page.evaluate("document.querySelectorAll('details').forEach((one) => (one.open = true))")
@@ -92,3 +93,19 @@ def test_quarantined_rows_are_searched_and_sorted_together(page):
     expect(ids).to_have_text(["9", "100"])
     page.get_by_role("link", name="sale_id").click()
     expect(ids).to_have_text(["100", "9"])
+
+
+def test_the_catalogue_is_searched_and_leads_from_column_to_column(page, shop):
+    page.goto(HOME + "/catalogue")
+    search, shown = page.get_by_role("searchbox"), page.locator(".entry tbody tr:visible td:first-child")
+
+    search.fill("<b>TAX sales")
+    expect(shown).to_have_text(["price decimal(8,2)"])
+    expect(page.get_by_role("status")).to_have_text("1 of 5 tables")
+    expect(page.locator("[id='dw_sales.price']")).to_contain_text("source main: goods.price")
+    page.locator("[id='dw_sales.price']").get_by_role("link", name="dw_goods.price").click()
+    expect(page.locator("[id='dw_goods.price']")).to_be_in_viewport()
+
+    search.fill("below 1000")
+    expect(page.locator(".entry:visible dd")).to_contain_text(["GROUP BY sale_date", "revenue > 1000", "By day"])
+    assert "by_day" not in site(shop, dags=("warehouse_daily",)).catalogue()

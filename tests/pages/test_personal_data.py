@@ -63,7 +63,7 @@ class Witness:
     def pages(self):
         project = self.project.context().project
         site = Site(project, ANYONE, Paths("", "/meshmart"))
-        yield from (site.overview(), site.lineage(), site.reports())
+        yield from (site.overview(), site.lineage(), site.catalogue(), site.reports())
         yield from (site.run(*run) for run in site.store.recent_runs(100))
         for table in project.steps:
             yield from (site.quarantine(table), site.quarantine_csv(table))

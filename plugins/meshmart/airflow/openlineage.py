@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from airflow.providers.openlineage.extractors import OperatorLineage
 from openlineage.client.event_v2 import Dataset
+from openlineage.client.facet_v2 import DatasetFacet, documentation_dataset, schema_dataset
 from openlineage.client.facet_v2 import column_lineage_dataset as column_lineage
-from openlineage.client.facet_v2 import documentation_dataset, schema_dataset
 
 from meshmart.connections.datasets import DatasetName, dataset_in
 from meshmart.pages.catalogue import Catalogue
@@ -14,6 +14,7 @@ from meshmart.pages.store import Store
 from meshmart.project.lineage import ROWS, Link, Node, Role
 from meshmart.state.target import Target
 
+Field = schema_dataset.SchemaDatasetFacetFields
 _TRANSFORMATIONS = {
     Role.COPY: ("DIRECT", "IDENTITY"),
     Role.COMPUTED: ("DIRECT", "TRANSFORMATION"),
@@ -52,37 +53,33 @@ class _Datasets:
             return dataset_in(self.target.connections.location_of(node.connection), node.table)
         return self.target.engine.dataset(node.table)
 
+    def _dataset(self, node: Node, fields: Iterable[Field], **facets: DatasetFacet) -> Dataset:
+        schema = schema_dataset.SchemaDatasetFacet(fields=list(fields))
+        return Dataset(**self._name(node)._asdict(), facets={"schema": schema, **facets})
+
     def sources_of(self, table: str) -> list[Dataset]:
         """With the columns that are read. Their types in the source are its own affair."""
         read = defaultdict[Node, dict[str, None]](dict)
         trace = self.lineage.of(table)
         for node in (link.node for links in trace.columns.values() for link in sorted(links)):
             read[node.whole][node.column] = None
-        return [
-            Dataset(*self._name(node), {"schema": _schema(map(schema_dataset.SchemaDatasetFacetFields, columns))})
-            for node, columns in read.items()
-        ]
+        return [self._dataset(node, (Field(name=name) for name in columns)) for node, columns in read.items()]
 
-    def table(self, table: str) -> Dataset:
+    def table(self, table: str, **facets: DatasetFacet) -> Dataset:
         fields = (
-            schema_dataset.SchemaDatasetFacetFields(name, type or None, self.lineage.description(table, name) or None)
+            Field(name=name, type=type or None, description=self.lineage.description(table, name) or None)
             for name, type in self.catalogue.types_of(table).items()
         )
-        dataset = Dataset(*self._name(Node(table)), {"schema": _schema(fields)})
         if description := self.lineage.steps[table].description:
-            assert dataset.facets is not None
-            dataset.facets["documentation"] = documentation_dataset.DocumentationDatasetFacet(description)
-        return dataset
+            facets["documentation"] = documentation_dataset.DocumentationDatasetFacet(description=description)
+        return self._dataset(Node(table), fields, **facets)
 
     def output(self, table: str) -> Dataset:
-        dataset, trace = self.table(table), self.lineage.of(table)
+        trace = self.lineage.of(table)
         inputs = {name: self._input_fields(table, links) for name, links in trace.columns.items()}
-        fields = {name: column_lineage.Fields(some) for name, some in inputs.items() if some}
-        assert dataset.facets is not None
-        dataset.facets["columnLineage"] = column_lineage.ColumnLineageDatasetFacet(
-            fields, self._input_fields(table, trace.rows)
-        )
-        return dataset
+        fields = {name: column_lineage.Fields(inputFields=some) for name, some in inputs.items() if some}
+        facet = column_lineage.ColumnLineageDatasetFacet(fields=fields, dataset=self._input_fields(table, trace.rows))
+        return self.table(table, columnLineage=facet)
 
     def _input_fields(self, table: str, links: Iterable[Link]) -> list[column_lineage.InputField]:
         kinds = defaultdict[Node, set[tuple[str, str]]](set)
@@ -91,11 +88,9 @@ class _Datasets:
                 kinds[node].add(_TRANSFORMATIONS[role])
         return [
             column_lineage.InputField(
-                *self._name(node), node.column, [column_lineage.Transformation(*kind) for kind in sorted(own)]
+                **self._name(node)._asdict(),
+                field=node.column,
+                transformations=[column_lineage.Transformation(type=type, subtype=how) for type, how in sorted(own)],
             )
             for node, own in sorted(kinds.items())
         ]
-
-
-def _schema(fields: Iterable[schema_dataset.SchemaDatasetFacetFields]) -> schema_dataset.SchemaDatasetFacet:
-    return schema_dataset.SchemaDatasetFacet(list(fields))

@@ -6,8 +6,8 @@ key: [product_id]
 columns:
   product_id: integer
   manufacturer_id: integer
-  department: varchar(64)
-  brand: varchar(16)
+  department: {type: varchar(64), description: The broadest grouping of products.}
+  brand: {type: varchar(16), description: National or Private for the retailer's own.}
   product_category: varchar(64)
   product_type: varchar(64)
   package_size: varchar(32)

@@ -5,12 +5,12 @@ key: [basket_id, product_id]
 # The timestamps carry no zone and are in UTC. Read as shop time, the evening's sales would fall on the next day.
 timezone: UTC
 columns:
-  basket_id: integer
+  basket_id: {type: integer, description: One receipt.}
   product_id: integer
-  household_id: integer
+  household_id: {type: integer, description: The household that bought.}
   store_id: integer
-  quantity: integer
-  sales_value: decimal(10,2)
+  quantity: {type: integer, description: Units bought.}
+  sales_value: {type: "decimal(10,2)", description: What the retailer received for the line in dollars.}
   retail_disc: decimal(10,2)
   coupon_disc: decimal(10,2)
   coupon_match_disc: decimal(10,2)

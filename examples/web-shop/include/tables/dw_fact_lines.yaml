@@ -12,3 +12,7 @@ enrich:
 measures:
   net_eur: ROUND((quantity * unit_price - refunded) * to_eur, 2)
   discount_eur: ROUND(quantity * (list_price - unit_price) * to_eur, 2)
+columns:
+  order_date: {description: The business date on which the order was placed.}
+  net_eur: {description: The line's amount less its refunds in euros.}
+  discount_eur: {description: How far the line was below its list price in euros.}

@@ -7,3 +7,6 @@ date_column: order_date
 measures:
   minutes_to_pay: TIMESTAMPDIFF(MINUTE, placed_at, paid_at)
   hours_to_ship: TIMESTAMPDIFF(HOUR, paid_at, shipped_at)
+columns:
+  minutes_to_pay: {description: From placing to payment. NULL until it is paid.}
+  hours_to_ship: {description: From payment to shipping. NULL until it is shipped.}

@@ -4,5 +4,5 @@ columns:
   id: integer
   order_id: integer
   product_id: integer
-  quantity: integer
-  unit_price: decimal(8,2)
+  quantity: {type: integer, description: Units ordered.}
+  unit_price: {type: "decimal(8,2)", description: What one unit cost in the order's currency.}

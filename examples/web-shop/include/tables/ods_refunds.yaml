@@ -3,4 +3,4 @@ key: [id]
 columns:
   id: integer
   line_id: integer
-  amount: decimal(8,2)
+  amount: {type: "decimal(8,2)", description: What was paid back in the order's currency.}
