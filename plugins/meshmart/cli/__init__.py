@@ -9,7 +9,20 @@ from collections.abc import Callable
 
 import typer
 
-from meshmart.cli import adding, checking, explaining, lineage, live, loading, local, querying, status, testing, upkeep
+from meshmart.cli import (
+    adding,
+    checking,
+    explaining,
+    lineage,
+    live,
+    loading,
+    local,
+    querying,
+    relocating,
+    status,
+    testing,
+    upkeep,
+)
 from meshmart.core.errors import MeshmartError, quoting
 
 app = typer.Typer(
@@ -24,7 +37,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Start": (local.demo, local.init, adding.add, checking.check, testing.test, checking.schema, local.up),
     "Load": (loading.run, live.live, loading.verify, loading.rebuild, loading.discard),
     "Read": (_sql, querying.report, status.status, querying.batches, lineage.lineage, explaining.explain),
-    "Keep": (upkeep.backup, upkeep.restore, upkeep.forget),
+    "Keep": (upkeep.backup, upkeep.restore, upkeep.forget, relocating.rename, relocating.drop),
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -12,5 +12,13 @@ from meshmart.state.tables import TableState
 
 def refuse_stale_files(session: Session, states: Mapping[str, TableState]) -> None:
     project = session.project
+    for table, state in states.items():
+        for former in state.former_names if not project.declares(table) else ():
+            if project.declares(former) and former not in states:
+                raise RenamedError(
+                    f"{former} has been renamed to {table} in the warehouse, and {project.tables[former].file} still "
+                    "declares the former name. Nothing was changed. Deploy the edited files, or have these edited by "
+                    f"`meshmart rename {former} {table}`. To go back: `meshmart rename {table} {former}`."
+                )
     if session.table not in states and not (project.root / session.step.file).exists():
         raise RenamedError(f"{session.step.file} has gone since this run began, so {session.table} was not made.")
