@@ -52,8 +52,7 @@ class Catalogue:
         views = [name for name in self.project.views if all(one in tables for one in steps[name].upstream)]
         shown = [*(name for name in self.project.steps if name in tables), *views]
         wholes = {*map(Node, shown), *(Node(name, kind="report") for name in reports)}
-        landings = (one for one in self.project.steps.values() if one.layer == "ods" and one.table in tables)
-        wholes |= {Node(one.source_table, ROWS, "source", one.connection) for one in landings}
+        wholes |= {node for name in shown for node in self.lineage.built_from(name) if node.kind == "source"}
         return [self._entry(steps[name], wholes) for name in shown]
 
     def _entry(self, step: Step, wholes: set[Node]) -> Entry:
@@ -78,12 +77,11 @@ class Catalogue:
                 [one for one in branches_of(lineage.readers_of(node)) if is_shown(one.node)],
             )
 
-        trace = lineage.of(table)
-        deciding = (link for link in trace.rows if link.node.column != ROWS and link.role.changes_rows)
+        deciding = (link for link in lineage.of(table).rows if link.node.column != ROWS and link.role.changes_rows)
         return Entry(
             step,
             [column(name, type) for name, type in self.types_of(table).items()],
-            sorted(filter(is_shown, {link.node.whole for link in trace.links} - {Node(table)})),
+            list(filter(is_shown, lineage.built_from(table))),
             [one for one in branches_of(deciding) if is_shown(one.node)],
             self._sql_of(step),
             fields.measures if isinstance(fields, FactTable) else {},

@@ -218,7 +218,8 @@ class SourceTable(Table):
     def _names_its_columns(self) -> Self:
         if not self.columns:
             raise ValueError("columns: missing. List them as `name: type`, or let `meshmart add` write this file")
-        own = (*reserved_columns(self.kind), getattr(self, "surrogate_key", None))
+        own = [name for name in reserved_columns(self.kind) if not name.startswith("_")]
+        own.append(getattr(self, "surrogate_key", ""))
         for name in self.only_described:
             # A zipper's usual surrogate key is named after its history, whose build checks the rest.
             if name not in own and not (self.kind == "zipper" and name.endswith("_key")):

@@ -20,6 +20,7 @@ from meshmart.project.steps import Step
 from meshmart.runtime.checkpoints import audit_layer, compare_layer
 from meshmart.runtime.parquet.publisher import publish_parquet
 from meshmart.runtime.run import Run
+from meshmart.state.comments import keep_commented
 from meshmart.state.identity import check_lineage, check_project
 from meshmart.state.ledger import Ledger
 from meshmart.state.request import Request
@@ -39,8 +40,9 @@ def _logged(run: Run, started_at: datetime, status: str, outcome: Outcome) -> di
 def _log_step(run: Run, logged: dict[str, object]) -> None:
     with run.writing() as warehouse:
         Ledger(warehouse).insert("meta_run_log", [logged])
-        if logged["status"] == "done":
-            keep_counted(warehouse, str(logged["table_name"]))
+        table = str(logged["table_name"])
+        if logged["status"] == "done" and (state := keep_counted(warehouse, table)):
+            keep_commented(run.project, warehouse, table, state)
         publish_step(run, run, warehouse, logged)
 
 

@@ -12,7 +12,7 @@ from meshmart.project.lineage.queries import trace_query
 from meshmart.project.readable import audit_columns
 from meshmart.project.selects import Select
 from meshmart.project.steps import Step, table_behind
-from meshmart.project.tables import Table, is_loaded
+from meshmart.project.tables import FactTable, Table, is_loaded
 from meshmart.project.views import VIEW, View
 
 
@@ -149,11 +149,19 @@ class Lineage:
         return found
 
     def tables_above(self, table: str) -> list[Branch]:
-        def read(one: Node) -> set[Link]:
-            links = self.traces[one].links if one in self.traces else ()
-            return {Link(node.whole, Role.ROWS) for node, role in links if role.changes_rows and node.whole != one}
+        def read(one: Node) -> list[Link]:
+            return [Link(node, Role.ROWS) for node in self.built_from(one.table)] if one.kind == "table" else []
 
         return self._followed(Node(table), read, {Node(table)})
+
+    def built_from(self, table: str) -> list[Node]:
+        """The tables and views that it names itself, or its table in the source."""
+        step = self.steps[table]
+        if is_loaded(step.kind):
+            return [Node(step.source_table, ROWS, "source", step.connection)]
+        masters = [one.master for one in step.declaration.enrich] if isinstance(step.declaration, FactTable) else []
+        named = [*step.select.own.inputs, *masters] if step.select else step.upstream
+        return sorted({Node(table_behind(name)) for name in named})
 
     def below(self, node: Node) -> list[Branch]:
         """All that may change with it, and all that names it."""
