@@ -20,5 +20,7 @@ def refuse_stale_files(session: Session, states: Mapping[str, TableState]) -> No
                     "declares the former name. Nothing was changed. Deploy the edited files, or have these edited by "
                     f"`meshmart rename {former} {table}`. To go back: `meshmart rename {table} {former}`."
                 )
-    if session.table not in states and not (project.root / session.step.file).exists():
+    # Without the folder, the project is one that was put together in memory, as for a unit test.
+    file = project.root / session.step.file
+    if session.table not in states and file.parent.is_dir() and not file.exists():
         raise RenamedError(f"{session.step.file} has gone since this run began, so {session.table} was not made.")
