@@ -74,7 +74,7 @@ def _body(manifest: "Manifest") -> str:
     def parameters(entry: "Entry") -> str:
         return ", ".join(f"{name} {value}" for name, value in entry.parameters.items())
 
-    lines = [(one.title, f"{one.description} {parameters(one)}".strip()) for one in manifest.reports]
+    lines = [(one.title, f"{one.description} {parameters(one)} {one.restated}".strip()) for one in manifest.reports]
     lines += [(one.title, "failed, and is not attached.") for one in manifest.failed]
     items = "".join(f"<li><b>{escape(title)}</b> {escape(text)}</li>" for title, text in lines)
     return f"<p>Open a report's HTML file in a browser, or its XLSX file in a spreadsheet.</p><ul>{items}</ul>"

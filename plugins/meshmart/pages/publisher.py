@@ -10,6 +10,7 @@ from meshmart.engines import Warehouse
 from meshmart.pages import extracts
 from meshmart.pages.masking import Masker
 from meshmart.pages.records import COMMAND_LINE, Attempt, BatchRecord, Point, QuarantineRecord, StepRecord
+from meshmart.pages.restatements import publish_restatements
 from meshmart.pages.store import Store
 from meshmart.project.privacy import personal_columns
 from meshmart.state.request import Request
@@ -179,6 +180,7 @@ class _Publisher(_Recorder):
         survey.drop_unmasked_rows(personal_columns(project))
         self.store.save_survey(survey)
         self._refresh(project.steps)
+        publish_restatements(project, self.warehouse, self.store)
         return survey
 
     def _drop_unmasked_rows(self) -> None:

@@ -6,6 +6,7 @@ from datetime import datetime
 from pydantic import AliasChoices, BaseModel, Field, field_validator
 
 from meshmart.state.account import Level
+from meshmart.state.restatements.model import Amounts, Causes, Hides, Totals
 from meshmart.state.wrong_rows import WrongRows
 
 COMMAND_LINE = ""
@@ -18,6 +19,39 @@ class BadRow(BaseModel):
     values: dict[str, str | None]
     is_blocked: bool
     batch_id: int
+
+
+class Restated(BaseModel):
+    table: str
+    batch_id: int
+    written_at: datetime
+    dates: str
+    day_column: str | None
+    totals: Totals
+    shares: list[tuple[Causes, Amounts]]
+    of_smaller_causes: Amounts
+
+    def masked(self, hides: Hides) -> "Restated":
+        def shown(amounts: Amounts) -> Amounts:
+            return {name: value for name, value in amounts.items() if not hides(self.table, name)}
+
+        return self.model_copy(
+            update={
+                "dates": "" if self.day_column and hides(self.table, self.day_column) else self.dates,
+                "totals": Totals(
+                    rows=self.totals.rows, before=shown(self.totals.before), after=shown(self.totals.after)
+                ),
+                "shares": [(tuple(one.masked(hides) for one in causes), shown(own)) for causes, own in self.shares],
+                "of_smaller_causes": shown(self.of_smaller_causes),
+            }
+        )
+
+
+class RestatementsRecord(BaseModel):
+    marks: str = ""
+    """Changes with what has to be masked."""
+    listed: list[Restated] = []
+    """The largest first."""
 
 
 class CheckResult(BaseModel):

@@ -15,8 +15,9 @@ from meshmart.pages.masking import Masker
 from meshmart.pages.overview import Overview, TableRow
 from meshmart.pages.problems import Problem
 from meshmart.pages.quarantined import columns_of, matching, sorted_by
-from meshmart.pages.records import COMMAND_LINE, BadRow, TableRecord
+from meshmart.pages.records import COMMAND_LINE, BadRow, Restated, TableRecord
 from meshmart.pages.rendering import Paths, render
+from meshmart.pages.restatements import MOST_LISTED, RECENT_DAYS
 from meshmart.pages.run_report import RunReport
 from meshmart.pages.store import Store
 from meshmart.pages.viewer import MAIN_DAG, NotFoundError, RefusedError, Viewer, guarding
@@ -26,6 +27,7 @@ from meshmart.project.reports import REPORT_FLOWS, Report
 from meshmart.reports.csv_text import write_csv
 from meshmart.reports.failures import last_failures
 from meshmart.state.account import Account
+from meshmart.state.restatements.wording import lines_of, signed
 
 PAGE_ROWS = 100
 _RUNS_OF_A_DAG = 7
@@ -42,7 +44,8 @@ class Site:
         recent = [run for run in self.store.recent_runs(_RUNS_OF_A_DAG) if self.viewer.may_see(guarding(run[0]))]
         runs = [self._report(*run) for run in dict.fromkeys([*self._latest_runs, *recent])]
         runs.sort(key=lambda run: run.ended_at or datetime.max, reverse=True)
-        return self._render("overview", overview=Overview(self.account, self._rows, self._problems, runs))
+        overview = Overview(self.account, self._rows, self._problems, runs)
+        return self._render("overview", overview=overview, largest_restated=self._restated[:1])
 
     def run(self, dag_id: str, run_id: str) -> str:
         self._require(self.viewer.may_see(guarding(dag_id)))
@@ -77,6 +80,11 @@ class Site:
         lines = ([row.key, row.reasons, row.batch_id, row.is_blocked, *map(row.values.get, columns)] for row in rows)
         write_csv(text, ["_key", "_reasons", "_batch", "_is_blocked", *columns], lines, for_spreadsheets=True)
         return text.getvalue()
+
+    def restatements(self) -> str:
+        self._require(bool(self._tables) or self.viewer.may_see(MAIN_DAG))
+        words = {"lines_of": lines_of, "signed": signed, "clock": self.project.clock}
+        return self._render("restatements", listed=self._restated, days=RECENT_DAYS, most=MOST_LISTED, **words)
 
     def lineage(self) -> str:
         self._require(bool(self._tables) or self.viewer.may_see(MAIN_DAG))
@@ -150,6 +158,15 @@ class Site:
             one.name for flow in REPORT_FLOWS if not self.viewer.may_see(flow) for one in project.reports_of(flow)
         ]
         return Account(project, survey, [*cut_off, *self._silent], last_failures(project), hidden)
+
+    @cached_property
+    def _restated(self) -> list[Restated]:
+        """A cause may quote a table of another flow, which this user may not see."""
+
+        def hides(table: str, column: str) -> bool:
+            return table not in self._tables or self.masker.hides(table, column)
+
+        return [one.masked(hides) for one in self.store.restatements().listed if one.table in self._tables]
 
     @cached_property
     def _rows(self) -> list[TableRow]:

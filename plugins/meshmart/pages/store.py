@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from meshmart.connections.storage import Place, storage_of
-from meshmart.pages.records import QuarantineRecord, StepRecord, TableRecord
+from meshmart.pages.records import QuarantineRecord, RestatementsRecord, StepRecord, TableRecord
 from meshmart.project.graph import Project
 from meshmart.state.status import Survey
 
@@ -111,6 +111,12 @@ class Store:
 
     def save_quarantine(self, table: str, record: QuarantineRecord) -> None:
         _write(self.folder / "quarantine" / f"{table}.json", record)
+
+    def restatements(self) -> RestatementsRecord:
+        return _read(RestatementsRecord, self.folder / "restatements.json") or RestatementsRecord()
+
+    def save_restatements(self, record: RestatementsRecord) -> None:
+        _write(self.folder / "restatements.json", record)
 
     def survey(self) -> Survey:
         return _read(Survey, self.folder / "survey.json") or Survey()

@@ -33,6 +33,9 @@ class Edition:
     answer: Answer
     provenance: Provenance
     settings: Settings
+    restated: str = ""
+    """A sentence, if its period has been restated since the last edition."""
+    last_batch: int | None = None
 
     def __post_init__(self) -> None:
         report = self.answer.report

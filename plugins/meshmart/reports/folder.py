@@ -19,6 +19,7 @@ from meshmart.reports.edition import ROW_TYPE, Edition, shop_time
 from meshmart.reports.manifest import MANIFEST, Entry, Failure, Manifest, in_file_name, reports_folder
 from meshmart.reports.masking import masked, personal_parameters, quoting_for
 from meshmart.reports.provenance import Origins
+from meshmart.reports.restated import Restatements
 from meshmart.state.target import Target
 
 _SUFFIXES = ("csv", "html", "xlsx")
@@ -103,13 +104,16 @@ def _editions(
     project, editions, waiting = target.project, [], list(reports)
     while waiting:
         with ExitStack() as blame, target.reading() as warehouse:
-            origins = Origins(project, warehouse)
+            origins, restatements = Origins(project, warehouse), Restatements(project, warehouse)
             while waiting:
                 report = waiting.pop(0)
                 blame.enter_context(failures.of(report))
                 own = {name: value for name, value in given.items() if name in report.fields.parameters}
                 result = masked(project, answer(warehouse, report, own))
-                editions.append(Edition(result, origins.of(report), project.settings))
+                restated = restatements.note_on(report, result.parameters)
+                editions.append(
+                    Edition(result, origins.of(report), project.settings, restated, restatements.last_batch)
+                )
                 blame.close()
     return editions
 
@@ -142,7 +146,13 @@ def _manifest(target: Target, run_id: str, flow: str, moment: datetime, editions
     def entry(edition: Edition) -> Entry:
         report, values = edition.answer.report, edition.answer.parameters
         parameters = {name: str(value) for name, value in values.items() if value is not None}
-        return Entry(name=report.name, title=report.title, description=report.fields.description, parameters=parameters)
+        return Entry(
+            name=report.name,
+            title=report.title,
+            description=report.fields.description,
+            parameters=parameters,
+            restated=edition.restated,
+        )
 
     fresh_as_of = min(filter(None, (edition.provenance.fresh_as_of for edition in editions)), default=None)
     return Manifest(
@@ -150,6 +160,7 @@ def _manifest(target: Target, run_id: str, flow: str, moment: datetime, editions
         run_id=run_id,
         written_at=moment.replace(tzinfo=UTC),
         fresh_as_of=fresh_as_of and fresh_as_of.replace(tzinfo=UTC),
+        last_batch=editions[0].last_batch if editions else None,
         reports=list(map(entry, editions)),
     )
 

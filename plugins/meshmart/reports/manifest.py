@@ -35,6 +35,7 @@ class Entry(BaseModel):
     description: str = ""
     parameters: dict[str, str] = {}
     """The values that it was run with, chosen or by default."""
+    restated: str = ""
 
     def file_name(self, suffix: str) -> str:
         """For a copy that leaves its folder."""
@@ -52,6 +53,8 @@ class Manifest(BaseModel):
     run_id: str
     written_at: datetime
     fresh_as_of: datetime | None = None
+    last_batch: int | None = None
+    """Of the warehouse, when the reports read it."""
     parameters: dict[str, str] = {}
     """Those that were chosen. An edition without any is a default one."""
     reports: list[Entry]

@@ -92,7 +92,7 @@ def _add_table(
 def _add_about(book: Workbook, edition: Edition) -> None:
     sheet, report = book.create_sheet("About"), edition.answer.report
     sheet.column_dimensions["A"].width, sheet.column_dimensions["B"].width = 16, 100
-    notes = [*filter(None, [edition.warning]), *edition.notes, *edition.certainty]
+    notes = [*filter(None, [edition.warning, edition.restated]), *edition.notes, *edition.certainty]
     if edition.row_types and edition.hierarchy:
         notes.append("To add up a column, take only the rows whose row type is detail. The others are their subtotals.")
     lines = [("Report", report.title), ("Description", report.fields.description), *edition.facts]

@@ -110,6 +110,11 @@ def quarantine_csv(site: SiteDep, table: str) -> Response:
     return Response(content, headers=headers, media_type=FORMATS["csv"])
 
 
+@app.get("/restatements")
+def restatements(site: SiteDep) -> Response:
+    return _page(site.restatements())
+
+
 @app.get("/lineage")
 def lineage(site: SiteDep) -> Response:
     return _page(site.lineage())

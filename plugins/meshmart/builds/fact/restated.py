@@ -5,7 +5,7 @@ each master. The measures are computed again after every move, so the moves' amo
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -107,7 +107,7 @@ class FactRecorder(Recorder):
     def is_worth_listing(self, rank: int) -> bool:
         return rank != _MEASURES
 
-    def business_days(self) -> list[date] | None:
+    def business_days(self, causes: Collection[Cause]) -> list[date] | None:
         return sorted(self.summary.days) or None
 
     @cached_property

@@ -4,7 +4,7 @@ The recorded moves of its inputs get their shares. What is left of a row's chang
 its own edit, inputs that cannot be followed, and new business. If that is more than one thing, they are named together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -197,11 +197,12 @@ class MartRecorder(Recorder):
         others = (one for one in self._others if any(map(one.reaches, self.summary.days or [None])))
         return [*(recorded if rank == _FOLLOWED else ()), *(cause for one in others for cause in one.causes)]
 
-    def business_days(self) -> list[date] | None:
-        behind = [one.summary.business_days for records in self._restated.values() for one in records]
-        if self.change.edits or self._lookups or None in behind:
+    def business_days(self, causes: Collection[Cause]) -> list[date] | None:
+        records = [one for found in self._restated.values() for one in found]
+        undated = {*self.change.edits, *(one for table in self._lookups for one in self.sources.of_input(table))}
+        if not records or not undated.isdisjoint(causes) or any(one.summary.business_days is None for one in records):
             return None
-        return sorted({day for days in behind for day in days or ()})
+        return sorted({day for one in records for day in one.summary.business_days or ()})
 
     @cached_property
     def _exact(self) -> set[str]:

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cache, cached_property
@@ -83,7 +83,7 @@ class Recorder(ABC):
         """All that may be behind any of its rows."""
 
     @abstractmethod
-    def business_days(self) -> list[date] | None: ...
+    def business_days(self, causes: Collection[Cause]) -> list[date] | None: ...
 
     @abstractmethod
     def row_key(self) -> Sequence[str]: ...
@@ -138,7 +138,7 @@ class Recorder(ABC):
                     summary.days.setdefault(one.new_day, Totals()).add(
                         one.rows * (one.old_day != one.new_day), {}, one.after
                     )
-        summary.unfinished_days, summary.business_days = sorted(unfinished), self.business_days()
+        summary.unfinished_days = sorted(unfinished)
 
     def _rows(self, pairs: Sequence[Pair]) -> list[RestatedRow]:
         try:
@@ -176,6 +176,7 @@ class Recorder(ABC):
             rest = minus(summary.totals.change, total(shares.values()))
             shares[left_out] = plus(shares.get(left_out, {}), rest)
         named = dict.fromkeys([*self.change.edits, *(one for causes in shares for one in causes)])
+        summary.business_days = self.business_days(named)
         positions = {cause: at for at, cause in enumerate(named)}
         largest = sorted(shares, key=lambda causes: (-self._size(shares[causes]), not moved(shares[causes])))
         summary.shares = [
