@@ -42,6 +42,7 @@ nav:
       - guides/housekeeping.md
       - guides/deployment.md
       - guides/spark.md
+      - guides/renaming.md
       - guides/runbook.md
   - Reference:
       - reference/commands.md

@@ -5,6 +5,7 @@ import pty
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import count
@@ -16,6 +17,7 @@ from meshmart.core.business_time import now
 from meshmart.core.errors import MeshmartError, RenamedError
 from meshmart.engines.duckdb import DuckDbWarehouse
 from meshmart.engines.mysql import MySqlWarehouse
+from meshmart.loads.load import landing_lock
 from meshmart.operations.forget import forget
 from meshmart.operations.housekeeping.archive import archive_logs
 from meshmart.operations.relocate import edits
@@ -24,8 +26,9 @@ from meshmart.operations.relocate.rename import rename
 from meshmart.project.current import declared_in
 from meshmart.runtime.runner import run_all
 from meshmart.state.schema import META
+from tests.support.mariadb_server import execute
 from tests.support.projects import Project
-from tests.support.shops import GOODS, GOODS_HEADER, SALES_HEADER, declare_goods, declare_shop
+from tests.support.shops import GOODS, GOODS_HEADER, SALES, SALES_HEADER, create_shop, declare_goods, declare_shop
 
 PERSONAL = GOODS | {"name": {"type": "text", "personal": True}}
 NAMES = {
@@ -368,3 +371,17 @@ def test_dropping_an_ods_table_needs_a_yes_on_a_terminal_or_the_flag(embedded):
     code, said = answered(b"\n")
     assert code == 1 and "Go on? [y/N]" in said and embedded.count("dw_goods") == 3
     assert embedded.command("drop", "ods_goods", "--yes").returncode == 0 and embedded.rows() == {}
+
+
+@pytest.mark.system
+def test_a_rename_waits_for_a_read_and_a_database_is_not_read_again(embedded, mariadb):
+    embedded.source = create_shop(mariadb.new_database())
+    execute(embedded.source, "INSERT INTO sales (quantity) VALUES (%s)", rows=[(n,) for n in range(50)])
+    embedded.declare("ods_sales", kind="incremental", key=["sale_id"], cursor="sale_id", columns=SALES)
+    assert embedded.run()["ods_sales"].rows_in == 50
+    with ThreadPoolExecutor(1) as thread:
+        with embedded.context().engine.lock(landing_lock("ods_sales")):
+            renaming = thread.submit(renamed, embedded, "ods_sales", "ods_lines")
+            assert not wait([renaming], timeout=1).done and embedded.count("ods_sales") == 50
+        renaming.result()
+    assert embedded.run()["ods_lines"].rows_in == 0 and embedded.count("ods_lines_current") == 50
