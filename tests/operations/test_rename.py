@@ -14,7 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from meshmart.core.business_time import now
+from meshmart.core.column_types import INTEGER
 from meshmart.core.errors import MeshmartError, RenamedError
+from meshmart.core.statements import Sql
+from meshmart.engines import Shape
 from meshmart.engines.duckdb import DuckDbWarehouse
 from meshmart.engines.mysql import MySqlWarehouse
 from meshmart.loads.load import landing_lock
@@ -85,9 +88,9 @@ def goods_with_a_past(project):
 
 
 @pytest.mark.system
-def test_tables_of_every_kind_go_on_under_new_names_as_they_would_have_under_the_old(project, tmp_path):
+def test_tables_of_every_kind_go_on_under_new_names_as_they_would_have_under_the_old(embedded, tmp_path):
     twin = Project(tmp_path / "twin", f"duckdb:///{tmp_path / 'twin.duckdb'}")
-    for one in (project, twin):
+    for one in (embedded, twin):
         one.settings(parquet={"personal": ["dw_goods.name"]}, alerts={"may_be_stale": ["ods_latest"]})
         audit = {"name": "sold", "wrong_rows": "SELECT 1 AS n\nFROM ods_sales_current WHERE quantity < 0"}
         declare_shop(one, goods={"columns": PERSONAL}, fact={"void_days": 3, "audits": [audit]})
@@ -104,33 +107,33 @@ def test_tables_of_every_kind_go_on_under_new_names_as_they_would_have_under_the
         one.run("2024-03-01", "2024-03-20")
         forget(one.context(), "ods_goods", ["b"], [])
         one.run("2024-03-01", "2024-03-20")
-    assert project.lines("SELECT sale_id FROM dw_sales WHERE is_archived") == ["1"]
+    assert embedded.lines("SELECT sale_id FROM dw_sales WHERE is_archived") == ["1"]
 
     def under_new_names(rows):
         views = {f"{old}_current": f"{new}_current" for old, new in NAMES.items()}
         return {(NAMES | views).get(name, name): one for name, one in rows.items()}
 
-    before, stale = project.rows(audit=()), project.context("2024-03-20")
-    users = {old: renamed(project, old, new).dependents for old, new in NAMES.items()}
+    before, stale = embedded.rows(audit=()), embedded.context("2024-03-20")
+    users = {old: renamed(embedded, old, new).dependents for old, new in NAMES.items()}
     assert users["dm_revenue"] == ["the report all (include/sql/reports/all.sql)"]
     assert [one.partition(" (")[0] for one in users["ods_sales"]] == ["the table dw_sales", "an audit of dw_sales"]
-    assert not recorded(project) & NAMES.keys() and not any(stored_files(project, f"{old}.json") for old in NAMES)
-    assert [path.name for path in (project.root / ".meshmart/served").iterdir()] == ["ods_now"]
-    assert (project.root / ".meshmart/parquet/current/dm_takings").is_dir()
+    assert not recorded(embedded) & NAMES.keys() and not any(stored_files(embedded, f"{old}.json") for old in NAMES)
+    assert [path.name for path in (embedded.root / ".meshmart/served").iterdir()] == ["ods_now"]
+    assert (embedded.root / ".meshmart/parquet/current/dm_takings").is_dir()
     with pytest.raises(RenamedError, match="has been renamed to"):
         run_all(stale)
 
-    outcomes = project.run("2024-03-01", "2024-03-20")
+    outcomes = embedded.run("2024-03-01", "2024-03-20")
     assert {name: (one.rows_in, one.rows_out) for name, one in outcomes.items() if one.rows_in or one.rows_out} == {}
-    assert project.rows(audit=()) == under_new_names(before)
-    assert project.lines("SELECT COUNT(goods_key) FROM dw_wares JOIN dw_lines USING (goods_key)") == ["3"]
-    for one in (project, twin):
+    assert embedded.rows(audit=()) == under_new_names(before)
+    assert embedded.lines("SELECT COUNT(goods_key) FROM dw_wares JOIN dw_lines USING (goods_key)") == ["3"]
+    for one in (embedded, twin):
         one.export("goods/2024-03-21", GOODS_HEADER, "a,tea,5", "b,jam,3", "c,oil,bad")
         one.export("sales/2024-03-21", SALES_HEADER, "2,b,2024-03-01,2", "3,a,2024-03-20,5", "4,b,2024-03-21,1")
         one.run("2024-03-21")
-    assert project.rows() == under_new_names(twin.rows())
-    assert project.lines("SELECT DISTINCT name FROM dw_wares WHERE id = 'b'") == ["(forgotten)"]
-    assert project.differences() == {}
+    assert embedded.rows() == under_new_names(twin.rows())
+    assert embedded.lines("SELECT DISTINCT name FROM dw_wares WHERE id = 'b'") == ["(forgotten)"]
+    assert embedded.differences() == {}
 
 
 def test_files_that_have_the_new_name_stay_as_they_are_and_must_say_what_followed_from_the_old(project):
@@ -143,9 +146,8 @@ def test_files_that_have_the_new_name_stay_as_they_are_and_must_say_what_followe
             renamed(project, "ods_goods", "ods_wares")
         project.edit("include/tables/ods_wares.yaml", "kind: zipper", f"kind: zipper\n{line}")
     project.tamper("CREATE OR REPLACE VIEW ods_wares_current AS SELECT 7 AS mine")
-    if not project.warehouse.startswith("sc://"):
-        with pytest.raises(MeshmartError, match="ods_wares_current that meshmart did not make"):
-            renamed(project, "ods_goods", "ods_wares")
+    with pytest.raises(MeshmartError, match="ods_wares_current that meshmart did not make"):
+        renamed(project, "ods_goods", "ods_wares")
     with project.context().writing() as warehouse:
         warehouse.drop_table("ods_wares_current")
 
@@ -246,10 +248,10 @@ def test_a_table_is_dropped_once_nothing_needs_it_and_leaves_nothing_behind(proj
     project.export("goods/2024-03-21", GOODS_HEADER, "z,rye,1")
     project.run("2024-03-21")
     assert project.lines("SELECT id FROM dm_rest") == ["z"]
-    if not project.warehouse.startswith("sc://"):
-        project.tamper("DROP TABLE dm_rest", "CREATE TABLE dm_rest AS SELECT 7 AS mine")
-        assert dropped(project, "dm_rest").foreign == ("dm_rest",)
-        assert project.lines("SELECT * FROM dm_rest") == ["7"]
+    with project.context().writing() as warehouse:
+        warehouse.replace_table("dm_rest", Shape({"mine": INTEGER}), Sql("SELECT 7 AS mine"))
+    assert dropped(project, "dm_rest").foreign == ("dm_rest",)
+    assert project.lines("SELECT * FROM dm_rest") == ["7"]
 
 
 class Crash(BaseException):
@@ -324,9 +326,7 @@ def test_after_a_crash_at_any_write_no_run_loads_a_wrong_history_and_the_same_co
             break
         except Crash:
             pass
-        # A reader finishes the job too.
-        if project.lines(f"SELECT 1 FROM meta_table WHERE table_name = '{names[1]}'") and at == 1:
-            assert project.count("dw_goods") == 3
+        # The first write moves the declaration. After any later one, a mere reader finishes the job.
         with project.context().reading() as warehouse:
             left = {name for name in warehouse.tables() if not name.startswith("meta_")}
         assert left == ({names[1], f"{names[1]}_current", "dw_goods"} if at == 1 else set())

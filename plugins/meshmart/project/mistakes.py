@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from meshmart.project.steps import LAYERS, table_behind
+from meshmart.project.steps import LAYERS, default_history, table_behind
 from meshmart.project.views import VIEWS_FOLDER
 
 
@@ -69,7 +69,7 @@ def salvaged(
     if table.startswith("ods_"):
         yield BrokenTable(table, file, problem, table, field_in(text, "kind"), field_in(text, "flow"))
         named = [name for name in re.findall(r"^\s*\w+\W+(dw_\w+)\W*$", text, re.MULTILINE) if name not in others]
-        history = named[0] if named else "dw_" + table.removeprefix("ods_")
+        history = named[0] if named else default_history(table)
         is_zipper = "zipper" in text or get_close_matches(field_in(text, "kind"), ["zipper"])
         if (named or is_zipper) and history not in others:
             yield BrokenTable(task_name(history), file, problem, table, "history", upstream=(table,))

@@ -18,7 +18,7 @@ from meshmart.project.reliance import check_reliance
 from meshmart.project.reports import Report, load_report
 from meshmart.project.selects import Select, parse_mysql, read_select
 from meshmart.project.settings import LOAD_FLOWS, SETTINGS_FILE, Settings
-from meshmart.project.steps import CURRENT, LAYER_OF, LAYERS, Step, table_behind
+from meshmart.project.steps import CURRENT, LAYER_OF, LAYERS, Step, default_history, table_behind
 from meshmart.project.tables import (
     KINDS,
     CalendarTable,
@@ -180,7 +180,7 @@ def _steps_in(root: Path, file: str, name: str, views: Views) -> Iterator[Step]:
         yield Step(name, kind, file, table)
         if isinstance(table, ZipperTable):
             landed = (name, table.imported.table) if table.imported else (name,)
-            yield Step(table.history or "dw_" + name.removeprefix("ods_"), "history", file, table, landed)
+            yield Step(table.history or default_history(name), "history", file, table, landed)
     elif isinstance(table, FactTable):
         inputs, select = select_in(table.stream)
         for measure, formula in table.measures.items():
