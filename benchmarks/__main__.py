@@ -28,6 +28,7 @@ from benchmarks.parts.meshjoin.comparison import meshjoin
 from benchmarks.parts.mining import mining, mining_time
 from benchmarks.parts.new_order import new_order
 from benchmarks.parts.pipeline import pipeline
+from benchmarks.parts.plan import plan
 from benchmarks.parts.release import release
 from benchmarks.parts.reports import reports
 from benchmarks.parts.soak import soak
@@ -53,6 +54,7 @@ ON_REQUEST: Parts = {
     "pipeline": (pipeline, "1M generated sales from MariaDB to the marts, against a row-by-row loader"),
     "release": (release, "the first load of 1.5M sales, against release 0.2.1"),
     "new-order": (new_order, "a joined fact's step for one new order, on 15M lines against 1.5M"),
+    "plan": (plan, "planning an edit to a mart of 15M sales against building it, and an environment's tables"),
     "zipper-days": (zipper_days, "a zipper's storage after 30 days, and a day's time from a MariaDB table"),
     "checks": (checks, "ten expectations on 1M rows, against Great Expectations in SQL"),
     "mining": (mining, "precision and recall on planted anomalies, and the forecast's backtest"),

@@ -54,7 +54,7 @@ def over_drafts(warehouse: Warehouse, select: Select, drafts: Mapping[str, Draft
     query = select.reading({name: rows_of(draft) for name, draft in drafts.items()})
     # MySQL opens a temporary table once in a query, so each mention gets its own.
     if shared:
-        _use_steps_once(query)
+        use_steps_once(query)
     for table in [table for table in query.find_all(exp.Table) if table.name in shared]:
         rows, columns, is_key = shared[table.name]
         mention = warehouse.share(warehouse.stage.create(rows), columns, is_key)
@@ -69,7 +69,7 @@ def _needed(select: Select, columns: Columns) -> Columns:
     return {name: columns[name] for name in [name for name in columns if name in named] or list(columns)[:1]}
 
 
-def _use_steps_once(query: exp.Query) -> None:
+def use_steps_once(query: exp.Query) -> None:
     """Gives each further use of a WITH query a copy of it. Later ones go first, since their copies use the earlier."""
     for clause in reversed(list(query.find_all(exp.With))):
         assert clause.parent is not None

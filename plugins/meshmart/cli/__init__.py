@@ -17,6 +17,7 @@ from meshmart.cli import (
     live,
     loading,
     local,
+    planning,
     querying,
     relocating,
     status,
@@ -36,6 +37,7 @@ _sql = quoting(is_allowed=True)(querying.sql)
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Start": (local.demo, local.init, adding.add, checking.check, testing.test, checking.schema, local.up),
     "Load": (loading.run, live.live, loading.verify, loading.rebuild, loading.discard),
+    "Try an edit": (planning.plan, planning.envs, planning.drop_env),
     "Read": (_sql, querying.report, status.status, querying.batches, lineage.lineage, explaining.explain),
     "Keep": (upkeep.backup, upkeep.restore, upkeep.forget, relocating.rename, relocating.drop),
 }

@@ -18,10 +18,16 @@ def run_here(also_sources: Iterable[str] = (), **options: Any) -> "Run":
     from meshmart.connections.locations import Connections
     from meshmart.project.graph import Project
     from meshmart.runtime.run import Run
+    from meshmart.state.environments import verify_name
 
     project = Project.read(Path.cwd())
     run = Run(project, Connections.resolve(project, also=also_sources), **options)
-    say(f"Warehouse: {run.connections.warehouse_name}")
+    if run.environment is not None:
+        # An empty name, as from a variable that is not set, must not mean production.
+        verify_name(run.environment)
+    say(
+        f"Warehouse: {run.connections.warehouse_name}" + (f", environment {run.environment}" if run.environment else "")
+    )
     return run
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from meshmart.cli.context import progress, run_here, say
-from meshmart.cli.parameters import Param, parameters_in
+from meshmart.cli.parameters import Env, Param, parameters_in
 from meshmart.core.business_time import Window
 from meshmart.core.errors import MeshmartError
 
@@ -44,6 +44,23 @@ def run_steps(run: "Run", tables: list[str]) -> list["Outcome"]:
         return run_all(run, tables, begin, _show)
 
 
+def _run_environment(run: "Run") -> None:
+    from meshmart.runtime.environments import run_in_environment, settle
+    from meshmart.runtime.runner import run_all
+
+    replace(run, environment=None).require_warehouse()
+    with run.engine.kept_open():
+        settled = settle(run)
+        if settled.dropped:
+            say(f"Dropped, as they no longer differ from production: {', '.join(settled.dropped)}.")
+        if settled.edited_landings:
+            say(f"Read as production has them, without their edits: {', '.join(settled.edited_landings)}.")
+        with progress(len(settled.tasks)) as begin:
+            run_all(run, settled.tasks, begin, _show, do=run_in_environment)
+    if not run.project.tables.keys() & settled.tasks:
+        say("No table was built: all of these are read from production.")
+
+
 def run(
     flow: Annotated[
         str | None, typer.Argument(help="The name of any DAG but sales_live.", show_default="warehouse_daily")
@@ -52,6 +69,7 @@ def run(
     last: Annotated[datetime | None, _day("--to", "The last business date, inclusive.")] = None,
     as_of: Annotated[datetime | None, _day("--as-of", "The source is a backup of the close of this day.")] = None,
     select: Select = None,
+    env: Env = None,
     accept: Accept = None,
     param: Param = None,
 ) -> None:
@@ -63,10 +81,15 @@ def run(
     from meshmart.runtime.preflight import preflight
 
     window = Window(first and first.date(), last and last.date())
-    current = run_here(window=window, as_of=as_of and as_of.date(), accept=frozenset(accept or ()))
+    current = run_here(window=window, as_of=as_of and as_of.date(), accept=frozenset(accept or ()), environment=env)
     flows = [*LOAD_FLOWS, *current.project.settings.flows, "olap_reports", "sales_mining", "housekeeping"]
-    # Selected tables are found in whichever flows they are.
-    flow = flow or (None if select else DAILY_FLOW)
+    if env and (as_of or flow in ("olap_reports", "sales_mining", "housekeeping")):
+        raise MeshmartError(
+            "An environment only builds tables: it reads no source, and publishes nothing. "
+            f"For a report on it: meshmart report NAME --env {env}"
+        )
+    # Selected tables, and those of an environment, are found in whichever flows they are.
+    flow = flow or (None if select or env else DAILY_FLOW)
     if flow and flow not in flows:
         raise MeshmartError(f"There is no flow {flow}. Choose from: {', '.join(flows)}.")
     if param and flow not in ("olap_reports", "sales_mining"):
@@ -85,6 +108,8 @@ def run(
         keep_house(current, print)
     elif flow and flow not in current.project.flows:
         say(f"Nothing to do: no table is in the flow {flow}. Tables are in: {', '.join(current.project.flows)}.")
+    elif env:
+        _run_environment(replace(current, flow=flow, selected=selected))
     else:
         preflight(current := replace(current, flow=flow, selected=selected))
         run_steps(current, current.tasks)
@@ -127,9 +152,11 @@ def verify(
     say("Source, ODS, DW and DM agree.")
 
 
-def rebuild(accept: Accept = None) -> None:
+def rebuild(accept: Accept = None, env: Env = None) -> None:
     """Compute DW and DM again from ODS. The source is not read."""
-    current = run_here(full_refresh=True, accept=frozenset(accept or ()))
+    current = run_here(full_refresh=True, accept=frozenset(accept or ()), environment=env)
+    if env:
+        return _run_environment(current)
     current.require_warehouse()
     run_steps(current, [name for name in current.project.tasks if not name.startswith(("ods_", "checkpoint_ods"))])
 

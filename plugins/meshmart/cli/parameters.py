@@ -1,4 +1,4 @@
-"""The option that gives a report its parameters."""
+"""Options that several commands take."""
 
 from typing import Annotated
 
@@ -7,6 +7,10 @@ import typer
 from meshmart.core.errors import MeshmartError
 
 Param = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter of a report.")]
+Env = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="An environment: edited DW and DM tables, beside production's."),
+]
 
 
 def parameters_in(pairs: list[str] | None) -> dict[str, str]:

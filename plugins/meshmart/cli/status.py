@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from meshmart.cli.context import run_here
+from meshmart.cli.parameters import Env
 from meshmart.core.business_time import now
 
 if TYPE_CHECKING:
@@ -59,17 +60,18 @@ def _remarks(account: "Account") -> Iterator[str]:
         yield f"The report {name} fails: {problem}"
 
 
-def status() -> None:
+def status(env: Env = None) -> None:
     """Show the verdict, each table's rows and freshness, what is held back, and which checks block or warn."""
     from tabulate import tabulate
 
     from meshmart.project.privacy import personal_columns
     from meshmart.reports.failures import last_failures
     from meshmart.state.account import Account
+    from meshmart.state.environments import environments_in
     from meshmart.state.inventory import undeclared_tables
     from meshmart.state.status import count_rows, survey_of
 
-    run = run_here()
+    run = run_here(environment=env)
     with run.reading() as warehouse:
         survey, stored = survey_of(run.project, warehouse), warehouse.tables()
         counts = {
@@ -77,6 +79,7 @@ def status() -> None:
             for table, one in survey.tables.items()
         }
         undeclared = [table.name for table in undeclared_tables(run.project, warehouse)]
+        environments = environments_in(warehouse)
     survey.drop_unmasked_rows(personal_columns(run.project))
     account = Account(run.project, survey, failed_reports=last_failures(run.project))
     rows = [
@@ -98,5 +101,7 @@ def status() -> None:
     if undeclared:
         print(f"\nNo longer declared, and so no longer kept up to date: {', '.join(undeclared)}.")
         print("Keep one under its new name with `meshmart rename OLD NEW`, or remove it with `meshmart drop TABLE`.")
+    if environments:
+        print(f"\nEnvironments: {', '.join(environments)}. `meshmart envs` lists their tables.")
     for remark in _remarks(account):
         print(f"\n{remark}")

@@ -110,6 +110,10 @@ class Warehouse(ABC):
     def add_index(self, table: str, columns: Sequence[str]) -> None:  # noqa: B027
         """For an engine that has indexes, and none that starts with these columns. Outside a transaction."""
 
+    def keep(self, staged: Staged, shape: Shape, mention: int) -> str:
+        """Like `share`, for rows that no longer change. Gives the name for a query's nth mention of them."""
+        return staged.name
+
     def slices_for(self, table: str) -> int:
         """Into how many pieces a grouping of all of a table's rows is best cut, where it yields many groups."""
         return 1
@@ -199,6 +203,14 @@ class Engine(ABC):
     @abstractmethod
     def reading(self) -> AbstractContextManager[Warehouse]:
         """One consistent view, through which nothing can be changed."""
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[Warehouse]:
+        """One consistent view for long work, which holds no lock and can `share`. Nothing of the session lasts."""
+
+    @abstractmethod
+    def answering(self) -> AbstractContextManager[None]:
+        """Turns the databases' errors into ours, as the end of a session does, for one that goes on after them."""
 
     @abstractmethod
     def scrub(self, tables: Sequence[str]) -> None:

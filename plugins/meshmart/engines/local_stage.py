@@ -104,6 +104,11 @@ class LocalStage(Stage):
     def drop(self, table: Staged) -> None:
         self.execute(sql("DROP TABLE temp.{table}", table=table))
 
+    def drop_all_but(self, kept: Iterable[Staged]) -> None:
+        made = self.rows("SELECT table_name FROM duckdb_tables() WHERE temporary AND starts_with(table_name, 'stage_')")
+        for name in {name for (name,) in made} - {table.name for table in kept}:
+            self.drop(Staged(name, 0))
+
     def file(self, path: Path) -> Sql:
         return sql("SELECT file_row_number AS _row, * FROM {file}", file=parquet(path))
 

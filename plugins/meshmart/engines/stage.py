@@ -77,6 +77,9 @@ class Stage(ABC):
     @abstractmethod
     def drop(self, table: Staged) -> None: ...
 
+    def drop_all_but(self, kept: Iterable[Staged]) -> None:  # noqa: B027
+        """Frees space between the steps of a long session."""
+
     @abstractmethod
     def file(self, path: Path) -> Sql:
         """A query for the rows of a Parquet file, or of what the engine gathered there, numbered in `_row`."""

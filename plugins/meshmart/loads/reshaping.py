@@ -1,5 +1,7 @@
 """Creates an ODS table, and reshapes it when its columns change."""
 
+from collections.abc import Mapping
+
 from meshmart.core.business_time import Clock
 from meshmart.core.column_types import TEXT, TIMESTAMP, ColumnType
 from meshmart.core.errors import SourceError
@@ -7,6 +9,7 @@ from meshmart.core.statements import Sql, no_rows, sql
 from meshmart.loads.drift import Plan
 from meshmart.loads.ods import create_view, ods_shape
 from meshmart.loads.values import parsed
+from meshmart.project.steps import Step
 from meshmart.project.tables import keeps_changes
 from meshmart.state.identity import refuse_foreign
 from meshmart.state.ledger import LIVE
@@ -49,17 +52,23 @@ def _reshape(session: Session, state: LoadState, fitted: LoadState, plan: Plan) 
     session.replace_table(shape, rows)
 
 
-def _converted(session: Session, state: LoadState, plan: Plan) -> Sql:
-    """The stored rows in the new columns. ODS is the only copy of history, so a change that loses any is refused."""
-    step, warehouse = session.step, session.warehouse
+def stored_names(step: Step, state: LoadState, sources: Mapping[str, str]) -> dict[str, str | None]:
+    """Takes the source's name for each column, and gives the stored one. The kind and the key must be as stored."""
     former = {earlier.source: name for name, earlier in state.landed.items()}
-    renamed = {name: former.get(landed.source) for name, landed in plan.landed.items()}
-    was = {name: name if name in state.columns else renamed.get(name) for name in plan.columns}
+    was = {name: name if name in state.columns else former.get(source) for name, source in sources.items()}
     if step.kind != state.kind or [was[name] for name in step.declaration.key] != state.key:
         raise step.mistake(
             f"{step.table} holds history as kind {state.kind} with key ({', '.join(state.key)}). Neither can change. "
             f"Put them back, or rename this file and add `source: {step.source_table}` to start a new table."
         )
+    return was
+
+
+def _converted(session: Session, state: LoadState, plan: Plan) -> Sql:
+    """The stored rows in the new columns. ODS is the only copy of history, so a change that loses any is refused."""
+    step, warehouse = session.step, session.warehouse
+    sources = {name: plan.landed[name].source if name in plan.landed else "" for name in plan.columns}
+    was = stored_names(step, state, sources)
     if state.timezone != session.clock.zone and any(read.origin != LIVE for read in session.ledger.reads(step.table)):
         raise step.mistake(
             f"{step.table} holds days that closed in {state.timezone}. Put that time zone back in meshmart.yaml."

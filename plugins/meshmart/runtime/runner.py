@@ -21,6 +21,7 @@ from meshmart.runtime.checkpoints import audit_layer, compare_layer
 from meshmart.runtime.parquet.publisher import publish_parquet
 from meshmart.runtime.run import Run
 from meshmart.state.comments import keep_commented
+from meshmart.state.declared import note_declared
 from meshmart.state.identity import check_lineage, check_project
 from meshmart.state.ledger import Ledger
 from meshmart.state.request import Request
@@ -32,7 +33,7 @@ from meshmart.state.target import Target
 log = logging.getLogger(__name__)
 
 
-def _logged(run: Run, started_at: datetime, status: str, outcome: Outcome) -> dict[str, object]:
+def log_row(run: Run, started_at: datetime, status: str, outcome: Outcome) -> dict[str, object]:
     row = {"started_at": started_at, "table_name": outcome.table, "run_id": run.run_id, "ended_at": now()}
     return row | {"status": status, "rows_in": outcome.rows_in, "rows_out": outcome.rows_out, "note": outcome.note}
 
@@ -43,13 +44,14 @@ def _log_step(run: Run, logged: dict[str, object]) -> None:
         table = str(logged["table_name"])
         if logged["status"] == "done" and (state := keep_counted(warehouse, table)):
             keep_commented(run.project, warehouse, table, state)
+            note_declared(run.project, warehouse, table, state)
         publish_step(run, run, warehouse, logged)
 
 
 def leave_out(run: Run, tables: Sequence[str]) -> None:
     """Logs that a selection passed these tables over, so that the warehouse is not taken to be up to date."""
     with run.writing() as warehouse:
-        rows = [_logged(run, now(), LEFT_OUT, Outcome(table, note="not selected")) for table in tables]
+        rows = [log_row(run, now(), LEFT_OUT, Outcome(table, note="not selected")) for table in tables]
         Ledger(warehouse).insert("meta_run_log", rows)
         publish_freshness(run, run, warehouse)
 
@@ -110,7 +112,7 @@ def showing_outage(run: Run, name: str) -> Iterator[None]:
     try:
         yield
     except MeshmartError as error:
-        publish_step(run, run, None, _logged(run, started_at, "failed", Outcome(name, note=str(error))))
+        publish_step(run, run, None, log_row(run, started_at, "failed", Outcome(name, note=str(error))))
         raise
 
 
@@ -124,7 +126,7 @@ def logging_failure(run: Run, name: str) -> Iterator[None]:
         except Exception as error:
             # Nobody has checked another error's text for passwords.
             note = str(error) if isinstance(error, MeshmartError) else f"An unexpected {type(error).__name__}."
-            logged = _logged(run, started_at, "failed", Outcome(name, note=note))
+            logged = log_row(run, started_at, "failed", Outcome(name, note=note))
             # The warehouse may be what failed, and the step's own error is the one to show.
             try:
                 _log_step(run, logged)
@@ -141,7 +143,7 @@ def run_step(run: Run, name: str, work: Callable[[], Outcome] | None = None) -> 
             outcome = work() if work else perform(run, run, name)
             if step and step.is_served:
                 publish_copy(run, name)
-        _log_step(run, _logged(run, started_at, "done", outcome))
+        _log_step(run, log_row(run, started_at, "done", outcome))
     log.info("%s: %d rows in, %d rows out. %s", name, outcome.rows_in, outcome.rows_out, outcome.note)
     return outcome
 

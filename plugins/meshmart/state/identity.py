@@ -33,7 +33,8 @@ def check_project(target: Target, session: Session, states: States) -> None:
         for table, state in loads.items()
         if not project.declares(table) and state.project not in ("", lasting_name(project.root))
     ]
-    if strange and not session.request.accept:
+    # A plan or an environment is often made from another checkout, and takes nothing over.
+    if strange and target.is_production and not session.request.accept:
         raise IdentityError(
             f"The warehouse {target.connections.warehouse_name} holds {', '.join(strange)}, loaded by the project in "
             f"{loads[strange[0]].project} and not declared here. Nothing was changed. If this is another project, "

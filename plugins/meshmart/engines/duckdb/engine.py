@@ -14,6 +14,7 @@ import duckdb
 from filelock import BaseFileLock, FileLock, Timeout
 
 from meshmart.core.errors import MeshmartError, UnreachableError
+from meshmart.core.scratch import scratch_folder
 from meshmart.core.statements import sql
 from meshmart.core.waiting import Wait, this_process
 from meshmart.engines.answers import answer_of
@@ -82,14 +83,38 @@ class DuckDbEngine(Engine):
             yield warehouse
 
     @contextmanager
-    def _opened(self, read_only: bool) -> Iterator[Warehouse]:
-        try:
-            with self.lock("warehouse"), self._stage() as stage, ExitStack() as session:
-                if not self.file.exists():
-                    # A process killed while DuckDB writes a new file's header would leave one that cannot be opened.
-                    new_draft(self.file).rename(self.file)
-                self._past_other_programs(lambda: session.enter_context(stage.attached(self.file, read_only)))
+    def snapshot(self) -> Iterator[Warehouse]:
+        """Of a copy, since whoever has the file open keeps writers out."""
+        with self.kept_open(), scratch_folder() as folder, self.answering():
+            copy, wal = folder / "snapshot.duckdb", self.file.with_name(f"{self.file.name}.wal")
+            with self.reading():
+                try:
+                    if wal.exists():
+                        shutil.copyfile(wal, f"{copy}.wal")
+                    shutil.copyfile(self.file, copy)
+                except OSError as error:
+                    raise MeshmartError(
+                        f"Cannot copy the warehouse {self.url} into {folder.parent}: {error.strerror}. "
+                        "Set TMPDIR to a folder with room for it."
+                    ) from None
+            with self._stage() as stage, stage.attached(copy, read_only=True):
+                # An open file needs no name, and without one it goes with the process, even a killed one.
+                copy.unlink()
                 yield DuckDbWarehouse(stage)
+
+    @contextmanager
+    def _opened(self, read_only: bool) -> Iterator[Warehouse]:
+        with self.answering(), self.lock("warehouse"), self._stage() as stage, ExitStack() as session:
+            if not self.file.exists():
+                # A process killed while DuckDB writes a new file's header would leave one that cannot be opened.
+                new_draft(self.file).rename(self.file)
+            self._past_other_programs(lambda: session.enter_context(stage.attached(self.file, read_only)))
+            yield DuckDbWarehouse(stage)
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        try:
+            yield
         except duckdb.Error as error:
             raise MeshmartError.answer(f"warehouse {self.url}", answer_of(error)) from None
 

@@ -86,9 +86,14 @@ class MySqlEngine(Engine):
 
     @contextmanager
     def _opened(self, lock: str | None) -> Iterator[MySqlWarehouse]:
+        with self.answering(), self._connected(lock) as driver, self._stage() as stage:
+            yield MySqlWarehouse(driver, stage, self._further_connection)
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
         try:
-            with self._connected(lock) as driver, self._stage() as stage:
-                yield MySqlWarehouse(driver, stage, self._further_connection)
+            with failures_of("warehouse", self.url):
+                yield
         except duckdb.Error as error:
             raise MeshmartError.answer("stage", answer_of(error)) from None
 
@@ -108,4 +113,11 @@ class MySqlEngine(Engine):
     def reading(self) -> Iterator[Warehouse]:
         with self._opened(None) as warehouse:
             warehouse.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+            yield warehouse
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Warehouse]:
+        """A READ ONLY transaction could make no temporary table. This one is never committed."""
+        with self._opened(None) as warehouse:
+            warehouse.run("START TRANSACTION WITH CONSISTENT SNAPSHOT")
             yield warehouse

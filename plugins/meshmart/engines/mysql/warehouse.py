@@ -63,6 +63,7 @@ class MySqlWarehouse(Warehouse):
         self.driver, self._connect = driver, connect
         self.stage = stage
         self._grown: set[str] = set()
+        self._kept: set[str] = set()
         # A proxy greets with a version of its own, so the server is asked.
         self.server = "mariadb" if "mariadb" in self._value("SELECT @@version").lower() else "mysql"
         # Only these collations tell 'a' from 'A' and from 'a '.
@@ -141,11 +142,20 @@ class MySqlWarehouse(Warehouse):
             return self.stage.create(sql("SELECT {typed} FROM ({rows})", typed=typed, rows=rows))
 
     def share(self, staged: Staged, columns: Columns, is_key: bool = True) -> Staged:
-        shape = Shape(columns, list(columns) if is_key else [])
-        self.run(f"DROP TEMPORARY TABLE IF EXISTS {quoted([staged.name])}")
-        self.run(f"CREATE TEMPORARY TABLE {self._definition(staged.name, shape)}")
-        self._write(Loading(self.stage, staged.name, staged.rows, columns, shape.key))
+        self._fill_temporary(staged.name, staged, Shape(columns, list(columns) if is_key else []))
         return staged
+
+    def keep(self, staged: Staged, shape: Shape, mention: int) -> str:
+        """MySQL, unlike MariaDB, opens a temporary table only once in a query."""
+        if (name := f"{staged.name}_{mention if self.server == 'mysql' else 0}") not in self._kept:
+            self._fill_temporary(name, staged, shape)
+            self._kept.add(name)
+        return name
+
+    def _fill_temporary(self, table: str, staged: Staged, shape: Shape) -> None:
+        self.run(f"DROP TEMPORARY TABLE IF EXISTS {quoted([table])}")
+        self.run(f"CREATE TEMPORARY TABLE {self._definition(table, shape)}")
+        self._write(Loading(self.stage, table, staged.rows, shape.columns, shape.key))
 
     @cached_property
     def _takes_files(self) -> bool:

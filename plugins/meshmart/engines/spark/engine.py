@@ -96,6 +96,15 @@ class SparkEngine(Engine):
         """Only asking for the warehouse's lock makes another driver give up the cluster."""
         return self._opened(self.state.reading() if self.address.is_connect else self.state.writing(), may_set_up=False)
 
+    def snapshot(self) -> AbstractContextManager[Warehouse]:
+        """Of the state, which says what files make up each table. Replaced ones stay for `layout.GRACE`."""
+        return self._opened(self.state.snapshot(), may_set_up=False)
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        with failures_of_spark(safe_name(self.url)), self.state.answering():
+            yield
+
     def identity_in(self, state: Warehouse) -> str | None:
         """With another state than its own, a warehouse's files would be taken for a crash's leftovers and deleted."""
         tables, marked, name = state.tables(), self.files.read_text(_MARKER), safe_name(self.state.url)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from meshmart.core.erasure import person_digest
 from meshmart.core.errors import DeclarationError, MeshmartError, quoting
@@ -10,6 +10,7 @@ from meshmart.core.statements import among, sql
 from meshmart.core.suggestions import suggestion
 from meshmart.loads.forgotten import marked_columns
 from meshmart.loads.load import landing_lock
+from meshmart.operations.forget.environments import erase_environments
 from meshmart.operations.forget.files import (
     erase_former_storage,
     erase_pages,
@@ -21,6 +22,7 @@ from meshmart.operations.forget.landed import rewrite_changes, rewrite_copies
 from meshmart.operations.forget.leftovers import erase_leftover
 from meshmart.operations.forget.person import Person, Values
 from meshmart.operations.forget.records import drop_leftover_quarantines, erase_statistics, held_rows, read_again
+from meshmart.operations.forget.restatements import erase_restatements
 from meshmart.operations.forget.undeclared import with_undeclared
 from meshmart.pages.served.publisher import publish_copy
 from meshmart.project.graph import Project
@@ -31,6 +33,7 @@ from meshmart.runtime.parquet.publisher import erase_parquet
 from meshmart.runtime.run import Run
 from meshmart.state.inventory import undeclared_tables
 from meshmart.state.ledger import Ledger
+from meshmart.state.restatements.records import TABLES as RESTATEMENTS
 from meshmart.state.session import Session
 from meshmart.state.tables import LoadState, TableState, landings_of
 
@@ -49,6 +52,8 @@ class Erasure:
     """The table from which a zipper has its earlier versions, if that was erased too."""
     to_follow: list[str]
     """Declared tables that are, or were last, built from the erased ones."""
+    step: Step
+    theirs: Values = field(repr=False)
 
 
 @quoting(is_allowed=False)
@@ -75,7 +80,8 @@ def forget(run: Run, table: str, values: Sequence[str], by: Sequence[str]) -> Er
         if not any(one.pull().count or held_rows(one) for one in people):
             raise MeshmartError(f"No row of {step.table} has that {', '.join(by)}. Nothing was erased.")
         # These go first, since ODS tells what to look for in them.
-        leftovers = _erase_undeclared(Session(run.project, run, step, warehouse), people, states)
+        theirs = Values({name for one in people for name in one.marked}, set().union(*(one.texts() for one in people)))
+        leftovers = _erase_undeclared(Session(run.project, run, step, warehouse), people, states, theirs)
         rows = [_erase(one) for one in people]
     erased = [one.table for one in people]
     others = [
@@ -90,16 +96,20 @@ def forget(run: Run, table: str, values: Sequence[str], by: Sequence[str]) -> Er
     below = {*stale, *(name for one in (step.table, *stale) for name in run.project.below(one))}
     to_follow = [name for name in run.project.steps if name in below]
     undeclared = [name for name in (*erased[1:], *leftovers) if name not in imported]
-    return Erasure(step.table, by, person.marked, rows[0], others, undeclared, imported, to_follow)
+    return Erasure(step.table, by, person.marked, rows[0], others, undeclared, imported, to_follow, step, theirs)
 
 
 @quoting(is_allowed=False)
 def scrub(run: Run, erasure: Erasure) -> None:
     """Once the tables below have followed: takes the old values out of the space that they were deleted from."""
+    with run.writing() as warehouse:
+        erase_restatements(run.project, warehouse, erasure.to_follow)
     clear = [name for name in run.project.below(erasure.table) if not relations(run.project)[name].worst]
     below = (name for name in erasure.to_follow if name not in clear)
     records = ("meta_quarantine", "meta_profile", "meta_check", "meta_batch", "meta_run_log", "meta_table")
-    run.engine.scrub([erasure.table, *erasure.imported, *erasure.undeclared, *below, *records])
+    erased = [erasure.table, *erasure.imported, *erasure.undeclared]
+    of_environments = erase_environments(run, erasure.step, erased, erasure.theirs)
+    run.engine.scrub([*erased, *of_environments, *below, *records, *RESTATEMENTS])
     if (step := run.project.steps.get(erasure.table)) and step.is_served:
         publish_copy(run, step.table)
     followed = [erasure.table, *erasure.imported, *erasure.to_follow]
@@ -139,9 +149,10 @@ def _in_former_copies(person: Person, declared: Project, states: Mapping[str, Ta
             yield former
 
 
-def _erase_undeclared(session: Session, people: Sequence[Person], states: Mapping[str, TableState]) -> list[str]:
+def _erase_undeclared(
+    session: Session, people: Sequence[Person], states: Mapping[str, TableState], theirs: Values
+) -> list[str]:
     """Returns the DW and DM tables in which it erased something."""
-    theirs = Values({name for one in people for name in one.marked}, set().union(*(one.texts() for one in people)))
     stored = {name for name in states.keys() & session.warehouse.tables() if is_loaded(states[name].kind)}
     erased = []
     for table in undeclared_tables(session.project, session.warehouse):

@@ -10,12 +10,14 @@ from pydantic import ByteSize
 from meshmart.core.errors import MeshmartError
 from meshmart.core.statements import sql
 from meshmart.runtime.run import Run
+from meshmart.state.environments import summaries
 
 
 def check_storage(run: Run) -> Iterator[str]:
     with run.reading() as warehouse:
         sizes = warehouse.sizes()
         rows = {table: warehouse.value(sql("SELECT COUNT(*) FROM {table}", table=table)) for table in sizes}
+        environments = summaries(warehouse)
         places = {
             "warehouse": warehouse.folder(),
             "stage": Path(gettempdir()),
@@ -23,6 +25,9 @@ def check_storage(run: Run) -> Iterator[str]:
         }
     for table in sorted(sizes, key=lambda table: (-sizes[table], table)):
         yield f"{table:<28} {rows[table]:>13,} rows {_size(sizes[table]):>11}"
+    for one in environments:
+        since = f"last ran on {one.last_run:%Y-%m-%d}" if one.last_run else "has not run"
+        yield f"The environment {one.name} {since}. If it is no longer needed: meshmart drop-env {one.name}"
     least, full = run.project.settings.housekeeping.min_free_disk, []
     for what, folder in places.items():
         if folder is None:
