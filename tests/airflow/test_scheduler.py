@@ -347,13 +347,30 @@ def test_the_pages_show_each_table_of_the_mariadb_warehouse_with_its_rows(airflo
         assert re.search(rf"{table} (current|warnings) {rows:,} ", shown), table
 
 
+def test_a_selected_task_runs_below_one_that_is_not_and_a_wrong_name_is_refused(airflow, story, other_flows):
+    with pytest.raises(AssertionError, match="Did you mean dw_store_status"):
+        airflow.trigger(STORES, select=["dw_store_stats"])
+    run_id = airflow.trigger(STORES, select=["dw_store_status"])
+    airflow.call("PATCH", STORES, is_paused=False)
+    runs = airflow.finished(2, STORES)
+    airflow.call("PATCH", STORES, is_paused=True)
+
+    logged = f"SELECT table_name, status FROM meta_run_log WHERE run_id = '{run_id}' AND table_name LIKE '%status'"
+    events = airflow.call("GET", f"/assets/events?source_dag_id=store_status&source_run_id={quote(run_id)}")
+    assert runs[run_id]["state"] == "success"
+    assert dict(query(story.warehouse, logged)) == {"ods_store_status": "left out", "dw_store_status": "done"}
+    assert "ods_store_status is not selected" in airflow.log(run_id, "ods_store_status", STORES)
+    assert [event["source_task_id"] for event in events["asset_events"]] == ["dw_store_status"]
+    assert "Partial" in text(airflow.get(f"/meshmart/run?dag_id=store_status&run_id={quote(run_id)}").text)
+
+
 def test_a_warehouse_that_does_not_answer_is_retried_and_then_alerts_and_shows(airflow, other_flows, mailbox):
     port = free_port()
     login = {"login": "loader", "password": "hunter2", "schema": "warehouse"}
     airflow.connect("meshmart_warehouse", conn_type="mysql", host="127.0.0.1", port=port, **login)
     run_id = airflow.trigger(STORES)
     airflow.call("PATCH", STORES, is_paused=False)
-    airflow.finished(2, STORES)
+    airflow.finished(len(airflow.runs(STORES)), STORES)
     airflow.call("PATCH", STORES, is_paused=True)
 
     subject = "[meshmart] Task failed: ods_store_status in store_status"

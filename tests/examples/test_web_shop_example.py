@@ -8,6 +8,7 @@ import pytest
 
 from meshmart.local.scaffold import create_project
 from meshmart.operations.check import check
+from meshmart.reports import answer
 
 REVENUE = "SELECT country, SUM(net_eur) FROM dm_revenue_days GROUP BY country"
 
@@ -41,6 +42,10 @@ def test_revenue_is_that_of_the_files_also_after_a_late_refund(project):
     assert project.lines("SELECT COUNT(*), SUM(is_placeholder + 0) FROM dw_fact_lines") == ["9000,0"]
     shipped = sum(bool(order["shipped_at"]) for order in rows_of(project, "orders"))
     assert project.query("SELECT SUM(shipped) FROM dm_fulfilment_days") == [(shipped,)]
+    run = project.context()
+    with run.reading() as warehouse:
+        by_category = answer(warehouse, run.project.reports["refunds_by_category"], {}).rows
+    assert sum(refunded for *_, refunded in by_category) == len({one["line_id"] for one in rows_of(project, "refunds")})
 
     with (project.exports / "refunds.csv").open("a") as file:
         file.write("9999,17,1.25\n")

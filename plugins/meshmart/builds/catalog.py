@@ -13,7 +13,7 @@ from meshmart.core.statements import Sql, no_rows, sql
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.local_stage import reason_of
 from meshmart.engines.stage import Stage
-from meshmart.mysql_dialect.queries import outputs_of, typed_formula
+from meshmart.mysql_dialect.queries import outputs_of, prove_part, typed_formula
 from meshmart.mysql_dialect.table import type_of
 from meshmart.mysql_dialect.types import UNKNOWN, Type
 from meshmart.project.graph import Project
@@ -23,6 +23,7 @@ from meshmart.project.readable import readable
 from meshmart.project.selects import Select, lower_names, parse_repeatable
 from meshmart.project.steps import CURRENT, Step, table_behind
 from meshmart.project.tables import FACT_FLAGS, SURE_SPAN, FactTable, SelectTable, ZipperTable, check_columns
+from meshmart.project.view_expansion import view_at
 
 CALENDAR: Columns = {
     "date_key": INTEGER,
@@ -58,15 +59,28 @@ class FactColumns:
     """The incremental table that has one row for each fact."""
 
 
-def _copied(select: Select) -> dict[str, list[str]]:
+def _copied(query: exp.Query, only: str | None = None) -> dict[str, list[str]]:
     """The outputs that are a column in every branch of the SELECT, with the names of those columns."""
-    branches = [branch.expressions for branch in branches_of(select.written)]
+    branches = [branch.expressions for branch in branches_of(query)]
     places = zip(*branches, strict=True) if len({*map(len, branches)}) == 1 else iter(())
     return {
-        outputs[0].alias_or_name: [one.unalias().name for one in outputs]
+        outputs[0].alias_or_name: [name for one in outputs for name in _behind_views(one)]
         for outputs in places
-        if all(isinstance(one.unalias(), exp.Column) for one in outputs)
+        if only in (None, outputs[0].alias_or_name) and all(isinstance(one.unalias(), exp.Column) for one in outputs)
     }
+
+
+def _behind_views(output: exp.Expr) -> list[str]:
+    """The names that a column has before a view renames it. One that a view computes has an empty name."""
+    column, select = output.unalias(), output.parent_select
+    views = [one for one in select.find_all(exp.Subquery) if view_at(one)] if select else []
+    for view in views:
+        is_read = view.parent_select is select and column.text("table") in ("", view.alias)
+        if is_read and column.name in view.this.named_selects:
+            return _copied(view.this, column.name).get(column.name, [""])
+    # It may still come from a view, by way of a star or a WITH query.
+    is_renamed = any(one.alias == column.name for view in views for one in view.find_all(exp.Alias))
+    return ["" if is_renamed else column.name]
 
 
 def _is_union_all(query: exp.Expr) -> bool:
@@ -139,19 +153,34 @@ class Catalog:
         typed = select.as_written.typed(known, self.project.settings.timezone, "stored", declared)
         return typed.reading({name: no_rows(columns) for name, columns in known.items()})
 
+    def prove(self, select: Select, declared: Columns | None = None) -> tuple[exp.Query, list[tuple[str, str]]]:
+        """Its query over no rows, and its columns with DuckDB's types. A view's mistake is told under its file."""
+        query = self.over_no_rows(select, declared)
+        try:
+            return query, self.describe(select.file, to_duckdb(query))
+        except DeclarationError:
+            for view in select.views.values():
+                self.prove_view(view)
+            raise
+
+    def prove_view(self, view: Select) -> list[str]:
+        """Gives its columns. It is only counted, since it is up to its readers how its values are rounded."""
+        names = prove_part(view.written, self.visible_to(view), self.project.settings.timezone, view.file)
+        counted = exp.select(exp.Count(this=exp.Star()).as_("n")).from_(view.written.subquery("view_rows"))
+        self.describe(view.file, to_duckdb(self.over_no_rows(Select(view.file, counted))))
+        return names
+
     def _selected(self, step: Step) -> Columns:
         select, table = step.select, step.declaration
         assert select is not None
         inputs = list(self.visible_to(select).values())
-        outputs = select.written.selects
-        for output in outputs:
-            if not output.is_star and not isinstance(output, exp.Alias | exp.Column):
-                raise DeclarationError(f"{select.file}: {output.sql('mysql')} has no name. Add `AS name`.")
-        copied = _copied(select)
+        select.require_names()
+        copied = _copied(select.written)
         has_floats = any(DOUBLE in columns.values() for columns in inputs)
         columns: Columns = {}
-        types = dict(outputs_of(query := self.over_no_rows(select, table.types)))
-        for name, inferred in self.describe(select.file, to_duckdb(query)):
+        query, described = self.prove(select, table.types)
+        types = dict(outputs_of(query))
+        for name, inferred in described:
             if name in columns or name in ("_batch", "_row"):
                 raise DeclarationError(f"{select.file}: the column name {name} is used twice, or is meshmart's own.")
             columns[name] = self._type(step, name, inferred, types.get(name, UNKNOWN), has_floats)

@@ -39,6 +39,7 @@ class Inputs:
 
     def delta_of(self, table: str) -> Delta | None:
         """All that an input has changed since this table took it in, if that is at hand."""
-        delta = self.cache.deltas.get(table) if self.cache else None
+        if not (delta := self.cache.deltas.get(table) if self.cache else None):
+            return None
         span = self.used(table), self.states[table].last_batch
-        return delta if delta and (delta.before, delta.after) == span else None
+        return delta if (delta.before, delta.after) == span else None

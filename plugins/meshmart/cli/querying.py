@@ -16,7 +16,7 @@ def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.
     """Run a read-only query and print CSV."""
     from sqlglot import exp
 
-    from meshmart.operations.query import ask
+    from meshmart.operations.query import ask, with_views
     from meshmart.project.selects import parse_mysql
     from meshmart.reports.csv_text import write_csv
 
@@ -34,6 +34,7 @@ def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.
     # A pager takes its rows when it likes, and the warehouse would stay locked until then.
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as result:
         with run.reading() as warehouse:
+            tree = with_views(run.project, warehouse, tree)
             write_csv(result, *ask(warehouse, tree, run.project.settings.timezone), for_spreadsheets=False)
         result.seek(0)
         shutil.copyfileobj(result, sys.stdout)

@@ -88,6 +88,14 @@ def _is_star(output: exp.Expr) -> bool:
     return isinstance(output, exp.Star | exp.Column) and output.is_star
 
 
+def _is_join_in_parentheses(source: exp.Expr) -> bool:
+    if not isinstance(source, exp.Subquery) or source.alias:
+        return False
+    first = source.this
+    is_derived = isinstance(first, exp.Subquery) and bool(first.alias)
+    return is_derived or not isinstance(first, exp.Query) or _is_join_in_parentheses(first)
+
+
 def _is_materialized(query: exp.Expr) -> bool:
     """Whether MySQL keeps a step's rows in a table, where a quotient loses its hidden digits."""
     select, *others = _branches(query)
@@ -168,7 +176,7 @@ class _Scope(Aggregates):
         return values
 
     def _source(self, source: exp.Expr) -> None:
-        if isinstance(source, exp.Subquery) and not source.alias and not isinstance(source.unnest(), exp.Query):
+        if _is_join_in_parentheses(source):
             self._source(source.this)
         elif isinstance(source, exp.Subquery | exp.Lateral):
             outputs = self._derived(source.this)

@@ -16,10 +16,17 @@ from meshmart.core.column_types import (
     Columns,
     ColumnType,
 )
+from meshmart.core.errors import MeshmartError
 from meshmart.core.statements import tables_in
 from meshmart.engines.base import Row, Warehouse
-from meshmart.mysql_dialect.queries import typed_query
+from meshmart.mysql_dialect.queries import prove_part, typed_query
+from meshmart.project.graph import Project
+from meshmart.project.key_joins import KeyJoins
+from meshmart.project.steps import table_behind
+from meshmart.project.view_expansion import expanded
+from meshmart.state.ledger import Ledger
 from meshmart.state.schema import META
+from meshmart.state.tables import stored_columns
 
 _TYPES = {
     "bool": BOOLEAN,
@@ -36,6 +43,28 @@ def ask(warehouse: Warehouse, tree: exp.Expr, zone: str) -> tuple[list[str], Ite
     names = {table.name for table in tables_in(tree) if not table.db} - {"", "dual"}
     known = {name: META[name].columns if name in META else _described(warehouse, name) for name in names}
     return warehouse.query(typed_query(tree, known, zone, "The query", "shown"))
+
+
+def with_views(project: Project, warehouse: Warehouse, tree: exp.Expr) -> exp.Expr:
+    """A view compares its keys as it does in a table that reads it, so that both show the same rows."""
+    views = project.declared_views
+    tables = tables_in(tree) if isinstance(tree, exp.Query) else tree.find_all(exp.Table)
+    read = {table.name: view.select for table in tables if not table.db and (view := views.named(table.name))}
+    if not read:
+        return tree
+    if not isinstance(tree, exp.Query):
+        name = next(iter(read))
+        raise MeshmartError(f"{name} is a view, and is not stored. For its columns: SELECT * FROM {name} LIMIT 0")
+    states = Ledger(warehouse).states()
+    built = stored_columns(states)
+    for name, select in read.items():
+        for table in sorted(set(map(table_behind, select.inputs)) - built.keys()):
+            raise MeshmartError(f"The view {name} reads {table}, which has not been built yet. Load it: meshmart run")
+        known = {table: _described(warehouse, table) for table in set(select.inputs)}
+        for view in (*select.views.values(), select):
+            prove_part(view.written, known, project.settings.timezone, view.file)
+    joins = KeyJoins(project.steps, states)
+    return expanded(tree, {name: joins.of_query(select).tree for name, select in read.items()}, "The query")
 
 
 def _described(warehouse: Warehouse, table: str) -> Columns:

@@ -96,11 +96,14 @@ def load_report(root: Path, name: str, views: Views) -> Report:
     searches = tuple(checked(read_text(root, file), file) for file in steps)
     for search in searches:
         select = _with_step(select, steps[search.file], search)
-    select = views.expand(select)
+    own_steps, select = {step.alias for step in select.tree.ctes}, views.expand(select)
+    hidden = own_steps - {step.alias for step in select.tree.ctes}
+    for step in hidden.intersection(search.step for search in (anomalies.searches if anomalies else ())):
+        raise DeclarationError(f"{query_file}: the step {step} has the name of a table that a view reads. Rename it.")
     # The columns of an analysis or of a star are known, and checked, only once there is an answer.
     if not fields.analysis and not select.tree.is_star:
         fields.check_columns(select.tree.named_selects, fields_file)
-    return Report(name, fields, select, defaults, searches=searches)
+    return Report(name, fields, select, defaults, searches=tuple(map(views.expand, searches)))
 
 
 def _with_step(select: Select, name: str, step: Select) -> Select:

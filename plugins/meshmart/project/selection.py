@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from meshmart.core.errors import DeclarationError, MeshmartError
+from meshmart.core.errors import MeshmartError
 from meshmart.core.suggestions import suggestion
 from meshmart.project.graph import Project
 from meshmart.project.steps import table_behind
@@ -42,9 +42,7 @@ def _named(project: Project, name: str) -> list[str]:
     """A view has no work of its own, and stands for the tables that read it."""
     if project.declares(table := table_behind(name)):
         return [table]
-    if problem := project.declared_views.broken.get(name):
-        raise DeclarationError(problem)
-    if name not in project.views:
+    if not project.declared_views.named(name):
         advice = suggestion(name, [*project.tables, *project.views])
         raise MeshmartError(f"There is no table or view '{name}' to select. {advice}")
     if not (readers := project.readers_of(name)):

@@ -151,7 +151,10 @@ class Select:
             if table.name in substitutes:
                 rows = sqlglot.parse_one(substitutes[table.name], "duckdb")
                 assert isinstance(rows, exp.Query)
-                table.replace(rows.subquery(exp.to_identifier(table.alias_or_name, quoted=True)))
+                derived = rows.subquery(exp.to_identifier(table.alias_or_name, quoted=True))
+                # In parentheses, the first table holds the joins.
+                derived.set("joins", table.args.get("joins"))
+                table.replace(derived)
         return tree
 
     def origins(self, known: Mapping[str, Columns]) -> dict[str, Origin]:

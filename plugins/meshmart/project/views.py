@@ -60,13 +60,17 @@ class Views:
     broken: dict[str, str] = field(default_factory=dict)
     """The mistake of each that has one, or rests on one."""
 
+    def named(self, name: str) -> View | None:
+        """Raises for one that is broken."""
+        if name in self.broken:
+            raise DeclarationError(self.broken[name])
+        return self.sound.get(name)
+
     def expand(self, select: Select) -> Select:
         """Takes a SELECT as its file has it."""
         read: dict[str, Select] = {}
         for name in select.inputs:
-            if name in self.broken:
-                raise DeclarationError(self.broken[name])
-            if view := self.sound.get(name):
+            if view := self.named(name):
                 read |= {**view.select.views, name: view.select}
         if not read:
             return select

@@ -8,15 +8,15 @@ from meshmart.builds.calendar import public_holidays
 from meshmart.builds.catalog import Catalog
 from meshmart.checks.expectations import verify_checks
 from meshmart.core.business_time import now
-from meshmart.core.errors import MeshmartError, SourceError
-from meshmart.engines.dialects import to_duckdb
+from meshmart.core.errors import DeclarationError, MeshmartError, SourceError
 from meshmart.engines.local_stage import LocalStage
 from meshmart.loads.drift import plan_columns
 from meshmart.loads.identity import follow_source
 from meshmart.loads.reader import reader_of
 from meshmart.project.selects import Select
 from meshmart.project.steps import Step, table_behind
-from meshmart.project.tables import SourceTable
+from meshmart.project.tables import SourceTable, check_columns
+from meshmart.project.views import View
 from meshmart.runtime.run import Run
 from meshmart.runtime.runner import logging_failure, showing_outage
 from meshmart.sources.base import Layout
@@ -53,13 +53,23 @@ def mistakes(
 
         def describe(select: Select, samples: dict[str, object]) -> None:
             if all(table_behind(name) in catalog.known for name in select.inputs):
-                catalog.describe(
-                    select.file, to_duckdb(catalog.over_no_rows(Select(select.file, select.bound(samples).tree)))
-                )
+                catalog.prove(Select(select.file, select.bound(samples).tree, views=select.views))
+
+        def prove(view: View) -> None:
+            if all(table_behind(name) in catalog.known for name in view.select.inputs):
+                for inner in view.select.views.values():
+                    catalog.prove_view(inner)
+                columns = catalog.prove_view(view.select)
+                try:
+                    check_columns("columns", view.declaration.columns, columns)
+                except ValueError as error:
+                    raise DeclarationError(f"{view.file}: {error}") from None
 
         steps = [step for step in run.steps if not run.flow or project.flows_of[step.table] == {run.flow}]
         for step in steps:
             yield from _failure_of(learn, step)
+        for view in project.views.values():
+            yield from _failure_of(prove, view)
         queries = [(select, dict[str, object]()) for step in steps for _, select in step.audits]
         for report in project.reports.values():
             samples = {name: parameter.sample for name, parameter in report.fields.parameters.items()}

@@ -1,9 +1,3 @@
-WITH refunds_by_line AS (
-    SELECT line_id, SUM(amount) AS refunded
-    FROM ods_refunds_current
-    GROUP BY line_id
-)
-
 SELECT
     l.id AS line_id,
     l.order_id,
