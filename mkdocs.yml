@@ -23,6 +23,7 @@ nav:
       - guides/files.md
       - guides/history.md
       - guides/facts.md
+      - guides/views.md
       - guides/web-shop.md
       - guides/deletes.md
       - guides/live.md

@@ -8,6 +8,7 @@ and publishes it only after its checks pass. It runs at the shop's midnight, and
 |---|---|
 | load all that is not yet loaded | trigger it with the form empty |
 | build a range of dates in one run | trigger it with *From* and *To* |
+| run only some tables | trigger it with their names under *Only these tables* |
 | have one run for each day | backfill |
 | load a restored backup | trigger it with *As of* |
 | let a true mass deletion through | trigger it with the table under *Accept guards of* |
