@@ -15,7 +15,7 @@ from meshmart.builds.fact.enrichment import enrich
 from meshmart.builds.fact.inputs import FactInputs
 from meshmart.builds.fact.keys import choose_keys
 from meshmart.builds.fact.measures import control_totals, hold_unfit
-from meshmart.builds.fact.restated import FactRecorder
+from meshmart.builds.fact.restated.recorder import FactRecorder
 from meshmart.builds.fact.stream import dated, pull_stream
 from meshmart.builds.following import Following
 from meshmart.builds.restating.recorder import Change, Recorded

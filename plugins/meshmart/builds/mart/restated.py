@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import chain
 
 from sqlglot import exp
 
@@ -42,6 +43,7 @@ from meshmart.state.restatements.records import Records
 from meshmart.state.tables import BuildState
 
 _FOLLOWED, _REACHED = range(2)
+_MOST_APART = 10
 
 Days = set[date] | None
 """Of the table's own date column. None stands for all rows."""
@@ -102,6 +104,9 @@ class MartRecorder(Recorder):
                 found[table] = has_lost
         return found
 
+    def _of_lookup(self, table: str) -> Causes:
+        return together(self.sources.of_input(table)) or (UNKNOWN,)
+
     def may_restate(self) -> bool:
         has_reason = bool(self.change.edits or self._restated or self._lookups)
         return has_reason and is_below_a_fact(self.project, self.table)
@@ -123,7 +128,7 @@ class MartRecorder(Recorder):
         }
         days = {day for one in records for day in one.summary.unfinished_days}
         restated = {one.batch_id: one.summary.days for one in records}
-        # Only a date's last batch is on record, and an ordinary one before it wrote no date earlier than it finished.
+        # Only a date's last batch is known, and an ordinary one may have written that date before.
         hidden = [one for one in records if ordinary and one.batch_id > min(ordinary)]
         days |= {day for day, batch in last.items() if day not in restated.get(batch, ())}
         days |= {day for one in hidden for day in one.summary.days}
@@ -150,13 +155,17 @@ class MartRecorder(Recorder):
     def _others(self) -> list[_Other]:
         others = [_Other(tuple(self.change.edits), None)] if self.change.edits else []
         for table, has_lost in self._lookups.items():
-            causes = tuple(self.sources.of_input(table)) or (UNKNOWN,)
-            others.append(_Other(causes, None, spares_new_business=bool(self.difference.day) or not has_lost))
+            spares = bool(self.difference.day) or not has_lost
+            others.append(_Other(self._of_lookup(table), None, spares_new_business=spares))
         for table, records in self._restated.items():
-            for one in records:
-                causes = one.named(one.summary.unlisted_causes) if table in self._shares else together(one.causes)
-                if causes:
-                    others.append(_Other(causes, self._own_days(table, sorted(one.summary.days))))
+            left = [one for one in records if one.unlisted or table not in self._shares]
+            # Behind a live loop there may be thousands.
+            for some in [left] if len(left) > _MOST_APART else ([one] for one in left):
+                causes = (
+                    one.named(one.summary.unlisted_causes) if table in self._shares else one.causes for one in some
+                )
+                days = sorted({day for one in some for day in one.summary.days})
+                others.append(_Other(together(chain.from_iterable(causes)), self._own_days(table, days)))
         return [*others, *filter(None, map(self._new_business, self._of_facts))]
 
     def _on_days(self, others: Sequence[_Other]) -> Sql:
@@ -199,7 +208,7 @@ class MartRecorder(Recorder):
 
     def business_days(self, causes: Collection[Cause]) -> list[date] | None:
         records = [one for found in self._restated.values() for one in found]
-        undated = {*self.change.edits, *(one for table in self._lookups for one in self.sources.of_input(table))}
+        undated = {*self.change.edits, *(one for table in self._lookups for one in self._of_lookup(table))}
         if not records or not undated.isdisjoint(causes) or any(one.summary.business_days is None for one in records):
             return None
         return sorted({day for one in records for day in one.summary.business_days or ()})

@@ -108,7 +108,14 @@ class Recorder(ABC):
         if not self.difference.shared:
             return None
         rank = self.rank()
-        groups = self.difference.groups(self.amounts, rank)
+        try:
+            groups = self.difference.groups(self.amounts, rank)
+        except Exception as error:
+            if not self.build.stage.is_about_a_value(error):
+                raise
+            # Their total has more digits than an engine can hold.
+            self.amounts = []
+            groups = self.difference.groups([], rank)
         self._sum_up(groups)
         ranks = sorted(one.rank for one in groups if one.rank < ORDINARY)
         if not (count := self.summary.totals.rows):

@@ -98,19 +98,17 @@ Causes = tuple[Cause, ...]
 
 
 def together(causes: Iterable[Cause]) -> Causes:
-    """Too many to name are told by their reads alone."""
+    """Too many to name are told by their reads alone and, if those are too many, by their tables."""
     distinct = tuple(dict.fromkeys(causes))
-    if len(distinct) <= _MOST_NAMED:
-        return distinct
-    by_row = ("update", "insert", "delete")
-    return tuple(
-        dict.fromkeys(
-            one
-            if one.kind == "edit"
-            else replace(one, kind="read" if one.kind in by_row else one.kind, key=(), changes=())
-            for one in distinct
-        )
-    )
+    for coarser in (_whole_read, lambda one: replace(one, read_id=None, stamp=None)):
+        if len(distinct) > _MOST_NAMED:
+            distinct = tuple(dict.fromkeys(map(coarser, distinct)))
+    return distinct
+
+
+def _whole_read(cause: Cause) -> Cause:
+    kind = "read" if cause.kind in ("update", "insert", "delete") else cause.kind
+    return cause if kind == "edit" else replace(cause, kind=kind, key=(), changes=())
 
 
 @dataclass(frozen=True)

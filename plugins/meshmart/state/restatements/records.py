@@ -24,9 +24,9 @@ def staged_from_text(stage: Stage, columns: Columns, rows: Sequence[Mapping[str,
     if not rows:
         return stage.create(no_rows(columns))
     schema = text_schema(columns)
-    texts = stage.take_batches(schema, pa.Table.from_pylist(rows, schema).to_batches())
+    texts = stage.local.take_batches(schema, pa.Table.from_pylist(rows, schema).to_batches())
     typed = [sql("TRY_CAST({c} AS {type}) AS {c}", c=name, type=type) for name, type in columns.items()]
-    return stage.replace(texts, sql("SELECT {typed} FROM {texts}", typed=typed, texts=texts))
+    return stage.take(sql("SELECT {typed} FROM {texts}", typed=typed, texts=texts))
 
 
 def _of_batches(records: Iterable[Restatement]) -> Sql:

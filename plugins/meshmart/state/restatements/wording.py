@@ -52,10 +52,12 @@ def described(cause: Cause, clock: Clock) -> str:
         return "no cause could be established"
     if cause.kind == "forget":
         return f"a person was forgotten in {cause.source_table}"
+    if cause.read_id is None:
+        return f"{'discarded reads' if cause.kind == 'discard' else 'reads'} of {cause.source_table}"
     read = f"read {cause.read_id} of {cause.source_table}" + (f" ({moment(cause.stamp, clock)})" if cause.stamp else "")
     happened = {
         "update": "changed",
-        "insert": "brought a late new row" if cause.key else "brought new rows",
+        "insert": "brought a late new row",
         "delete": "found a deleted row",
         "discard": "was discarded",
         "reread": "replaced a read or came out of order",

@@ -1,0 +1,1 @@
+"""Why facts of finished dates changed."""
