@@ -31,6 +31,7 @@ nav:
       - guides/audits.md
       - guides/testing.md
       - guides/lineage.md
+      - guides/restatements.md
       - guides/personal-data.md
       - guides/reports.md
       - guides/mining.md

@@ -31,6 +31,7 @@ from benchmarks.parts.pipeline import pipeline
 from benchmarks.parts.plan import plan
 from benchmarks.parts.release import release
 from benchmarks.parts.reports import reports
+from benchmarks.parts.restatements import restatements
 from benchmarks.parts.soak import soak
 from benchmarks.parts.spark import spark, spark_live, spark_year
 from benchmarks.parts.web_shop_lag import web_shop_lag
@@ -55,6 +56,7 @@ ON_REQUEST: Parts = {
     "release": (release, "the first load of 1.5M sales, against release 0.2.1"),
     "new-order": (new_order, "a joined fact's step for one new order, on 15M lines against 1.5M"),
     "plan": (plan, "planning an edit to a mart of 15M sales against building it, and an environment's tables"),
+    "restatements": (restatements, "a new day with late corrections on 15M sales, recorded against not recorded"),
     "zipper-days": (zipper_days, "a zipper's storage after 30 days, and a day's time from a MariaDB table"),
     "checks": (checks, "ten expectations on 1M rows, against Great Expectations in SQL"),
     "mining": (mining, "precision and recall on planted anomalies, and the forecast's backtest"),
