@@ -102,6 +102,7 @@ def test_names_of_a_reader_and_of_its_views_stay_apart_and_keys_meet_as_in_the_s
         declare_report(project, f"r{at}", select)
     audit = {"name": "cheap", "wrong_rows": "SELECT p.n FROM priced AS p JOIN dm_x ON x < p.price"}
     project.declare("dm_x", next(iter(readers)), kind="mart", audits=[audit])
+    project.declare("dm_pairs", "SELECT COUNT(*) AS n FROM (ods_goods AS g JOIN priced USING (price))", kind="mart")
 
     project.run()
 
@@ -109,7 +110,7 @@ def test_names_of_a_reader_and_of_its_views_stay_apart_and_keys_meet_as_in_the_s
     with run.reading() as warehouse:
         found = [answer(warehouse, report, {}).rows for report in run.project.reports.values()]
     assert found == [[(x,)] for x in readers.values()]
-    assert project.query("SELECT x FROM dm_x") == [(134,)]
+    assert project.query("SELECT x, n FROM dm_x, dm_pairs") == [(134, 3)]
     assert command(project, monkeypatch, "sql", "SELECT SUM(price) AS x FROM priced").stdout.split() == ["x", "34"]
     project.edit("include/sql/dm/dm_x.sql", "100", "-10")
     with pytest.raises(MeshmartError, match="cheap"):

@@ -69,9 +69,8 @@ def join_tree(select: Select, known: Mapping[str, Columns], candidates: Columns)
 
 
 def _is_plain(query: exp.Expr) -> bool:
-    """Without recursion, and without joins in parentheses."""
-    joins, named = query.find_all(exp.Join), query.find_all(exp.With)
-    return all(isinstance(join.parent, exp.Select) for join in joins) and not any(one.recursive for one in named)
+    """Without recursion."""
+    return not any(one.recursive for one in query.find_all(exp.With))
 
 
 def _equalities(condition: exp.Expr | None) -> Iterator[tuple[exp.Column, exp.Column]]:

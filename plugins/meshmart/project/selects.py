@@ -189,6 +189,9 @@ def read_select(root: Path, relative: str, declared_in: str) -> Select:
 def _qualify(tree: exp.Query, inputs: tuple[tuple[str, tuple[str, ...]], ...]) -> tuple[Scope | None, list[str]]:
     from sqlglot.optimizer.qualify import qualify
 
+    # Of a join in parentheses, a scope does not say which rows it pads or repeats.
+    if not all(isinstance(join.parent, exp.Select) for join in tree.find_all(exp.Join)):
+        return None, []
     schema: dict[str, object] = {name: dict.fromkeys(columns, "text") for name, columns in inputs}
     try:
         root = build_scope(qualify(tree.copy(), schema=schema, dialect="mysql"))
