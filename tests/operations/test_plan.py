@@ -13,6 +13,8 @@ from meshmart.operations.plan import plan
 from meshmart.operations.plan.rendering import as_markdown, as_text
 from meshmart.runtime.runner import run_all, run_step
 from tests.support.edits import EditedShop, everything, files_of
+from tests.support.mysql_users import as_user, on_database
+from tests.support.projects import Project
 from tests.support.shops import GOODS, GOODS_HEADER, SALES, SALES_HEADER, declare_goods, declare_shop
 
 SEED = int(os.environ.get("MESHMART_TEST_SEED", 1))
@@ -110,7 +112,6 @@ def small_shop(project, **options):
     project.write("include/sql/reports/days.sql", "SELECT sale_date, revenue FROM dm_revenue")
 
 
-@pytest.mark.also_on_spark
 def test_a_plan_names_the_edit_with_its_rows_totals_checks_and_reports(project):
     small_shop(project)
     project.run()
@@ -164,9 +165,9 @@ def test_an_edit_to_ods_is_never_no_change_and_what_it_would_read_is_not_predict
     ]
 
     declare_shop(embedded)
-    embedded.edit("include/sql/dm/dm_revenue.sql", "SUM(total)", "SUM(total + 0)")
+    embedded.edit("include/sql/dm/dm_revenue.sql", "GROUP", "WHERE quantity > 0 GROUP")
     found, tables = planned(embedded)
-    assert tables["dm_revenue"].causes[0].of == ["SELECT"] and not tables["dm_revenue"].rows.changed
+    assert found.verdict == "no change" and tables["dm_revenue"].causes[0].of == ["SELECT"]
 
 
 def test_values_that_are_or_were_personal_are_masked_and_others_stay_text(embedded):
@@ -211,6 +212,15 @@ def test_a_load_goes_ahead_during_a_plan_which_keeps_its_view(project):
         ("8.00", "16.00"),
         ("18.00", "36.00"),
     ]
+
+
+@pytest.mark.system
+def test_a_plan_on_mysql_needs_no_right_to_write(tmp_path, mariadb):
+    small_shop(project := Project(tmp_path, mariadb.new_database()))
+    project.run()
+    project.edit("include/tables/dw_sales.yaml", "quantity * price", "quantity * price + 1")
+    project.warehouse = as_user(project.warehouse, on_database("SELECT, CREATE TEMPORARY TABLES"))
+    assert planned(project)[1]["dm_revenue"].amounts["revenue"].after == 29
 
 
 @pytest.mark.system

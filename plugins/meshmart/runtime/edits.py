@@ -69,7 +69,9 @@ def _is_redefined(project: Project, step: Step, warehouse: Warehouse) -> bool:
 def _of_landing(project: Project, step: Step, state: LoadState) -> Edit:
     fields = tuple(name for name in _fields(project, step, state) if name not in _OF_HISTORY)
     redefines = (
-        bool({*fields} - _NOT_OF_LANDING)
+        # Without a record of its declaration, an edit cannot be ruled out.
+        not state.declared
+        or bool({*fields} - _NOT_OF_LANDING)
         or (state.kind, state.key, state.columns) != (step.kind, [*step.declaration.key], landing_columns(step, state))
         # A table that has had nothing to read has no fingerprint.
         or (bool(state.fingerprint or state.last_batch) and state.fingerprint != load_fingerprint(project, step))

@@ -13,6 +13,7 @@ from meshmart.engines.local_stage import LocalStage
 from meshmart.loads.drift import plan_columns
 from meshmart.loads.identity import follow_source
 from meshmart.loads.reader import reader_of
+from meshmart.project.reports import Report
 from meshmart.project.selects import Select
 from meshmart.project.steps import Step, table_behind
 from meshmart.project.tables import SourceTable, check_columns
@@ -51,10 +52,6 @@ def mistakes(
                 catalog.known[step.table] = catalog.columns_of(step)
                 on_sound(catalog, step)
 
-        def describe(select: Select, samples: dict[str, object]) -> None:
-            if all(table_behind(name) in catalog.known for name in select.inputs):
-                catalog.prove(Select(select.file, select.bound(samples).tree, views=select.views))
-
         def prove(view: View) -> None:
             if all(table_behind(name) in catalog.known for name in view.select.inputs):
                 for inner in view.select.views.values():
@@ -70,15 +67,24 @@ def mistakes(
             yield from _failure_of(learn, step)
         for view in project.views.values():
             yield from _failure_of(prove, view)
-        queries = [(select, dict[str, object]()) for step in steps for _, select in step.audits]
+        for select in (select for step in steps for _, select in step.audits):
+            yield from _failure_of(_describe, catalog, select, {})
         for report in project.reports.values():
-            samples = {name: parameter.sample for name, parameter in report.fields.parameters.items()}
-            queries += [(select, samples) for select in (report.select, *report.defaults.values())]
-        for select, samples in queries:
-            yield from _failure_of(describe, select, samples)
+            yield from report_mistakes(catalog, report)
     for step in steps:
         if step.table in catalog.known:
             yield from _failure_of(verify_checks, step, catalog.known[step.table])
+
+
+def _describe(catalog: Catalog, select: Select, samples: dict[str, object]) -> None:
+    if all(table_behind(name) in catalog.known for name in select.inputs):
+        catalog.prove(Select(select.file, select.bound(samples).tree, views=select.views))
+
+
+def report_mistakes(catalog: Catalog, report: Report) -> Iterator[MeshmartError]:
+    samples = {name: parameter.sample for name, parameter in report.fields.parameters.items()}
+    for select in (report.select, *report.defaults.values()):
+        yield from _failure_of(_describe, catalog, select, samples)
 
 
 def _failure_of(work: Callable[P, object], *arguments: P.args, **options: P.kwargs) -> Iterator[MeshmartError]:

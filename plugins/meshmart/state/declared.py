@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from pydantic import BaseModel
 
+from meshmart.connections.urls import safe_name
 from meshmart.core.fingerprints import fingerprint
 from meshmart.engines import Warehouse
 from meshmart.project.graph import Project
@@ -40,8 +41,12 @@ def digests_of(project: Project, step: Step) -> dict[str, str]:
         [(c, one.description) for c, one in table.columns.items() if one.description],
     )
     parts["timezone in meshmart.yaml"] = settings.timezone
+    parts.setdefault("bad_rows", _spelled(settings.bad_rows))
+    if step.layer == "ods":
+        parts["sources in meshmart.yaml"] = safe_name(settings.sources.get(step.connection, ""))
     if step.select:
-        parts[SELECT] = step.select.written.sql("mysql", comments=False)
+        selects = {SELECT: step.select} | {f"{SELECT} of {name}": view for name, view in step.select.views.items()}
+        parts |= {name: select.own.written.sql("mysql", comments=False) for name, select in selects.items()}
     if step.kind == "calendar":
         parts |= {"weekend in meshmart.yaml": settings.weekend, "holidays in meshmart.yaml": settings.holidays}
     return {name: fingerprint(value)[:12] for name, value in parts.items()}
@@ -55,11 +60,13 @@ def last_declared(state: TableState) -> Declared | None:
 
 def note_declared(project: Project, warehouse: Warehouse, table: str, state: TableState) -> None:
     """After a step that went well."""
-    if table not in project.steps:
+    step = project.steps.get(table)
+    # One that waits for another flow still has the rows of its former declaration.
+    if not step or (step.layer != "ods" and state.used.keys() != {*step.upstream}):
         return
     declared = Declared(
         fingerprint=state.fingerprint,
-        digests=digests_of(project, project.steps[table]),
+        digests=digests_of(project, step),
         hidden=list(filter(relations(project)[table].hides, state.columns)),
     )
     if declared != state.declared:

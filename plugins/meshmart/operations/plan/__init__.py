@@ -9,7 +9,6 @@ from meshmart.checks.expectations import verify_checks
 from meshmart.core.errors import BlockedError, MeshmartError, UnreachableError, quoting
 from meshmart.core.statements import Staged
 from meshmart.engines import Warehouse
-from meshmart.engines.dialects import to_duckdb
 from meshmart.loads.drift import declared_sources
 from meshmart.loads.reshaping import stored_names
 from meshmart.operations.plan.differences import Difference, column_changes
@@ -19,10 +18,9 @@ from meshmart.operations.plan.rehearsal import Rehearsal
 from meshmart.project.amounts import amounts_of, has_subtotals
 from meshmart.project.audit_order import audits_of, judged_by
 from meshmart.project.privacy import may_quote_task, relations
-from meshmart.project.reports import Report
-from meshmart.project.selects import Select
 from meshmart.project.steps import Step
 from meshmart.runtime.edits import edits_of, landing_columns
+from meshmart.runtime.preflight import report_mistakes
 from meshmart.runtime.run import Run
 from meshmart.runtime.runner import perform
 from meshmart.state.declared import last_declared
@@ -209,18 +207,8 @@ class _Planner:
         reshaped = {table for table, one in self.tables.items() if one.columns != ColumnChanges()}
         for name, report in self.project.reports.items():
             if reads := sorted(report.tables & changing):
-                error = self._mistake_in(report) if report.tables & reshaped else None
-                yield ReportPlan(report=name, reads=reads, error=error)
-
-    def _mistake_in(self, report: Report) -> str | None:
-        samples = {name: parameter.sample for name, parameter in report.fields.parameters.items()}
-        try:
-            for select in (report.select, *report.defaults.values()) if report.tables <= {*self.catalog.known} else ():
-                bound = Select(select.file, select.bound(samples).tree)
-                self.catalog.describe(select.file, to_duckdb(self.catalog.over_no_rows(bound)))
-        except MeshmartError as error:
-            return str(error)
-        return None
+                mistakes = report_mistakes(self.catalog, report) if report.tables & reshaped else ()
+                yield ReportPlan(report=name, reads=reads, error=next(map(str, mistakes), None))
 
     def result(self) -> Plan:
         affected = [

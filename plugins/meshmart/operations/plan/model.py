@@ -16,13 +16,19 @@ _SHOWN_IN_ROWS = {
     *(SELECT, "checks", "audits", "bad_rows", "max_shrink", "enrich", "measures", "joins_change_rows", "covers"),
     *("void_days", "purge_hours", "outages", "event_time", "track", "ignore", "import", "valid", "collations"),
 }
-"""An edit to any other field counts as a change even where no row differs."""
+"""The fields of which an edit can do no more than give other rows, or fail."""
 
 
 class Cause(BaseModel):
     kind: Literal["new", "edited", "redefined", "gone", "below", "pending"]
     of: list[str] = []
     """The edited fields, the tables above that change, or the inputs that it is behind."""
+
+    @property
+    def is_beyond_rows(self) -> bool:
+        """Whether it is a change even where no row differs."""
+        is_shown = self.kind != "edited" or all(name.split()[0] in _SHOWN_IN_ROWS for name in self.of)
+        return self.kind in ("new", "gone") or not is_shown
 
 
 class ColumnChanges(BaseModel):
@@ -100,8 +106,7 @@ class TablePlan(BaseModel):
         return (
             self.has_other_rows
             or bool(self.awaits or self.quarantine.entering or self.quarantine.leaving)
-            or any(cause.kind in ("new", "gone") for cause in self.causes)
-            or any(cause.kind == "edited" and {*cause.of} - _SHOWN_IN_ROWS for cause in self.causes)
+            or any(cause.is_beyond_rows for cause in self.causes)
         )
 
 
