@@ -30,6 +30,7 @@ nav:
       - guides/quality.md
       - guides/audits.md
       - guides/testing.md
+      - guides/plan.md
       - guides/lineage.md
       - guides/restatements.md
       - guides/personal-data.md
