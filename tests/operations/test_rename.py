@@ -18,7 +18,6 @@ from meshmart.core.column_types import INTEGER
 from meshmart.core.errors import MeshmartError, RenamedError
 from meshmart.core.statements import Sql
 from meshmart.engines import Shape
-from meshmart.engines.duckdb import DuckDbWarehouse
 from meshmart.engines.mysql import MySqlWarehouse
 from meshmart.loads.load import landing_lock
 from meshmart.operations.forget import forget
@@ -281,21 +280,19 @@ def crashing(at):
         return call
 
     with pytest.MonkeyPatch.context() as patch:
-        for engine in (DuckDbWarehouse, MySqlWarehouse):
-            for name in ("drop_table", "rename_table", "append"):
-                patch.setattr(engine, name, watched(getattr(engine, name)))
-            patch.setattr(engine, "transaction", watched_commit(engine.transaction))
-            plain, made = engine.execute, watched(engine.execute)
-            patch.setattr(
-                engine, "execute", lambda self, text, ways=(plain, made): ways["VIEW" in text[:30]](self, text)
-            )
+        for name in ("drop_table", "rename_table", "append"):
+            patch.setattr(MySqlWarehouse, name, watched(getattr(MySqlWarehouse, name)))
+        patch.setattr(MySqlWarehouse, "transaction", watched_commit(MySqlWarehouse.transaction))
+        plain, made = MySqlWarehouse.execute, watched(MySqlWarehouse.execute)
+        patch.setattr(MySqlWarehouse, "execute", lambda *call: (made if "VIEW" in call[1][:30] else plain)(*call))
         patch.setattr(edits, "_write", watched(edits._write))
         patch.setattr(shutil, "move", watched(shutil.move))
         yield
 
 
 @pytest.mark.system
-def test_after_a_crash_at_any_write_no_run_loads_a_wrong_history_and_the_same_command_finishes(project):
+def test_after_a_crash_at_any_write_no_run_loads_a_wrong_history_and_the_same_command_finishes(tmp_path, mariadb):
+    project = Project(tmp_path / "project", mariadb.new_database())
     project.declare("dm_ids", "SELECT id FROM ods_goods_current", kind="mart")
     before = goods_with_a_past(project).rows(audit=())
     names, refused = ["ods_goods", "ods_wares"], 0

@@ -96,8 +96,8 @@ def _carry_out(warehouse: Warehouse, job: Relocation) -> None:
         for old, new in job.names.items():
             _move_records(ledger, old, new, job.fingerprints)
         for table, state in states.items():
-            if (name := job.names.get(table, table)) and (after := _state_after(job, table, states)) != state:
-                ledger.save_state(name, after)
+            if (new := job.names.get(table, table)) and (after := _state_after(job, table, states)) != state:
+                ledger.save_state(new, after)
 
 
 def _move_records(ledger: Ledger, old: str, new: str | None, fingerprints: Mapping[str, str]) -> None:

@@ -94,7 +94,7 @@ def _removal(project: Project, warehouse: Warehouse, table: str) -> Removal:
             f"meshmart drop {declaration.name}"
         )
     stored = (name for name in histories_of(table, states) if not files.declaration_of(name))
-    tables = list(dict.fromkeys(filter(None, [table, declaration and declaration.history, *stored])))
+    tables = list(dict.fromkeys(filter(None, [table, declaration.history if declaration else None, *stored])))
     if dependents := files.dependents(tables):
         raise MeshmartError(
             f"{table} is still needed, and was not dropped. First edit or drop what depends on it:\n  "

@@ -114,7 +114,7 @@ def _with_field(text: str, name: str, value: str) -> str:
     if span := spans.get(name):
         return replaced(text, [span], written if span[0] < span[1] else f" {written}")
     start, end = spans["kind"]
-    if yaml.compose(text, yaml.SafeLoader).flow_style:
+    if isinstance(top := yaml.compose(text, yaml.SafeLoader), yaml.MappingNode) and top.flow_style:
         return replaced(text, [(end, end)], f", {name}: {written}")
     line = text[text.rfind("\n", 0, start) + 1 :].splitlines()[0]
     end, newline = text.rfind("\n", 0, start) + 1 + len(line), "\r\n" if "\r\n" in text else "\n"
