@@ -103,6 +103,14 @@ class Catalog:
         return {name: self.visible(name) for name in select.inputs}
 
     def columns_of(self, step: Step) -> Columns:
+        columns = self._columns_of(step)
+        try:
+            check_columns("columns", step.declaration.only_described, columns)
+        except ValueError as error:
+            raise step.mistake(error) from None
+        return columns
+
+    def _columns_of(self, step: Step) -> Columns:
         table = step.declaration
         if isinstance(table, FactTable):
             return self.fact(step).all
