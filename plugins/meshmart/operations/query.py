@@ -61,8 +61,8 @@ def with_views(project: Project, warehouse: Warehouse, tree: exp.Expr) -> exp.Ex
         for table in sorted(set(map(table_behind, select.inputs)) - built.keys()):
             raise MeshmartError(f"The view {name} reads {table}, which has not been built yet. Load it: meshmart run")
         known = {table: _described(warehouse, table) for table in set(select.inputs)}
-        for view in (*select.views.values(), select):
-            prove_part(view.written, known, project.settings.timezone, view.file)
+        for part in (*select.views.values(), select):
+            prove_part(part.written, known, project.settings.timezone, part.file)
     joins = KeyJoins(project.steps, states)
     return expanded(tree, {name: joins.of_query(select).tree for name, select in read.items()}, "The query")
 
