@@ -283,9 +283,10 @@ def test_the_examples_and_the_guide_pass_their_own_tests(tmp_path, monkeypatch):
 
 
 @pytest.mark.system
-def test_many_tests_run_in_several_processes_and_keep_their_order(shop):
-    tests = [f"{{name: t{n}, given: {{ods_things: [{{n: {n}}}]}}, expect: [{{n: {n or 1}}}]}}" for n in range(40)]
+def test_many_tests_run_in_several_processes_and_keep_their_order(shop, monkeypatch):
+    monkeypatch.setattr("meshmart.operations.unit_tests._TURNS_A_PROCESS", 2)
+    tests = [f"{{name: t{n}, given: {{ods_things: [{{n: {n}}}]}}, expect: [{{n: {n or 1}}}]}}" for n in range(4)]
     write(shop, {"tables/ods_things.test.yaml": f"tests: [{', '.join(tests)}]"})
     status, (first, _, _, *others) = meshmart_test()
     assert (status, first) == (1, "FAILED  ods_things: t0")
-    assert others == [f"passed  ods_things: t{n}" for n in range(1, 40)]
+    assert others == [f"passed  ods_things: t{n}" for n in range(1, 4)]

@@ -33,6 +33,8 @@ from meshmart.state.tables import state_type
 from meshmart.state.target import Target
 
 _URL = "duckdb:///:memory:"
+_STAGE_MEMORY = 255 << 20
+"""The most that gives the stage one thread. For a few rows, more threads only cost time."""
 _UTC = Clock("UTC")
 
 
@@ -47,7 +49,7 @@ class _MemoryTarget(Target):
 
     @cached_property
     def engine(self) -> Engine:
-        return MemoryEngine(_URL, EngineOptions(self.project.settings.stage_memory))
+        return MemoryEngine(_URL, EngineOptions(_STAGE_MEMORY))
 
 
 class Sandbox:
@@ -69,7 +71,7 @@ class Sandbox:
 
     def run(self, turn: Turn) -> dict[str, str]:
         """Returns why each table that was blocked was. It holds back those below it, as in any run."""
-        request, before = Request(as_of=turn.day, accept=turn.accept), dict(self.target.rows)
+        request, before = Request(as_of=turn.day, accept=turn.accept, keeps_details=False), dict(self.target.rows)
         self.target.rows.update(turn.rows)
         blocked, held_back = dict[str, str](), set[str]()
         for table in self.scope.tables:
