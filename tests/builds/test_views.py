@@ -81,6 +81,7 @@ def test_logic_that_moves_into_views_changes_no_row_and_stays_incremental(projec
         command(project, monkeypatch, "sql", "DESCRIBE timed")
 
 
+@pytest.mark.system
 def test_names_of_a_reader_and_of_its_views_stay_apart_and_keys_meet_as_in_the_source(project, monkeypatch):
     goods, sales = {"id": "varchar(8)", "price": "integer"}, {"n": "integer", "id": "varchar(8)"}
     project.declare("ods_goods", kind="full", key=["id"], columns=goods, collations={"id": "utf8mb4_general_ci"})

@@ -45,6 +45,7 @@ def test_a_name_selects_its_table_and_a_plus_those_above_or_below(embedded):
             check_form(project, "warehouse_daily", ["from_date", "to_date", "as_of", "select"], {"select": given})
 
 
+@pytest.mark.system
 def test_a_partial_run_says_so_and_a_full_one_catches_up(project, monkeypatch, capsys):
     declare(project)
     project.settings(alerts={"may_be_stale": ["ods_goods", "ods_sales"]})
