@@ -52,6 +52,7 @@ def report(
     from meshmart.reports.csv_text import write_csv
     from meshmart.reports.masking import quoting_for
     from meshmart.reports.provenance import Origins
+    from meshmart.reports.restated import Restatements
 
     run = run_here()
     if broken := run.project.broken_reports.get(name):
@@ -63,10 +64,11 @@ def report(
     with quoting_for(run.project, [chosen]), run.reading() as warehouse:
         result = masked(run.project, answer(warehouse, chosen, given))
         warning = Origins(run.project, warehouse).of(chosen).warning
+        restated = Restatements(run.project, warehouse).note_on(chosen, result.parameters)
     if result.parameters:
         say("Parameters: " + ", ".join(f"{parameter}={value}" for parameter, value in result.parameters.items()))
     write_csv(sys.stdout, result.columns, result.rows, for_spreadsheets=True)
-    for note in filter(None, [warning, *result.notes]):
+    for note in filter(None, [warning, restated, *result.notes]):
         say(note)
     for extra in result.extras:
         say(f"\n{extra.title}\n{tabulate(extra.rows, extra.columns, disable_numparse=True)}")

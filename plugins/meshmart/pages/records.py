@@ -47,7 +47,13 @@ class Restated(BaseModel):
         )
 
 
-class RestatementsRecord(BaseModel):
+class RestatementsPrint(BaseModel):
+    """The part of a `RestatementsRecord` that says whether the rest has to be read."""
+
+    listed_print: str = ""
+
+
+class RestatementsRecord(RestatementsPrint):
     marks: str = ""
     """Changes with what has to be masked."""
     listed: list[Restated] = []

@@ -21,19 +21,22 @@ MOST_LISTED = 200
 def publish_restatements(project: Project, warehouse: Warehouse, store: Store) -> None:
     """Reads only those that the file lacks, since a live loop comes by every few seconds."""
     largest = """SELECT table_name, batch_id, written_at FROM meta_restatement
-                 WHERE written_at >= {since} AND {declared} ORDER BY magnitude DESC, batch_id DESC LIMIT {most}"""
+                 WHERE written_at >= {since} AND {declared} ORDER BY magnitude DESC, batch_id LIMIT {most}"""
     since, declared = now() - timedelta(days=RECENT_DAYS), among("table_name", project.steps)
     wanted = warehouse.state.rows(sql(largest, since=since, declared=declared, most=MOST_LISTED))
-    before = store.restatements()
     marks = fingerprint(repr(relations(project))) if wanted else ""
-    kept = {(one.table, one.batch_id, one.written_at): one for one in before.listed if before.marks == marks}
-    if list(kept) == wanted and before.marks == marks:
+    listed_print = fingerprint(wanted, marks) if wanted else ""
+    if store.restatements_print() == listed_print:
         return
+    before = store.restatements()
+    kept = {(one.table, one.batch_id, one.written_at): one for one in before.listed if before.marks == marks}
     records, hides = Records(warehouse), hiding(project)
-    missing = among("batch_id", [one[1] for one in wanted if one not in kept])
+    batches = among("batch_id", [one[1] for one in wanted if one not in kept])
+    missing = sql("{declared} AND {batches}", declared=declared, batches=batches)
     for record in records.with_causes(records.summaries(missing)):
         kept[record.table_name, record.batch_id, record.written_at] = _entry(record).masked(hides)
-    store.save_restatements(RestatementsRecord(marks=marks, listed=[kept[one] for one in wanted]))
+    listed = [kept[one] for one in wanted]
+    store.save_restatements(RestatementsRecord(listed_print=listed_print, marks=marks, listed=listed))
 
 
 def _entry(record: Restatement) -> Restated:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from meshmart.connections.storage import Place, storage_of
-from meshmart.pages.records import QuarantineRecord, RestatementsRecord, StepRecord, TableRecord
+from meshmart.pages.records import QuarantineRecord, RestatementsPrint, RestatementsRecord, StepRecord, TableRecord
 from meshmart.project.graph import Project
 from meshmart.state.status import Survey
 
@@ -114,6 +114,9 @@ class Store:
 
     def restatements(self) -> RestatementsRecord:
         return _read(RestatementsRecord, self.folder / "restatements.json") or RestatementsRecord()
+
+    def restatements_print(self) -> str:
+        return (_read(RestatementsPrint, self.folder / "restatements.json") or RestatementsPrint()).listed_print
 
     def save_restatements(self, record: RestatementsRecord) -> None:
         _write(self.folder / "restatements.json", record)

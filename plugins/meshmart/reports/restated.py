@@ -47,8 +47,8 @@ class Restatements:
     def __init__(self, project: Project, warehouse: Warehouse) -> None:
         self._project, self._records = project, Records(warehouse)
         self.last_batch: int = warehouse.value(sql("SELECT MAX(batch_id) FROM meta_batch")) or 0
-        self._has_any = self._records.exist and warehouse.rows(sql("SELECT 1 FROM meta_restatement LIMIT 1"))
-        self._folders = folders_newest_first(project)[:_SEARCHED_EDITIONS] if self._has_any else []
+        has_any = self._records.exist and warehouse.rows(sql("SELECT 1 FROM meta_restatement LIMIT 1"))
+        self._folders = folders_newest_first(project)[:_SEARCHED_EDITIONS] if has_any else []
         self._manifests: dict[str, Manifest | None] = {}
 
     def _last_edition(self, report: Report, parameters: Mapping[str, object]) -> Manifest | None:

@@ -127,14 +127,12 @@ class Difference:
             new=days[1],
             pairs=self._pairs(TRUE),
         )
-        return [
-            Group(
-                *row[:4],
-                dict(zip(amounts, map(Decimal, row[4:]), strict=False)),
-                dict(zip(amounts, map(Decimal, row[4 + len(amounts) :]), strict=True)),
-            )
-            for row in self.stage.rows(query)
-        ]
+        groups = []
+        for own_rank, old_day, new_day, rows, *totals in self.stage.rows(query):
+            sides = totals[: len(amounts)], totals[len(amounts) :]
+            before, after = (dict(zip(amounts, map(Decimal, side), strict=True)) for side in sides)
+            groups.append(Group(own_rank, old_day, new_day, rows, before, after))
+        return groups
 
     def first(self, rank: Sql, ranks: Sequence[int], limit: int) -> list[Pair]:
         """Rows of these classes, the lower ones first. A column that the table has gained counts as unchanged."""

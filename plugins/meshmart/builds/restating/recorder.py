@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 ORDINARY, IGNORED = 8, 9
 """The classes of changed rows that restate nothing: new business, and a change that nothing below can see."""
-_LARGEST_SHARES = 8
+_LARGEST_SHARES = 4
 
 Recorded = tuple[Restatement, list[RestatedRow]]
 

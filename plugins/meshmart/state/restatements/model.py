@@ -190,6 +190,8 @@ class Summary(BaseModel):
     """Whether all of it may be ordinary business."""
 
     def without(self, hidden: Collection[str]) -> "Summary":
+        if not hidden:
+            return self
         summary = self.model_copy(deep=True)
         totals = [summary.totals, *summary.days.values()]
         for amounts in (*(one.amounts for one in summary.shares), *(a for t in totals for a in (t.before, t.after))):

@@ -19,14 +19,17 @@ TABLES = ("meta_restatement", "meta_restated_row", "meta_cause")
 _HEAD = ("table_name", "batch_id", "written_at", "row_count", "unlisted", "magnitude")
 
 
-def staged_from_text(stage: Stage, columns: Columns, rows: Sequence[Mapping[str, str | None]]) -> Staged:
-    """A missing value is NULL."""
-    if not rows:
-        return stage.create(no_rows(columns))
+def _typed(stage: Stage, columns: Columns, rows: Sequence[Mapping[str, str | None]]) -> Sql:
+    """A query of the local stage."""
     schema = text_schema(columns)
     texts = stage.local.take_batches(schema, pa.Table.from_pylist(rows, schema).to_batches())
     typed = [sql("TRY_CAST({c} AS {type}) AS {c}", c=name, type=type) for name, type in columns.items()]
-    return stage.take(sql("SELECT {typed} FROM {texts}", typed=typed, texts=texts))
+    return sql("SELECT {typed} FROM {texts}", typed=typed, texts=texts)
+
+
+def staged_from_text(stage: Stage, columns: Columns, rows: Sequence[Mapping[str, str | None]]) -> Staged:
+    """A missing value is NULL."""
+    return stage.take(_typed(stage, columns, rows)) if rows else stage.create(no_rows(columns))
 
 
 def _of_batches(records: Iterable[Restatement]) -> Sql:
@@ -139,7 +142,7 @@ class Records:
         if rows:
             columns = META[table].columns
             texts = [{name: text_of(row[name]) for name in columns} for row in rows]
-            self.state.append(table, staged_from_text(self.state.stage, columns, texts).rows, columns, META[table].key)
+            self.state.append(table, _typed(self.state.stage, columns, texts), columns, META[table].key)
 
     def remove(self, table: str, where: Sql = TRUE) -> None:
         for name in TABLES:
