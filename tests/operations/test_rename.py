@@ -227,7 +227,7 @@ def test_a_table_is_dropped_once_nothing_needs_it_and_leaves_nothing_behind(proj
         not stored_files(project, "dm_names") and len(list(project.root.glob(".meshmart/dropped/**/dm_names.*"))) == 2
     )
 
-    with pytest.raises(MeshmartError, match=r"declined: ods_goods .* since 2024-03-0.* forgotten people \(1\)"):
+    with pytest.raises(MeshmartError, match=r"declined: ods_goods .* since 2024-03-0"):
         dropped(project, "ods_goods", declines)
     stale = project.context("2024-03-20")
     assert project.count("ods_goods_current") == 2
@@ -251,6 +251,19 @@ def test_a_table_is_dropped_once_nothing_needs_it_and_leaves_nothing_behind(proj
         warehouse.replace_table("dm_rest", Shape({"mine": INTEGER}), Sql("SELECT 7 AS mine"))
     assert dropped(project, "dm_rest").foreign == ("dm_rest",)
     assert project.lines("SELECT * FROM dm_rest") == ["7"]
+
+
+def test_a_forgotten_person_stays_so_in_a_new_table_of_the_same_source_table(project):
+    def names_in(table):
+        project.declare(table, kind="incremental", source="goods", key=["id"], columns=PERSONAL)
+        project.run("2024-03-20", tables=[table])
+        return project.lines(f"SELECT name FROM {table}_current ORDER BY id")
+
+    goods_with_a_past(project)
+    assert names_in("ods_beside") == ["tea", "(forgotten)"]
+    dropped(project, "ods_goods", agrees)
+    dropped(project, "ods_beside", agrees)
+    assert names_in("ods_again") == ["tea", "(forgotten)"]
 
 
 class Crash(BaseException):

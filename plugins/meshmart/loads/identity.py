@@ -4,6 +4,7 @@ from meshmart.connections.locations import lasting_name
 from meshmart.connections.storage import is_storage_named, storage_of
 from meshmart.core.errors import IdentityError
 from meshmart.project.steps import Step
+from meshmart.state.forgotten import take_over_forgotten
 from meshmart.state.identity import check_project, how_to_accept
 from meshmart.state.session import Session
 from meshmart.state.tables import LoadState, Provenance, state_type, states_of
@@ -75,6 +76,8 @@ def claimed_state(target: Target, session: Session) -> LoadState:
     # A column keeps its stored values when it leaves the declaration.
     left = (name for name in state.personal or () if name not in declared)
     state.personal = sorted({*left, *(name for name, column in declared.items() if column.personal)})
+    if state.personal and not state.last_batch:
+        state.forgets_by = take_over_forgotten(session.ledger, table, _provenance(target, session.step), states)
     claimed = {
         name: other.model_copy(update={"project": state.project if project.declares(name) else ""})
         for name, other in states.items()

@@ -13,6 +13,7 @@ from meshmart.core.errors import IdentityError
 from meshmart.core.statements import Sql, among, sql
 from meshmart.engines import Warehouse
 from meshmart.project.steps import CURRENT
+from meshmart.state.forgotten import keep_forgotten
 from meshmart.state.inventory import own_columns
 from meshmart.state.ledger import Ledger
 from meshmart.state.request import Request
@@ -93,6 +94,8 @@ def _carry_out(warehouse: Warehouse, job: Relocation) -> None:
             batch = ledger.new_batch("drop", Request())
             batch.note = ", ".join(dropped)
             ledger.save_batch(batch)
+        for table in dropped:
+            keep_forgotten(ledger, table, states.get(table))
         for old, new in job.names.items():
             _move_records(ledger, old, new, job.fingerprints)
         for table, state in states.items():

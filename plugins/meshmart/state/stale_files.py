@@ -1,6 +1,6 @@
 """Stops a run whose files are from before a `rename` or a `drop`.
 
-It would load the table afresh, without its history and with its forgotten people.
+It would load the table afresh, without its history.
 """
 
 from collections.abc import Mapping

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from meshmart.connections.locations import STATE_FOLDER, lasting_name
 from meshmart.core.business_time import now
 from meshmart.core.errors import MeshmartError
-from meshmart.core.statements import among, sql
 from meshmart.core.suggestions import suggestion
 from meshmart.engines import Warehouse
 from meshmart.loads.load import landing_lock
@@ -139,7 +138,4 @@ def _loss_of(project: Project, warehouse: Warehouse, table: str, state: TableSta
     loss += ". Only a backup can bring that back."
     if state.project not in ("", lasting_name(project.root)):
         loss += f" It was last loaded by the project in {state.project}."
-    forgotten = sql("SELECT COUNT(*) FROM meta_forgotten WHERE {own}", own=among("table_name", [table]))
-    if people := warehouse.value(forgotten):
-        loss += f" Its list of forgotten people ({people:,}) goes too, so a new table would load them from the source."
     return loss
