@@ -134,6 +134,7 @@ def test_causes_that_arrive_in_one_run_each_get_their_share(project):
     assert "No restatement" in explained(project, "dm_revenue", "2024-03-03")
 
 
+@pytest.mark.system
 def test_a_large_edit_is_summed_up_and_the_rows_that_a_read_changed_are_still_listed(embedded):
     shop = Shop(embedded)
     embedded.settings(housekeeping={"restated_rows": 3})
@@ -160,6 +161,7 @@ def test_a_large_edit_is_summed_up_and_the_rows_that_a_read_changed_are_still_li
     assert [embedded.count(table) for table in TABLES] == [0, 0, 0]
 
 
+@pytest.mark.system
 def test_what_cannot_be_split_is_said_to_be_so(embedded):
     shop = Shop(embedded)
     best = "SELECT goods_id, SUM(total) AS revenue FROM dw_sales GROUP BY goods_id HAVING SUM(total) > 20"
@@ -168,6 +170,8 @@ def test_what_cannot_be_split_is_said_to_be_so(embedded):
                   UNION ALL SELECT id, price FROM ods_goods_current) AS parts GROUP BY goods_id"""
     embedded.declare("dm_best", best, kind="mart", key=["goods_id"])
     embedded.declare("dm_both", both, kind="mart", key=["goods_id"])
+    thirds = "SELECT goods_id, ROUND(SUM(total) / 3, 2) AS revenue FROM dw_sales GROUP BY goods_id"
+    embedded.declare("dm_thirds", thirds, kind="mart", key=["goods_id"])
     embedded.run()
     del shop.sales[3]
     shop.sales[4] = ("jam", 1, 5)
@@ -175,6 +179,8 @@ def test_what_cannot_be_split_is_said_to_be_so(embedded):
     void, corrected = "ods_sales found a deleted row, sale_id 3", "ods_sales changed sale_id 4: quantity 4 → 5"
     assert shop.shares("dm_best", "jam") == {f"not split among these: | {corrected} | {void}": "-5.00"}
     assert shop.shares("dm_both", "jam") == {void: "-8.00", corrected: "+4.00"}
+    # From 11.67 to 10.00, by 3.33 less and by 8.33 in place of 6.67.
+    assert shop.shares("dm_thirds", "jam") == {void: "-3.33", corrected: "+1.66"}
 
     embedded.tamper("UPDATE dw_sales SET total = 7 WHERE sale_id = 1")
     embedded.run(full_refresh=True)

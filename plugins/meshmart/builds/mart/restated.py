@@ -22,6 +22,7 @@ from meshmart.core.errors import UnreachableError
 from meshmart.core.statements import FALSE, TRUE, Sql, among, any_of, sql
 from meshmart.project.amounts import is_below_a_fact, row_key_of
 from meshmart.state.restatements.model import (
+    ROUNDING,
     UNFINISHED,
     UNKNOWN,
     Amounts,
@@ -238,7 +239,9 @@ class MartRecorder(Recorder):
         elif rest or not found or (plain and {*others} - {UNFINISHED}):
             if found and not rest.keys() <= self._exact:
                 is_unsplit = any(name not in one.adding for one in self._shares.values() for name in rest)
-                others += [cause for causes, _ in found for cause in causes] if is_unsplit else [UNKNOWN]
+                # The shares of two inputs that are joined may overlap.
+                is_unsplit |= len(self._shares) > 1
+                others += [cause for causes, _ in found for cause in causes] if is_unsplit else [ROUNDING]
             found = [(together(others or [UNKNOWN]), rest), *found]
         if any(UNFINISHED in causes for causes, _ in found):
             self.summary.has_unfinished = True

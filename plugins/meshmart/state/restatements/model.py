@@ -66,7 +66,9 @@ def masked(row: Values | None, table: str, hides: Hides) -> Values | None:
     return row and {name: MASK if hides(table, name) else value for name, value in row.items()}
 
 
-Kind = Literal["update", "insert", "delete", "read", "reread", "discard", "forget", "edit", "unfinished", "unknown"]
+Kind = Literal[
+    "update", "insert", "delete", "read", "reread", "discard", "forget", "edit", "unfinished", "rounding", "unknown"
+]
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class Cause:
 
 UNFINISHED = Cause("unfinished")
 """Ordinary business: changes on dates that were not finished."""
+ROUNDING = Cause("rounding")
 UNKNOWN = Cause("unknown")
 Causes = tuple[Cause, ...]
 

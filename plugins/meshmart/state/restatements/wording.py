@@ -48,6 +48,8 @@ def described(cause: Cause, clock: Clock) -> str:
         return _edit(cause)
     if cause.kind == "unfinished":
         return "new business, on dates that were not finished"
+    if cause.kind == "rounding":
+        return "the rounding of a sum"
     if cause.kind == "unknown":
         return "no cause could be established"
     if cause.kind == "forget":
