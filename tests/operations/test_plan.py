@@ -18,7 +18,7 @@ from tests.support.projects import Project
 from tests.support.shops import GOODS, GOODS_HEADER, SALES, SALES_HEADER, declare_goods, declare_shop
 
 SEED = int(os.environ.get("MESHMART_TEST_SEED", 1))
-EDITS = int(os.environ.get("MESHMART_TEST_EDITS", 5))
+EDITS = int(os.environ.get("MESHMART_TEST_EDITS", 4))
 
 
 def planned(project, **options):

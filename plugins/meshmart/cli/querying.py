@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from meshmart.cli.context import run_here, say
-from meshmart.cli.parameters import Param, parameters_in
+from meshmart.cli.parameters import Env, Param, parameters_in
 from meshmart.core.errors import DeclarationError, MeshmartError
 
 
-def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.")]) -> None:
+def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.")], env: Env = None) -> None:
     """Run a read-only query and print CSV."""
     from sqlglot import exp
 
@@ -20,7 +20,7 @@ def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.
     from meshmart.project.selects import parse_mysql
     from meshmart.reports.csv_text import write_csv
 
-    run = run_here()
+    run = run_here(environment=env)
     tree = parse_mysql(query, "The query")
     if not isinstance(tree, exp.Query | exp.Show | exp.Describe) or tree.find(exp.Into):
         raise MeshmartError("meshmart sql only reads: give it a SELECT, SHOW or DESCRIBE.")
@@ -43,6 +43,7 @@ def sql(query: Annotated[str, typer.Argument(help="One query in MySQL's dialect.
 def report(
     name: Annotated[str, typer.Argument(help="The name of a file in include/sql/reports, without .sql.")],
     param: Param = None,
+    env: Env = None,
 ) -> None:
     """Print a report as CSV. Parameters default to the latest period with data."""
     from tabulate import tabulate
@@ -54,7 +55,7 @@ def report(
     from meshmart.reports.provenance import Origins
     from meshmart.reports.restated import Restatements
 
-    run = run_here()
+    run = run_here(environment=env)
     if broken := run.project.broken_reports.get(name):
         raise DeclarationError(broken.problem)
     if name not in run.project.reports:
