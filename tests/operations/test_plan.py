@@ -144,7 +144,7 @@ def test_an_edit_to_ods_is_never_no_change_and_what_it_would_read_is_not_predict
         declare_shop(embedded, sales=edit)
         found, tables = planned(embedded)
         assert found.verdict == "changes" and tables["ods_sales"].causes[0].of == list(edit)
-        assert tables["dm_revenue"].awaits == ["ods_sales"]
+        assert tables["dm_revenue"].awaits == ["ods_sales"] and tables["dm_revenue"].causes[0].of == ["dw_sales"]
 
     declare_shop(embedded, sales={"columns": SALES | {"till": "integer"}})
     embedded.edit("include/sql/dw/dw_sales.sql", "quantity", "quantity, till")

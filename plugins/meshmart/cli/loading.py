@@ -48,7 +48,6 @@ def _run_environment(run: "Run") -> None:
     from meshmart.runtime.environments import run_in_environment, settle
     from meshmart.runtime.runner import run_all
 
-    replace(run, environment=None).require_warehouse()
     with run.engine.kept_open():
         settled = settle(run)
         if settled.dropped:

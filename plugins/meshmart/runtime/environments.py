@@ -35,6 +35,9 @@ class Settled:
 def settle(run: Run) -> Settled:
     """Makes the environment, if it is new."""
     assert run.environment
+    # Asked as a reader first, since a writer would make the file of a warehouse that is missing.
+    with run.engine.reading() as production:
+        run.require_whole(production)
     with run.engine.writing() as production:
         run.require_whole(production)
         environment = Environment.create(production, run.environment)

@@ -1,6 +1,6 @@
 """What a run of the project would do to DW and DM, from ODS as it stands. The source is not read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -19,7 +19,7 @@ from meshmart.project.amounts import amounts_of, has_subtotals
 from meshmart.project.audit_order import audits_of, judged_by
 from meshmart.project.privacy import may_quote_task, relations
 from meshmart.project.steps import Step
-from meshmart.runtime.edits import edits_of, landing_columns
+from meshmart.runtime.edits import Edit, edits_of, landing_columns
 from meshmart.runtime.preflight import report_mistakes
 from meshmart.runtime.run import Run
 from meshmart.runtime.runner import perform
@@ -73,7 +73,7 @@ class _Planner:
             broken = self.project.broken[task]
             found.error, found.held_back_by = (broken.problem, None) if broken.is_cause else (None, broken.cause)
             return None
-        found.causes, found.awaits = list(self._causes(step)), self._awaited(task)
+        found.causes, found.awaits = list(self._causes(step)), self._awaited(step, step.upstream)
         if found.held_back_by:
             return None
         try:
@@ -91,9 +91,10 @@ class _Planner:
         for below in filter(None, map(self.tables.get, self.project.below(task))):
             below.held_back_by = below.held_back_by or task
 
-    def _awaited(self, table: str) -> list[str]:
-        edited = (name for name, edit in self.edits.items() if edit.redefines and name.startswith("ods_"))
-        return [name for name in edited if table in (name, *self.project.below(name))]
+    def _awaited(self, step: Step, inputs: Iterable[str]) -> list[str]:
+        if step.layer == "ods":
+            return [step.table] if self.edits.get(step.table, Edit(redefines=False)).redefines else []
+        return sorted({name for table in inputs for name in self.tables[table].awaits})
 
     def _causes(self, step: Step) -> Iterator[Cause]:
         if edit := self.edits.get(step.table):
@@ -111,7 +112,7 @@ class _Planner:
     def _passes_on(self, table: str) -> bool:
         found, edit = self.tables[table], self.edits.get(table)
         is_below = any(cause.kind == "below" for cause in found.causes)
-        return found.has_other_rows or bool(edit and edit.redefines) or (is_below and not found.rows)
+        return found.has_other_rows or bool(found.awaits or (edit and edit.redefines)) or (is_below and not found.rows)
 
     def _table(self, step: Step, found: TablePlan) -> None:
         table, before = step.table, self._stored(step.table)
@@ -127,7 +128,7 @@ class _Planner:
                 self.unpredicted.add(table)
         elif read & self.unpredicted:
             self.unpredicted.add(table)
-            found.awaits = found.awaits or [name for other in sorted(read) for name in self._awaited(other)]
+            found.awaits = self._awaited(step, read)
             columns = self.catalog.columns_of(step)
         else:
             return self._rehearse(step, found)

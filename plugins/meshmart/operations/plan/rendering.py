@@ -119,7 +119,7 @@ def _lines(table: TablePlan) -> Iterator[str]:
             yield _plain(f"Columns {what}: {', '.join(f'{name} {type}' for name, type in types.items())}")
     if table.rows:
         yield from _row_lines(table.rows)
-    if table.awaits and not table.fails:
+    if table.awaits and not (table.fails or table.held_back_by):
         known = "These rows are from ODS as it stands" if table.rows else "Rows are not predicted"
         yield f"{known}: the next run reads {', '.join(table.awaits)} from the source under another declaration."
     if table.amounts:
