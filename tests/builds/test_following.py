@@ -203,3 +203,13 @@ def test_check_says_which_changes_compute_a_fact_whole_and_why(embedded):
     assert said.keys() == {f"dw_{name}" for name in (*UNTIED, "copied")}
     assert "when ods_items changes: include/sql/dw/dw_unequal.sql does not tie that table" in said["dw_unequal"]
     assert "a full table does not say which rows it lost" in said["dw_copied"]
+
+
+def test_text_that_an_inner_query_lengthens_under_the_same_name_is_kept_whole(project):
+    project.declare("ods_shops", kind="full", columns={"code": "varchar(2)", "town": "varchar(2)"})
+    longer = """WITH coded AS (SELECT CONCAT('shop ', code) AS code, town FROM ods_shops)
+                SELECT code, town FROM (SELECT code, CONCAT(town, ' town') AS town FROM coded) AS named"""
+    project.declare("dm_shops", longer, kind="mart")
+    project.export("shops", "code,town", "A1,Bo")
+    project.run()
+    assert project.query("SELECT code, town FROM dm_shops") == [("shop A1", "Bo town")]

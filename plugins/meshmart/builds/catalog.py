@@ -64,13 +64,13 @@ def _copied(query: exp.Query, only: str | None = None) -> dict[str, list[str]]:
     branches = [branch.expressions for branch in branches_of(query)]
     places = zip(*branches, strict=True) if len({*map(len, branches)}) == 1 else iter(())
     return {
-        outputs[0].alias_or_name: [name for one in outputs for name in _behind_views(one, bool(only))]
+        outputs[0].alias_or_name: [name for one in outputs for name in _behind_views(one)]
         for outputs in places
         if only in (None, outputs[0].alias_or_name) and all(isinstance(one.unalias(), exp.Column) for one in outputs)
     }
 
 
-def _behind_views(output: exp.Expr, is_in_view: bool) -> list[str]:
+def _behind_views(output: exp.Expr) -> list[str]:
     """The names that a column has before a view renames it. One that a view computes has an empty name."""
     column, select = output.unalias(), output.parent_select
     views = [one for one in select.find_all(exp.Subquery) if view_at(one)] if select else []
@@ -78,9 +78,8 @@ def _behind_views(output: exp.Expr, is_in_view: bool) -> list[str]:
         is_read = view.parent_select is select and column.text("table") in ("", view.alias)
         if is_read and column.name in view.this.named_selects:
             return _copied(view.this, column.name).get(column.name, [""])
-    # It may still come from a view, by way of a star or a WITH query, or from a WITH query inside one.
-    inner = [select] if select and is_in_view else views
-    aliases = (one for part in inner for one in part.find_all(exp.Alias))
+    # It may still be computed under this name in a WITH query, a subquery, or a view that is read by a star.
+    aliases = (one for part in output.root().find_all(exp.CTE, exp.Subquery) for one in part.find_all(exp.Alias))
     is_computed = any(one.alias == column.name and one.parent_select is not select for one in aliases)
     return ["" if is_computed else column.name]
 
