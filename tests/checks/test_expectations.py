@@ -1,20 +1,14 @@
 """Every accepted expectation gives the verdict that plain Python gives on the whole table."""
 
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
-
 import pytest
 
 from meshmart.checks import expectations, frames, row_wise
-from meshmart.checks.gate import Gate
 from meshmart.core.errors import BlockedError, DeclarationError
-from meshmart.core.statements import sql
 from meshmart.engines import local_stage
-from meshmart.project.tables import Check
 from tests.checks import expectation_cases as cases
-from tests.checks.expectation_cases import BIG, COLUMNS, ROWS, ZONE, Case
+from tests.checks.expectation_cases import BIG, ROWS, ZONE, Case
+from tests.checks.judging import TYPES, gated
 
-TYPES = {name: type for name, (type, _) in COLUMNS.items()}
 EVERY_CASE = cases.ROW_WISE + cases.OTHERS + cases.OF_COLUMNS
 
 
@@ -25,32 +19,9 @@ def in_chunks(monkeypatch):
     monkeypatch.setattr(row_wise, "_FEW_VALUES", 0)
 
 
-def stored(value):
-    if isinstance(value, datetime) and value.year < 9999:
-        value = value.replace(tzinfo=ZoneInfo(ZONE)).astimezone(UTC).replace(tzinfo=None)
-    return None if value is None else str(value)
-
-
 def judged(project, declared):
     """For each check its status, and for one that names rows, how many it judged and the ids of the unexpected."""
-    project.settings(timezone=ZONE)
-    project.declare("ods_t", kind="full", key=["id"], columns=TYPES)
-    run, checks = project.context(), [Check.model_validate(one | {"else": "warn"}) for one in declared]
-    step = run.project.steps["ods_t"]
-    columns = step.declaration.types
-    with run.session(step) as session:
-        values = [sql("({values:value})", values=[stored(value) for value in row]) for row in ROWS]
-        casts = [sql("CAST({c} AS {type}) AS {c}", c=name, type=type) for name, type in columns.items()]
-        rows = "SELECT CAST(id AS BIGINT) AS _row, {casts} FROM (VALUES {values}) AS t({names})"
-        staged = session.stage.create(sql(rows, casts=casts, values=values, names=columns))
-        gate = Gate(session, staged, columns)
-        gate.expect_of_each_row(checks, gate.passing())
-        gate.expect_of_all_rows(checks, gate.passing())
-        failures = session.stage.rows(sql("SELECT position, _row FROM {listed} ORDER BY _row", listed=gate.listed))
-    return [
-        (result.status, result.rows_checked, [row for at, row in failures if at == position])
-        for position, result in enumerate(gate.results)
-    ]
+    return [(result.status, result.rows_checked, ids) for result, ids in gated(project, declared)]
 
 
 def assert_right(project, chosen):

@@ -1,4 +1,4 @@
-"""Runs declared checks in Great Expectations, which is imported only when there are some."""
+"""Runs declared checks in Great Expectations, which is imported only for those that screening leaves open."""
 
 import gc
 import logging
@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from meshmart.checks.frames import ACROSS_ROWS, FRAMINGS, IN_ORDER, ROW_WISE, Frame, Subject
 from meshmart.checks.row_conditions import RowCondition
+from meshmart.checks.screening import screen_of
 from meshmart.core.business_time import Clock
 from meshmart.core.column_types import Columns, ColumnType
 from meshmart.core.suggestions import suggestion
@@ -112,7 +113,8 @@ def verify_checks(step: Step, columns: Columns) -> None:
         try:
             _verify_name(check)
             _verify_use(check, step)
-            _verify_arguments(check, columns)
+            if not screen_of(check, columns, _ANY_CLOCK):
+                _verify_arguments(check, columns)
         except ValueError as error:
             raise step.mistake(f"checks.{position} ({check.expect}): {' '.join(str(error).split())}") from None
 

@@ -1,6 +1,7 @@
 """Runs expectations that judge each row by itself, in bounded memory.
 
-Rows go to Great Expectations a chunk at a time. In a large batch, a column with few values goes as just those values.
+For those that screening does not clear, rows go to Great Expectations a chunk at a time. In a large batch, a column
+with few values goes as just those values.
 """
 
 from collections import defaultdict
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from meshmart.checks.expectations import FINDINGS, columns_needed, findings_of, has_condition
+from meshmart.checks.screening import cleared
 from meshmart.core.business_time import Clock
 from meshmart.core.column_types import Columns
 from meshmart.core.statements import Sql, each, sql
@@ -28,6 +30,15 @@ class Tally:
 
 
 def judge_rows(
+    stage: Stage, checks: Sequence[Check], columns: Columns, clock: Clock, rows: Sql, count: int
+) -> list[Tally]:
+    tallies = {at: Tally(judged, "", None) for at, judged in cleared(stage, checks, columns, clock, rows).items()}
+    left = {at: check for at, check in enumerate(checks) if at not in tallies}
+    tallies |= zip(left, _by_library(stage, list(left.values()), columns, clock, rows, count), strict=True)
+    return [tallies[position] for position in range(len(checks))]
+
+
+def _by_library(
     stage: Stage, checks: Sequence[Check], columns: Columns, clock: Clock, rows: Sql, count: int
 ) -> list[Tally]:
     needs = [columns_needed(check, columns) for check in checks]
