@@ -271,3 +271,24 @@ def test_the_live_loop_records_a_correction_and_not_the_voids_of_today(embedded,
     corrected = {"ods_sales changed sale_id 1: quantity 3 → 4": "+2.00"}
     assert last_shares(embedded, "revenue", "dm_revenue", "2024-03-01") == corrected
     assert last_shares(embedded, "revenue", "dm_goods", "g") == corrected | {NEW: "+8.00"}
+
+
+@pytest.mark.system
+def test_a_read_that_closes_a_day_finishes_it_also_once_it_is_replaced(embedded):
+    check = {"expect": "column_values_to_be_between", "column": "quantity", "max_value": 9, "else": "quarantine"}
+    declare_shop(embedded, sales={"exports": "changes"}, fact={"checks": [check]})
+    embedded.export("goods/2024-03-01", "id,name,price", "g,tea,2")
+    embedded.export("sales/2024-03-01", SALES_HEADER, "1,g,2024-03-01,1")
+    embedded.run()
+    embedded.export("sales/2024-03-02", SALES_HEADER, "2,g,2024-03-02,50")
+    embedded.run()
+    assert embedded.count("meta_restatement") == 0
+
+    embedded.export("sales/2024-03-02", SALES_HEADER, "2,g,2024-03-02,50", "3,g,2024-03-02,3")
+    embedded.run("2024-03-02")
+    replaced = {"ods_sales replaced a read or came out of order, sale_id 3": "+6.00"}
+    assert last_shares(embedded, "revenue", "dm_revenue", "2024-03-02") == replaced
+    embedded.edit("include/tables/dw_sales.yaml", "max_value: 9", "max_value: 99")
+    embedded.run()
+    edit = {"an edit of include/tables/dw_sales.yaml, checks": "+100.00"}
+    assert last_shares(embedded, "revenue", "dm_revenue", "2024-03-02") == edit

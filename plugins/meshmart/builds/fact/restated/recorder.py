@@ -16,7 +16,7 @@ from meshmart.builds.fact.restated.stream import StreamChanges
 from meshmart.builds.restating.difference import IS_OLD, Pair, becomes, was
 from meshmart.builds.restating.edits import MEASURE, field_of
 from meshmart.builds.restating.recorder import IGNORED, ORDINARY, Change, Recorder
-from meshmart.core.business_time import DAY, TICK
+from meshmart.core.business_time import DAY
 from meshmart.core.column_types import INTEGER, TEXT
 from meshmart.core.statements import Sql, among, sql
 from meshmart.project.join_tree import JoinTree
@@ -42,15 +42,21 @@ class FactRecorder(Recorder):
 
     @cached_property
     def first_unfinished(self) -> date:
-        """A new row is late if its date had closed when the stream was last read, and was not beyond the built ones."""
-        build = self.build
+        """A new row is late if its date had closed in a read that was taken in, also one that is gone since."""
+        build, clock = self.build, self.build.session.clock
         if not build.built:
             return date.min
-        inputs = {table_behind(name) for name in build.select.inputs}
-        landings = {name for table in inputs for name in (table, *self.project.landings_above(table))}
-        read = "SELECT MAX(stamp) FROM meta_batch WHERE {ours} AND status = 'accepted' AND batch_id <= {last}"
-        stamp = build.warehouse.value(sql(read, ours=among("table_name", landings), last=build.state.last_batch))
-        return min(self.today, max(build.built) + DAY, build.session.clock.day_of(stamp + TICK) if stamp else date.max)
+        inputs = [self.fact.driver] if self.fact.driver else set(map(table_behind, build.select.inputs))
+        landings = {name for table in inputs for name in self.project.landings_above(table)}
+        read = """SELECT MAX(stamp) FROM meta_batch
+                  WHERE {ours} AND status <> 'blocked' AND stamp <= {now} AND batch_id < (
+                      SELECT MAX(batch_id) FROM meta_batch WHERE table_name = {table:value} AND status = 'accepted')"""
+        ours, now = among("table_name", landings), self.change.batch.written_at
+        stamp = build.warehouse.value(sql(read, ours=ours, now=now, table=self.table))
+        if stamp and stamp == clock.close_of(day := clock.day_of(stamp)):
+            return min(self.today, day + DAY)
+        # An undated export is stamped when it is read, however far its rows are behind.
+        return min(self.today, max(build.built) + DAY, clock.day_of(stamp) if stamp else date.max)
 
     def may_restate(self) -> bool:
         if not self.change.fits:
