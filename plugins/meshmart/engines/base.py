@@ -43,6 +43,8 @@ class Warehouse(ABC):
     """An open warehouse with its stage. Tables are created and replaced outside transactions."""
 
     stage: Stage
+    is_resumed = False
+    """Whether the lock has been held since this engine's last session."""
 
     @property
     def state(self) -> "Warehouse":
@@ -174,6 +176,10 @@ class Engine(ABC):
                 yield
         finally:
             self._kept = self._kept_stage = None
+
+    def back_to_back(self) -> AbstractContextManager[None]:
+        """Like `kept_open`. Between sessions it may also keep the lock for a moment, while nobody waits for it."""
+        return self.kept_open()
 
     @contextmanager
     def _stage(self) -> Iterator[LocalStage]:

@@ -14,7 +14,7 @@ from meshmart.pages.restatements import publish_restatements
 from meshmart.pages.store import Store
 from meshmart.project.privacy import personal_columns
 from meshmart.state.request import Request
-from meshmart.state.status import Survey, survey_of
+from meshmart.state.status import Survey, own_status, survey_of
 from meshmart.state.target import Target
 from meshmart.state.wrong_rows import marks_of
 
@@ -22,32 +22,37 @@ log = logging.getLogger(__name__)
 
 KEPT_FAILURES = 5
 TREND_RUNS = 30
-_SURVEY_PAUSE = timedelta(seconds=10)
+SURVEY_PAUSE = timedelta(seconds=10)
 
 
-def publish_step(target: Target, request: Request, warehouse: Warehouse | None, logged: Mapping[str, object]) -> None:
+def publish_step(
+    target: Target, request: Request, warehouse: Warehouse | None, logged: Mapping[str, object], surveys: bool = True
+) -> None:
     """Takes the step's row of meta_run_log. The caller holds the warehouse's lock, so no two publish at once.
 
-    Without a warehouse, the step has failed to reach it.
+    Without a warehouse, the step has failed to reach it. Without `surveys`, only its own table's files are written.
     """
     try:
         attempt = Attempt.model_validate({**logged, "note": extracts.shortened(str(logged["note"]))})
         if warehouse:
-            _Publisher(target, request, warehouse).publish(str(logged["table_name"]), attempt)
+            _Publisher(target, request, warehouse).publish(str(logged["table_name"]), attempt, surveys)
         else:
             _Recorder(target, request).record_outage(str(logged["table_name"]), attempt)
     except Exception as error:
-        # The load has committed, and no page is worth failing it. Other errors' texts could quote a row.
-        reason = error if isinstance(error, OSError) else type(error).__name__
-        log.warning("The quality pages were not updated after %s: %s", logged["table_name"], reason)
+        log.warning("The quality pages were not updated after %s: %s", logged["table_name"], _reason(error))
 
 
 def publish_freshness(target: Target, request: Request, warehouse: Warehouse) -> None:
     """For a live loop, which logs few of its steps, and after a write outside any step."""
     try:
         _Publisher(target, request, warehouse).survey()
-    except OSError as error:
-        log.warning("The overview's freshness was not updated: %s", error)
+    except Exception as error:
+        log.warning("The overview's freshness was not updated: %s", _reason(error))
+
+
+def _reason(error: Exception) -> object:
+    """The load has committed, and no page is worth failing it. Other errors' texts could quote a row."""
+    return error if isinstance(error, OSError) else type(error).__name__
 
 
 def _worth_keeping(batches: Sequence[BatchRecord], with_failures: Collection[int]) -> list[BatchRecord]:
@@ -121,7 +126,7 @@ class _Publisher(_Recorder):
         super().__init__(target, request)
         self.warehouse = warehouse
 
-    def publish(self, table: str, attempt: Attempt) -> None:
+    def publish(self, table: str, attempt: Attempt, surveys: bool) -> None:
         before = self.store.step(self.dag_id, self.request.run_id, table)
         step = self._continued(before, table, attempt)
         has_written = self._add_batches(step)
@@ -131,10 +136,12 @@ class _Publisher(_Recorder):
             and before is not None
             and before.latest.status == attempt.status
             and before.surveyed_at is not None
-            and attempt.ended_at - before.surveyed_at < _SURVEY_PAUSE
+            and attempt.ended_at - before.surveyed_at < SURVEY_PAUSE
             and not (has_written and self._is_shown_as_pending(table))
         )
-        if survey := None if is_routine else self.survey():
+        survey = None
+        if not is_routine:
+            survey = self.survey() if surveys else self._survey_of_one(table)
             step.surveyed_at = attempt.ended_at
             self._note_warnings(step, survey)
         if has_written or (before and before.has_warnings and not step.has_warnings):
@@ -145,10 +152,15 @@ class _Publisher(_Recorder):
             step.rows_in, step.rows_out = attempt.rows_in, attempt.rows_out
         self.store.save_step(self.masker.step(step))
         self._add_to_trend(step, survey)
-        if not is_routine:
+        if surveys and not is_routine:
             self._drop_unmasked_rows()
-        elif has_written:
+        elif table in self.target.project.steps and (has_written or not is_routine):
             self._refresh([table])
+
+    def _survey_of_one(self, table: str) -> Survey:
+        """With only what a step's own records take from it."""
+        step = self.target.project.steps.get(table)
+        return Survey(tables={table: own_status(self.warehouse, step)} if step else {})
 
     @staticmethod
     def _note_warnings(step: StepRecord, survey: Survey) -> None:

@@ -17,7 +17,7 @@ from meshmart.project.reading import read_reports, read_tables
 from meshmart.project.reports import Report
 from meshmart.project.settings import DAILY_FLOW, LOAD_FLOWS, Settings
 from meshmart.project.settings import SETTINGS_FILE as SETTINGS_FILE
-from meshmart.project.steps import LAYERS, Step, checkpoint_of
+from meshmart.project.steps import LAYERS, Step, checkpoint_of, with_inputs
 from meshmart.project.stored import StoredTable
 from meshmart.project.tables import Enrichment, FactTable, SourceTable
 from meshmart.project.views import View, Views
@@ -89,20 +89,23 @@ class Project:
         ]
 
     @cached_property
-    def _collated(self) -> dict[str, dict[str, Step]]:
+    def _collated(self) -> dict[str, tuple[str, Step]]:
         return {}
 
-    def steps_knowing(self, states: Mapping[str, StoredTable]) -> dict[str, Step]:
-        """The steps, with what the sources have said of their columns and collations beyond the declarations."""
-        known = repr([(table, state.columns, state.native_types) for table, state in sorted(states.items())])
-        if (steps := self._collated.get(known)) is None:
-            self._collated.clear()
-            steps = self._collated[known] = KeyJoins(self.steps, states).of_steps()
-        return steps
+    def step_knowing(self, table: str, states: Mapping[str, StoredTable]) -> Step:
+        """With what the sources have said of their columns and collations beyond the declarations.
+
+        Only the joins of the tables below it can change a step, so the other tables are left out.
+        """
+        related = with_inputs(self.steps, [table, *self.below(table)])
+        known = repr([(name, states[name].columns, states[name].native_types) for name in related if name in states])
+        if table not in self._collated or self._collated[table][0] != known:
+            self._collated[table] = known, KeyJoins(related, states).of_steps()[table]
+        return self._collated[table][1]
 
     def ready_to_run(self, table: str, states: Mapping[str, StoredTable]) -> Step:
         """A step with its SELECT typed. One whose inputs are not built yet is left as it is."""
-        step = self.steps_knowing(states)[table]
+        step = self.step_knowing(table, states)
         known = {name: state.columns for name, state in states.items() if state.columns}
         if not step.select or not known.keys() >= set(step.upstream):
             return step
@@ -163,11 +166,7 @@ class Project:
 
     def landings_above(self, table: str) -> list[str]:
         """The ODS tables that a table is built from, or itself if it is one."""
-        return [
-            step.table
-            for step in self.steps.values()
-            if step.layer == "ods" and table in (step.table, *self.below(step.table))
-        ]
+        return [step.table for step in with_inputs(self.steps, [table]).values() if step.layer == "ods"]
 
     def landings_to_correct(self, task: str, audited: Iterable[str] | None = None) -> list[str]:
         """The ODS tables through which a correction reaches a blocked task, also by way of what its audits read.
@@ -189,11 +188,11 @@ class Project:
             return self.tasks[self.tasks.index(table) + 1 :]
         if table in self.broken:
             return [name for name, one in self.broken.items() if one.cause == table != name]
-        found = [table]
+        found = {table: None}
         for step in self.steps.values():
-            if set(step.upstream) & set(found):
-                found.append(step.table)
-        return found[1:]
+            if not found.keys().isdisjoint(step.upstream):
+                found[step.table] = None
+        return list(found)[1:]
 
     def lookups_in(self, table: str) -> list[Enrichment]:
         """Those of all facts that have this table as a master."""

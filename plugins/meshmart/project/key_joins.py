@@ -9,7 +9,7 @@ from sqlglot.optimizer.scope import Scope
 from meshmart.project.collations import Folding
 from meshmart.project.key_columns import Collated, KeyColumns, Passage, branches_of, collated_columns, sources_of
 from meshmart.project.selects import Select
-from meshmart.project.steps import Step
+from meshmart.project.steps import Step, with_inputs
 from meshmart.project.stored import StoredTable
 from meshmart.project.tables import SourceTable
 
@@ -56,7 +56,7 @@ class KeyJoins:
 
     def foldings_of(self, step: Step, names: Sequence[str]) -> dict[str, Folding]:
         """For those of a derived table's columns that have more than one spelling."""
-        columns = _Rewriting(self.steps, self.states).columns
+        columns = _Rewriting(with_inputs(self.steps, [step.table]), self.states).columns
         return {name: one.folding for name in names if (one := columns.of_table(step, name)) and one.folding}
 
     def of_query(self, select: Select) -> Select:

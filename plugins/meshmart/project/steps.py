@@ -1,5 +1,6 @@
 """The unit of work: one table, its declaration and its inputs."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -128,6 +129,15 @@ def default_surrogate_key(history: str) -> str:
 
 def checkpoint_of(layer: str) -> str:
     return f"checkpoint_{layer}"
+
+
+def with_inputs(steps: Mapping[str, Step], tables: Iterable[str]) -> dict[str, Step]:
+    """These tables and all that they are built from, in the steps' order."""
+    above = set(tables)
+    for table in reversed(list(steps)):
+        if table in above:
+            above.update(steps[table].upstream)
+    return {table: step for table, step in steps.items() if table in above}
 
 
 def table_behind(name: str) -> str:

@@ -101,7 +101,7 @@ def preflight(run: Run) -> None:
     """
     if not run.steps:
         return
-    with run.engine.kept_open():
+    with run.engine.back_to_back():
         with showing_outage(run, run.steps[0].table), run.writing():
             pass
         with run.session(run.steps[0], run) as session:

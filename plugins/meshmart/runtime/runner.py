@@ -1,6 +1,8 @@
 """Runs steps. Airflow calls `run_step` from each task, and `meshmart run` calls them all in order."""
 
 import logging
+import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +16,7 @@ from meshmart.core.errors import DeclarationError, MeshmartError, UnreachableErr
 from meshmart.loads.load import compare_with_source, land
 from meshmart.loads.polling import Polling
 from meshmart.pages import publish_freshness, publish_step
+from meshmart.pages.publisher import SURVEY_PAUSE
 from meshmart.pages.served.publisher import publish_copy
 from meshmart.project.privacy import may_quote_task
 from meshmart.project.steps import Step
@@ -38,14 +41,14 @@ def log_row(run: Run, started_at: datetime, status: str, outcome: Outcome) -> di
     return row | {"status": status, "rows_in": outcome.rows_in, "rows_out": outcome.rows_out, "note": outcome.note}
 
 
-def _log_step(run: Run, logged: dict[str, object]) -> None:
+def _log_step(run: Run, logged: dict[str, object], surveys: bool = True) -> None:
     with run.writing() as warehouse:
         Ledger(warehouse).insert("meta_run_log", [logged])
         table = str(logged["table_name"])
         if logged["status"] == "done" and (state := keep_counted(warehouse, table)):
             keep_commented(run.project, warehouse, table, state)
             note_declared(run.project, warehouse, table, state)
-        publish_step(run, run, warehouse, logged)
+        publish_step(run, run, warehouse, logged, surveys)
 
 
 def leave_out(run: Run, tables: Sequence[str]) -> None:
@@ -135,15 +138,20 @@ def logging_failure(run: Run, name: str) -> Iterator[None]:
             raise
 
 
-def run_step(run: Run, name: str, work: Callable[[], Outcome] | None = None) -> Outcome:
-    """Performs a step, serves its table and logs it. `work` stands in for `perform`."""
+def run_step(
+    run: Run, name: str, work: Callable[[], Outcome] | None = None, surveys: Callable[[], bool] = lambda: True
+) -> Outcome:
+    """Performs a step, serves its table and logs it. `work` stands in for `perform`.
+
+    `surveys` says whether the pages are then to be told how all the other tables stand.
+    """
     started_at, step = now(), run.project.steps.get(name)
     with run.engine.kept_open():
         with logging_failure(run, name):
             outcome = work() if work else perform(run, run, name)
             if step and step.is_served:
                 publish_copy(run, name)
-        _log_step(run, log_row(run, started_at, "done", outcome))
+        _log_step(run, log_row(run, started_at, "done", outcome), surveys())
     log.info("%s: %d rows in, %d rows out. %s", name, outcome.rows_in, outcome.rows_out, outcome.note)
     return outcome
 
@@ -160,6 +168,19 @@ def compare_step(run: Run, name: str) -> Outcome:
         return _build(run, request, step, lambda build: build.compare())
 
 
+class _Surveys:
+    """A survey reads the state of every table, so a run of many steps takes one only now and then, and at its end."""
+
+    def __init__(self) -> None:
+        self.is_owed, self._next_at = False, -math.inf
+
+    def is_due(self) -> bool:
+        self.is_owed = time.monotonic() < self._next_at
+        if not self.is_owed:
+            self._next_at = time.monotonic() + SURVEY_PAUSE.total_seconds()
+        return not self.is_owed
+
+
 def run_all(
     run: Run,
     names: Sequence[str] | None = None,
@@ -172,7 +193,8 @@ def run_all(
     failures: list[MeshmartError] = []
     held_back: set[str] = set()
     names = run.tasks if names is None else names
-    with run.engine.kept_open():
+    surveys = _Surveys()
+    with run.engine.back_to_back():
         if do is run_step and (left_out := run.left_out(run.project)):
             leave_out(run, left_out)
         for name in names:
@@ -180,7 +202,7 @@ def run_all(
                 continue
             on_begin(name)
             try:
-                outcomes.append(do(run, name))
+                outcomes.append(run_step(run, name, surveys=surveys.is_due) if do is run_step else do(run, name))
             except UnreachableError:
                 raise
             except MeshmartError as error:
@@ -189,6 +211,9 @@ def run_all(
             else:
                 on_done(outcomes[-1])
         try:
+            if surveys.is_owed:
+                with run.writing() as warehouse:
+                    publish_freshness(run, run, warehouse)
             if do is run_step and outcomes:
                 publish_parquet(run)
         except MeshmartError as error:

@@ -12,7 +12,7 @@ from meshmart.core.business_time import DAY, now
 from meshmart.core.statements import TRUE, sql
 from meshmart.engines import Warehouse
 from meshmart.project.graph import Project
-from meshmart.project.steps import checkpoint_of
+from meshmart.project.steps import Step, checkpoint_of
 from meshmart.state.ledger import LIVE, Ledger
 from meshmart.state.tables import FactState, FailedCheck, Flagged, LoadState, TableState, states_of
 
@@ -133,6 +133,19 @@ def keep_counted(warehouse: Warehouse, table: str) -> TableState | None:
         with warehouse.transaction():
             ledger.save_state(table, state)
     return state
+
+
+def own_status(warehouse: Warehouse, step: Step) -> TableStatus:
+    """Only its columns, warnings and quarantined rows, which need no look at another table."""
+    state = Ledger(warehouse).stored_state(step.table) or TableState()
+    held = sql("SELECT COUNT(*) FROM meta_quarantine WHERE table_name = {table:value}", table=step.table)
+    return TableStatus(
+        step.table,
+        step.kind,
+        quarantined=warehouse.value(held),
+        warnings=state.failed.get(step.table, []),
+        columns={name: str(type) for name, type in state.columns.items()},
+    )
 
 
 def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:

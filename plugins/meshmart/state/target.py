@@ -43,8 +43,9 @@ class Target:
             if self.environment:
                 yield self._environment_in(warehouse, self.environment)
                 return
-            set_up(warehouse)
-            finish_pending(warehouse)
+            if not warehouse.is_resumed:
+                set_up(warehouse)
+                finish_pending(warehouse)
             yield warehouse
 
     @contextmanager

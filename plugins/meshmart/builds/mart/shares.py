@@ -37,7 +37,7 @@ def shares_of(
 ) -> Shares | None:
     """Runs the SELECT over the input's rows before and after each move. None if that would prove nothing."""
     project, known = mart.session.project, mart.catalog.visible_to(mart.select)
-    untyped = project.steps_knowing(mart.states)[mart.step.table].select
+    untyped = project.step_knowing(mart.step.table, mart.states).select
     assert untyped is not None
     scope = None if untyped.is_regrouped else Select(untyped.file, untyped.tree).scope(known)
     if not (found := scope and tagged(scope.expression, table, missing)):

@@ -20,6 +20,7 @@ from meshmart.core.waiting import Wait, this_process
 from meshmart.engines.answers import answer_of
 from meshmart.engines.base import PATIENCE_SECONDS, Engine, Warehouse
 from meshmart.engines.duckdb.files import leave_to_readers, new_draft
+from meshmart.engines.duckdb.lingering import Lingering
 from meshmart.engines.duckdb.warehouse import DuckDbWarehouse
 
 log = logging.getLogger(__name__)
@@ -44,15 +45,21 @@ def _named_in(holder: Path) -> str:
 
 
 class DuckDbEngine(Engine):
+    _lingering: Lingering | None = None
+
     @property
     def file(self) -> Path:
         return Path(self.url.removeprefix("duckdb:///"))
 
+    @property
+    def _locks(self) -> Path:
+        # Never the database file itself: closing a second handle on it would drop DuckDB's own lock.
+        return self.file.with_name(self.file.name + ".locks")
+
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        # Never the database file itself: closing a second handle on it would drop DuckDB's own lock.
-        folder = self.file.with_name(self.file.name + ".locks")
-        lock, holder, wait = FileLock(folder / name), folder / f"{name}.holder", Wait()
+        folder = self._locks
+        lock, holder, wait = FileLock(folder / name, thread_local=False), folder / f"{name}.holder", Wait()
         keep_waiting = partial(self._keep_waiting, wait, name, partial(_named_in, holder))
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -70,15 +77,41 @@ class DuckDbEngine(Engine):
                 holder.unlink()
             lock.release()
 
+    def _is_wanted(self) -> bool:
+        try:
+            with FileLock(self._locks / "warehouse.queue").acquire(blocking=False):
+                return False
+        except OSError:
+            return True
+
+    @contextmanager
+    def back_to_back(self) -> Iterator[None]:
+        if self._lingering:
+            yield
+            return
+        self._lingering = Lingering(self._is_wanted)
+        try:
+            with self.kept_open(), self.answering(), self._lingering.watched():
+                yield
+        finally:
+            self._lingering = None
+
+    def _let_go(self) -> None:
+        if self._lingering:
+            with self.answering():
+                self._lingering.let_go()
+
     @contextmanager
     def writing(self) -> Iterator[Warehouse]:
-        with self._opened(read_only=False) as warehouse:
+        opened = partial(self._opened, read_only=False)
+        with self.answering(), self._lingering.session(opened) if self._lingering else opened() as warehouse:
             yield warehouse
 
     @contextmanager
     def reading(self) -> Iterator[Warehouse]:
         if not self.file.exists():
             raise MeshmartError(f"The warehouse {self.url} does not exist yet. Load it first: meshmart run")
+        self._let_go()
         with self._opened(read_only=True) as warehouse:
             yield warehouse
 
@@ -103,7 +136,7 @@ class DuckDbEngine(Engine):
                 yield DuckDbWarehouse(stage)
 
     @contextmanager
-    def _opened(self, read_only: bool) -> Iterator[Warehouse]:
+    def _opened(self, read_only: bool) -> Iterator[DuckDbWarehouse]:
         with self.answering(), self.lock("warehouse"), self._stage() as stage, ExitStack() as session:
             if not self.file.exists():
                 # A process killed while DuckDB writes a new file's header would leave one that cannot be opened.
@@ -148,7 +181,8 @@ class DuckDbEngine(Engine):
 
     def scrub(self, tables: Sequence[str]) -> None:
         """Freed blocks keep their bytes, so the whole file is written anew."""
-        with self.writing() as warehouse:
+        self._let_go()
+        with self._opened(read_only=False) as warehouse:
             copy = "CHECKPOINT; ATTACH {draft:value} AS draft; COPY FROM DATABASE meshmart TO draft; DETACH draft"
             warehouse.execute(sql(copy, draft=str(draft := new_draft(self.file))))
             shutil.copymode(self.file, draft)

@@ -18,6 +18,9 @@ class MemoryEngine(DuckDbEngine):
     def lock(self, name: str) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()
 
+    def back_to_back(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return self.kept_open()
+
     def reading(self) -> AbstractContextManager[Warehouse]:  # type: ignore[override]
         return self.writing()
 
