@@ -9,7 +9,12 @@ from benchmarks.harness.release import released
 from benchmarks.harness.results import Target, print_table, seconds, typical
 from benchmarks.harness.workbench import Workbench
 from benchmarks.parts.sales_history import sales_history
-from tests.support.projects import REPOSITORY
+from tests.support.projects import REPOSITORY, Project
+
+
+def run_with(version: Path, project: Project) -> Measurement:
+    environment = project.environment | {"PYTHONPATH": str(version / "plugins")}
+    return measure_command([sys.executable, "-m", "meshmart", "run"], project.root, environment)
 
 
 def release(bench: Workbench) -> None:
@@ -18,8 +23,7 @@ def release(bench: Workbench) -> None:
     def first_load(version: Path, kind: str) -> Measurement:
         project = bench.new_project("release", kind, history.url)
         shutil.copytree(version / "include", project.root / "include", dirs_exist_ok=True)
-        environment = project.environment | {"PYTHONPATH": str(version / "plugins")}
-        load = measure_command([sys.executable, "-m", "meshmart", "run"], project.root, environment)
+        load = run_with(version, project)
         history.check(project)
         return load
 

@@ -67,6 +67,18 @@ class Survey(BaseModel):
                 checks[:] = [check.masked_for(personal) for check in checks]
 
 
+def _latest_reads(warehouse: Warehouse) -> dict[str, tuple[datetime, str | None]]:
+    """The stamp and the origin of each table's latest read, if that was accepted."""
+    query = """SELECT table_name, stamp, origin FROM meta_batch JOIN (
+                   SELECT table_name, MAX(stamp) AS stamp FROM meta_batch GROUP BY table_name
+               ) AS latest USING (table_name, stamp) WHERE status = 'accepted'"""
+    return {table: (stamp, origin) for table, stamp, origin in warehouse.state.rows(sql(query))}
+
+
+def _fresh_as_of(state: LoadState, stamp: datetime, origin: str | None) -> frozenset[datetime | None]:
+    return frozenset([state.watermark.fresh_as_of(stamp) if origin == LIVE else stamp])
+
+
 def _landed_up_to(
     warehouse: Warehouse, table: str, state: LoadState, batch_id: float | None
 ) -> frozenset[datetime | None]:
@@ -76,7 +88,7 @@ def _landed_up_to(
     changed = None if batch_id is None else warehouse.value(sql(until, table=table, n=batch_id))
     read = ledger.last_read(table, sql("batch_id < {changed}", changed=changed) if changed else TRUE)
     if read and read.stamp:
-        return frozenset([state.watermark.fresh_as_of(read.stamp) if read.origin == LIVE else read.stamp])
+        return _fresh_as_of(state, read.stamp, read.origin)
     if state.last_batch:
         return frozenset([None])
     # An empty source leaves no read.
@@ -166,7 +178,7 @@ def survey_of(project: Project, warehouse: Warehouse) -> Survey:
         "SELECT table_name, COUNT(*), MIN(day), MAX(day) FROM meta_day WHERE batch_id IS NULL GROUP BY table_name"
     )
     failures, last_step_at = _last_steps(warehouse)
-    left_out = _left_out(warehouse)
+    left_out, latest_reads = _left_out(warehouse), _latest_reads(warehouse)
 
     @cache
     def freshness(table: str, batch_id: float) -> frozenset[datetime | None]:
@@ -175,6 +187,8 @@ def survey_of(project: Project, warehouse: Warehouse) -> Survey:
         if not state:
             return frozenset([None])
         is_latest = batch_id >= state.last_batch
+        if table in loads and is_latest and table in latest_reads:
+            return _fresh_as_of(loads[table], *latest_reads[table])
         if table in loads:
             return _landed_up_to(warehouse, table, loads[table], None if is_latest else batch_id)
         used = ((name, state.used.get(name, 0)) for name in step.upstream)

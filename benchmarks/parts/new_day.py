@@ -1,0 +1,49 @@
+"""One new day of METRO's sales on top of a year and of ten, against release 0.2.1."""
+
+import shutil
+import statistics
+
+from benchmarks.harness.measuring import measure
+from benchmarks.harness.release import released
+from benchmarks.harness.results import Target, print_table, seconds
+from benchmarks.harness.workbench import Workbench, say
+from benchmarks.parts.growth import GROWTH
+from benchmarks.parts.release import run_with
+from benchmarks.parts.sales_history import first_load, sales_history
+
+HALF = Target("at most", 0.5)
+
+
+def _days(bench: Workbench, kind: str, years: int) -> list[list[str]]:
+    history = sales_history(bench, years)
+    ours, _ = first_load(bench, history, kind)
+    say(f"Loading {history.sales:,} sales into {kind} with 0.2.1")
+    version, theirs = released(bench.new_folder("release")), bench.new_project("release", kind, history.url)
+    shutil.copytree(version / "include", theirs.root / "include", dirs_exist_ok=True)
+    run_with(version, theirs)
+    turns = []
+    for _ in range(1 + bench.repeats):
+        history.add_day()
+        turns.append((run_with(version, theirs).seconds, measure(ours).seconds))
+    history.check(theirs)
+    history.check(ours)
+    before, now = zip(*turns, strict=True)
+    figures = {
+        "the first day after the load": (before[0], now[0]),
+        f"a later day, the median of {bench.repeats}": (statistics.median(before[1:]), statistics.median(now[1:])),
+        f"the mean of all {len(turns)} days": (statistics.mean(before), statistics.mean(now)),
+    }
+    return [
+        [kind, f"{history.sales:,}", work, seconds(old), seconds(new), *HALF.judge(new / old)]
+        for work, (old, new) in figures.items()
+    ]
+
+
+def new_day(bench: Workbench) -> None:
+    print_table(
+        "One new day of METRO's sales, from MariaDB to the marts",
+        ["Warehouse", "Sales before", "Work", "0.2.1", "Now", "Ratio", "Target"],
+        [line for kind in bench.warehouses for years in (1, GROWTH) for line in _days(bench, kind, years)],
+        "Each version loads the same source into a warehouse of its own, and they take each day in turns. "
+        "The first day has the work that the load put off. The marts of both are those that the input gives.",
+    )
