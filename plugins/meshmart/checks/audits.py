@@ -35,7 +35,7 @@ def judge_audits(session: Session, draft_of: DraftOf = lambda name: None) -> lis
     """The blocking audits that stand between this step's batch and its readers."""
     project, results = session.project, list[Result]()
     audits = judged_by(project.steps, session.table)
-    states = session.ledger.states() if audits else {}
+    states = session.ledger.shared_states() if audits else {}
     for one in audits:
         is_own = one.owner == session.table
         if unbuilt := sorted(one.tables - {session.table} - stored_columns(states).keys()):

@@ -1,6 +1,7 @@
 """meta_quarantine holds the rows that are bad now. A row leaves it when it, or the rule that it broke, is corrected."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from meshmart.core.column_types import INTEGER, Columns
 from meshmart.core.statements import TRUE, Sql, Staged, any_of, each, literal, no_rows, sql
@@ -47,8 +48,14 @@ class Quarantine:
 
     def __init__(self, session: Session, related: Sequence[str] = ()) -> None:
         self.session = session
-        held = "SELECT {names} FROM meta_quarantine WHERE table_name IN ({tables:value})"
-        self._held = session.warehouse.pull(sql(held, names=_KNOWN, tables=[session.table, *related]), _KNOWN)
+        held = sql("FROM meta_quarantine WHERE table_name IN ({tables:value})", tables=[session.table, *related])
+        self._holds_any = bool(session.warehouse.rows(sql("SELECT 1 {held} LIMIT 1", held=held)))
+        if self._holds_any:
+            self._held = session.warehouse.pull(sql("SELECT {names} {held}", names=_KNOWN, held=held), _KNOWN)
+
+    @cached_property
+    def _held(self) -> Staged:
+        return self.session.stage.create(no_rows(_KNOWN))
 
     @property
     def rows(self) -> int:
@@ -109,6 +116,8 @@ class Quarantine:
 
     def write(self, batch_id: int, covered: Sql = TRUE, is_blocked: bool = False) -> None:
         """Replaces the held rows that `covered` picks by `row_key` and `scope`. A blocked batch releases nothing."""
+        if not (self._holds_any or self.rows):
+            return
         released = self._released(sql("is_blocked AND {covered}", covered=covered) if is_blocked else covered)
         if released.count:
             self.session.warehouse.remove("meta_quarantine", released, {"row_id": _COLUMNS["row_id"]})

@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from meshmart.core.column_types import INTEGER, Columns, ColumnType
 from meshmart.core.scratch import scratch_folder, spool
-from meshmart.core.statements import FALSE, Sql, Staged, each, sql
+from meshmart.core.statements import FALSE, Sql, Staged, all_of, each, sql
 from meshmart.engines.dialects import to_duckdb
 from meshmart.engines.stage import CHUNK_ROWS, Lookup, Stage, Transform
 from meshmart.engines.trying import fails, tried
@@ -23,6 +23,7 @@ from meshmart.sources.base import BATCH_ROWS
 # DuckDB needs a share of the memory limit for each thread before it can spill.
 _BYTES_A_THREAD = 128 << 20
 _MOST_BITS = 1 << 27
+_FEW_ROWS = 20_000
 
 
 def reason_of(error: duckdb.Error) -> str:
@@ -148,6 +149,20 @@ class LocalStage(Stage):
 
         join_into(joined := next(self._files), self, rows, lookups, budget, kept)
         return sql("FROM {joined}", joined=parquet(joined))
+
+    def differences(self, new: Sql, old: Staged, columns: Columns) -> tuple[Staged, Staged]:
+        """Where no row repeats, a join gives the same. On few rows it takes a third of the time."""
+        repeats = "SELECT COUNT(*) - COUNT(DISTINCT hash({names})) FROM ({rows})"
+        each_side = [sql(repeats, names=columns, rows=rows) for rows in (new, old.rows)]
+        if old.count > _FEW_ROWS or self.value(sql("SELECT ({new}) + ({old})", new=each_side[0], old=each_side[1])):
+            return super().differences(new, old, columns)
+        same = all_of(each("{c:a} IS NOT DISTINCT FROM {c:b}", columns))
+
+        def only_in(these: Sql, those: Sql) -> Staged:
+            query = "SELECT a.* FROM ({these}) AS a ANTI JOIN ({those}) AS b ON {same}"
+            return self.create(sql(query, these=these, those=those, same=same))
+
+        return only_in(new, old.rows), only_in(old.rows, new)
 
     def is_ascending(self, rows: Sql, key: Sequence[str]) -> bool:
         steps = "SELECT row({key}) <= row({before}) AND lag(true) OVER () AS is_back FROM ({rows})"

@@ -104,6 +104,11 @@ class Stage(ABC):
     def look_up(self, rows: Sql, lookups: Sequence[Lookup], budget: int, kept: dict[str, Any] | None) -> Sql:
         """A query for the rows with what they take from masters. What is prepared may stay in `kept` for next time."""
 
+    def differences(self, new: Sql, old: Staged, columns: Columns) -> tuple[Staged, Staged]:
+        """The rows that only `new` has, and those that only `old` has. A row counts as often as it occurs."""
+        added, removed = "{new} EXCEPT ALL FROM {old}", "FROM {old} EXCEPT ALL {new}"
+        return self.create(sql(added, new=new, old=old)), self.create(sql(removed, new=new, old=old))
+
     def is_ascending(self, rows: Sql, key: Sequence[str]) -> bool:
         """Whether rows are seen, at little cost, to be in the strict order of a key."""
         return False

@@ -9,6 +9,7 @@ from meshmart.core.statements import FALSE, TRUE, Sql, matching, no_rows, sql
 from meshmart.state.session import Session
 
 BATCH_COLUMN: Columns = {"_batch": INTEGER}
+_ROWS_WORTH_SORTING = 5_000
 
 
 class Replacement:
@@ -37,11 +38,10 @@ class Replacement:
         if not self.old.count:
             self.rows = self.growth = stage.count(self.new)
             return self.rows
-        added = stage.create(sql("{new} EXCEPT ALL FROM {old}", new=self.new, old=self.old))
-        removed = stage.create(sql("FROM {old} EXCEPT ALL {new}", new=self.new, old=self.old))
+        added, removed = stage.differences(self.new, self.old, self.columns)
         self.added, self.removed, self.rows = added.rows, removed.rows, added.count + removed.count
         self.growth = added.count - removed.count
-        if key := self.session.step.declaration.key:
+        if (key := self.session.step.declaration.key) and added.count and removed.count:
             both = "FROM {removed} AS r SEMI JOIN {added} AS a ON {on}"
             changed = stage.count(sql(both, removed=removed, added=added, on=matching(key, "r", "a")))
             self.rows -= min(added.count, changed)
@@ -66,7 +66,7 @@ class Replacement:
         return [name for name, rows in zip(self.columns, self.session.stage.rows(query)[0], strict=True) if rows]
 
     def days(self, column: str | None) -> list[date]:
-        if not column:
+        if not (column and self.rows):
             return []
         query = sql("SELECT DISTINCT {column} FROM ({touched})", column=column, touched=self.touched)
         return [day for (day,) in self.session.stage.rows(query)]
@@ -107,4 +107,5 @@ class Replacement:
                 warehouse.remove(table, units, {name: self.columns[name] for name in self.unit})
         elif self.old.count:
             warehouse.execute(sql("DELETE FROM {table}", table=table))
-        warehouse.append(table, self.numbered(batch_id, where), self.columns | BATCH_COLUMN, key)
+        order = key if self.rows >= _ROWS_WORTH_SORTING else ()
+        warehouse.append(table, self.numbered(batch_id, where), self.columns | BATCH_COLUMN, order)

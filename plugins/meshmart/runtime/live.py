@@ -62,7 +62,8 @@ class _Round:
         with logging_failure(self.run, name):
             return work()
 
-    def has_work(self, name: str, states: dict[str, TableState]) -> bool:
+    def has_work(self, name: str, states: dict[str, TableState], changed: set[str]) -> bool:
+        """`states` are those from before the round, in which some tables have `changed` so far."""
         step = self.run.project.steps.get(name)
         if step and step.layer == "ods":
             # Whole copies belong to the daily flow, once they exist.
@@ -70,7 +71,8 @@ class _Round:
         if not step or self.polling.is_full:
             return self.polling.is_full
         used = states[name].used if name in states else {}
-        return any(table in states and states[table].last_batch > used.get(table, 0) for table in step.upstream)
+        is_behind = any(table in states and states[table].last_batch > used.get(table, 0) for table in step.upstream)
+        return is_behind or not changed.isdisjoint(step.upstream)
 
 
 @dataclass
@@ -133,10 +135,10 @@ class LiveLoop:
         sales = (step.table for step in run.steps if step.layer == "ods" and load_kind(step.kind).is_stream)
         first = [table for table in sales if not awaited_by(project.steps, table)]
         names = sorted(run.tasks, key=lambda name: name not in first)
-        states = _states(run)
+        states, changed = _states(run), set[str]()
         for name in names:
             pace, started = self._paces.setdefault(name, _Pace()), time.monotonic()
-            is_due = pace.failure is not None or round.has_work(name, states)
+            is_due = pace.failure is not None or round.has_work(name, states, changed)
             if is_due and name not in held_back and started >= pace.not_before and not self.stop.is_set():
                 searched = polling.search(name).seconds
                 try:
@@ -155,7 +157,7 @@ class LiveLoop:
                     self._paces[name] = pace = _Pace(started + min(took / _IDLE_SHARE, LONGEST_WAIT) if is_idle else 0)
                     landed += outcome.rows_out if is_landing else 0
                     if outcome.changed:
-                        states = _states(run)
+                        changed.add(name)
             if pace.failure:
                 held_back.update(project.below(name))
         return landed
@@ -181,4 +183,4 @@ class LiveLoop:
 
 def _states(run: Run) -> dict[str, TableState]:
     with run.writing() as warehouse:
-        return Ledger(warehouse).states()
+        return Ledger(warehouse).shared_states()

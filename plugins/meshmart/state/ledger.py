@@ -54,6 +54,16 @@ class Batch:
     """When the rows were really read, where that is after the stamp."""
 
 
+_parsed: dict[str, tuple[str, TableState]] = {}
+"""By table, the stored text that was last read, and the state in it."""
+
+
+def _shared_state(table: str, text: str) -> TableState:
+    if (known := _parsed.get(table)) is None or known[0] != text:
+        known = _parsed[table] = text, typed_state(json.loads(text))
+    return known[1]
+
+
 class Ledger:
     def __init__(self, warehouse: Warehouse) -> None:
         self.warehouse, self._tables = warehouse.state, warehouse
@@ -80,6 +90,12 @@ class Ledger:
 
     def states(self) -> dict[str, TableState]:
         saved = {row["table_name"]: typed_state(json.loads(row["state"])) for row in self.select("meta_table")}
+        return {table: self._settled(table, state) for table, state in saved.items()}
+
+    def shared_states(self) -> dict[str, TableState]:
+        """Like `states`, for callers that change none of them. Only those stored anew are parsed again."""
+        rows = self.select("meta_table")
+        saved = {row["table_name"]: _shared_state(row["table_name"], row["state"]) for row in rows}
         return {table: self._settled(table, state) for table, state in saved.items()}
 
     def _settled(self, table: str, state: TableState) -> TableState:

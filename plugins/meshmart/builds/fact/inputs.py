@@ -23,7 +23,7 @@ class FactInputs(Inputs):
         super().__init__(session, cache)
         assert isinstance(self.step.declaration, FactTable) and self.step.select
         self.table, self.select = self.step.declaration, self.step.select
-        self.fact = self.catalog.fact(self.step)
+        self.fact = self.once("fact", lambda: self.catalog.fact(self.step))
         self.key = {name: self.columns[name] for name in self.table.key}
         days = session.ledger.days(session.table)
         self.built = [day for day, batch in days.items() if batch]

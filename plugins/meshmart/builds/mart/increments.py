@@ -12,7 +12,6 @@ from meshmart.builds.base import Slice
 from meshmart.builds.cache import Delta
 from meshmart.builds.mart.inputs import MartInputs
 from meshmart.core.statements import FALSE, TRUE, Staged, all_of, any_of, each, matching, no_rows, sql
-from meshmart.engines.dialects import to_duckdb
 from meshmart.project.increments import Merge
 
 _MERGED: dict[Merge, str] = {
@@ -33,7 +32,7 @@ _DOUBTS: dict[Merge, str] = {
 
 def apply_delta(mart: MartInputs, table: str, delta: Delta) -> Slice | None:
     """The changed groups, not yet numbered, or None if they cannot be had this way."""
-    merges = mart.select.merges(mart.catalog.visible_to(mart.select), table)
+    merges = mart.once(("merges", table), lambda: mart.select.merges(mart.catalog.visible_to(mart.select), table))
     holds_rows_back = any(check.severity == "quarantine" for check in mart.table.checks)
     if not merges or holds_rows_back or not mart.unit:
         return None
@@ -70,9 +69,7 @@ def _selected_from(mart: MartInputs, table: str, rows: pa.Table) -> Staged:
 
 def are_sums_exact(mart: MartInputs, names: Iterable[str]) -> bool:
     """Rounded sums, and sums of floats, do not add up."""
-    inferred = dict(
-        mart.catalog.describe(mart.select.file, to_duckdb(mart.catalog.over_no_rows(mart.select, mart.table.types)))
-    )
+    inferred = mart.once("inferred", lambda: dict(mart.catalog.prove(mart.select, mart.table.types)[1]))
     for name in names:
         scale = int(inferred[name].rpartition(",")[2].rstrip(")")) if inferred[name].startswith("DECIMAL") else 0
         if "DOUBLE" in (inferred[name], mart.columns[name].kind.upper()) or scale > mart.columns[name].scale:
@@ -86,7 +83,7 @@ def _merged_groups(
     def of(*kinds: Merge) -> list[str]:
         return [name for name, merge in merges.items() if merge in kinds]
 
-    totals, steps = mart.select.totals(mart.catalog.visible_to(mart.select)), mart.session.project.steps
+    totals, steps = mart.totals, mart.session.project.steps
     never_null = {
         name for name, total in totals.items() if total.table in steps and total.column in steps[total.table].never_null
     }

@@ -13,6 +13,7 @@ from meshmart.engines.dialects import to_duckdb
 from meshmart.mysql_dialect.queries import typed_formula
 from meshmart.project.selects import Origin
 from meshmart.project.tables import SelectTable
+from meshmart.project.totals import Total
 from meshmart.state.session import Session
 
 
@@ -32,6 +33,10 @@ class MartInputs(Inputs):
         assert isinstance(self.step.declaration, SelectTable) and self.step.select
         self.table, self.select, self.date_column = self.step.declaration, self.step.select, self.step.date_column
         self.unit: Sequence[str] = self.table.key or [name for name in [self.date_column] if name]
+
+    @property
+    def totals(self) -> dict[str, Total]:
+        return self.once("totals", lambda: self.select.totals(self.catalog.visible_to(self.select)))
 
     @cached_property
     def date_origin(self) -> Origin | None:
