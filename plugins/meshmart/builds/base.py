@@ -1,5 +1,6 @@
 """What every write into DW and DM does: stage, checkpoint, publish."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from meshmart.checks.gate import Gate, Result
 from meshmart.checks.quarantine import Quarantine, key_text, row_text
 from meshmart.checks.verdict import (
     judge_bad_rows,
+    record,
     record_gate,
     stop_if_audits_fail,
     stop_if_blocked,
@@ -65,6 +67,23 @@ class Candidate:
     replacement: Replacement
 
 
+@dataclass(frozen=True)
+class Confirmation:
+    """That the whole table was computed again and checked, and no row differed."""
+
+    state: BuildState
+    """As it was stored at the time."""
+    rows_in: int
+    rows_bad: int
+    results: list[Result]
+    warnings: list[FailedCheck]
+    notes: list[str]
+
+
+def _gist(checks: Iterable[FailedCheck]) -> set[tuple[str, int]]:
+    return {(one.name, one.rows) for one in checks}
+
+
 class Build(Inputs, ABC):
     """Brings one derived table up to date. A subclass says which slice to compute again, and computes it."""
 
@@ -74,6 +93,8 @@ class Build(Inputs, ABC):
         super().__init__(session, cache)
         self.rows_in = 0
         self.notes: list[str] = []
+        self.confirmed: Confirmation | None = None
+        """Given to a full refresh, it spares computing the table."""
 
     @abstractmethod
     def shape(self) -> Shape:
@@ -110,7 +131,7 @@ class Build(Inputs, ABC):
         )
 
     def shares(self, quarantine: Quarantine, gate: Gate) -> list[tuple[int, int]]:
-        return [(self.stage.count(quarantine.unjudged), gate.rows)]
+        return [(self.stage.count(quarantine.unjudged) if quarantine.rows else 0, gate.rows)]
 
     def audit_batch(self, candidate: Candidate) -> Iterable[Result]:
         """The built-in audits that block, on the table as it would be."""
@@ -146,10 +167,14 @@ class Build(Inputs, ABC):
 
     def _fingerprint(self, step: Step | None = None) -> str:
         step = step or self.step
+
+        def text() -> str | None:
+            return step.select.tree.sql("mysql", comments=False) if step.select else None
+
         return fingerprint(
             step.kind,
             step.declaration.model_dump(exclude=NO_PART_OF_ROWS),
-            step.select and step.select.tree.sql("mysql", comments=False),
+            self.once("text", text) if step is self.step else text(),
             [self.states[table].columns for table in step.upstream],
             self.session.clock.zone,
             self.definition(),
@@ -202,10 +227,60 @@ class Build(Inputs, ABC):
         differences = found.replacement.rows or found.quarantine.differences(found.slice.covered) or len(blockers)
         return Outcome(self.step.table, self.rows_in, differences, "; ".join([*self.notes, *map(str, blockers)]))
 
+    @property
+    def rows_to_read(self) -> float:
+        """Of the largest table that computing all of this one goes through."""
+        counts = (self.states[table].rows for table in (self.step.table, *self.step.upstream))
+        return max(math.inf if rows is None else rows for rows in counts)
+
+    @property
+    def is_confirmable(self) -> bool:
+        """Whether the table, once it has caught up with its inputs, is expected to be what computing it gives."""
+        is_current = self._fits() and not self.is_redefined
+        return is_current and None not in self.session.ledger.days(self.step.table).values()
+
+    def confirm(self) -> Confirmation | None:
+        """Computes and checks the whole table, and writes nothing. None if `run` would have something to mend."""
+        stored, found = self.state.model_copy(deep=True), self._prepare(fits=True, is_whole=True)
+        if found.replacement.rows or found.quarantine.differences(found.slice.covered):
+            return None
+        self._audit(found, self.session.new_batch())
+        if found.gate.blockers or self.state != stored or stored.rows != found.replacement.old.count:
+            return None
+        results, warnings = found.gate.results, self.warnings(found)
+        return Confirmation(stored, self.rows_in, found.quarantine.rows, results, warnings, self.notes)
+
+    def _accept(self, confirmed: Confirmation) -> Outcome | None:
+        """Records what `confirm` found earlier. Batches since then followed from right rows, and stay as they are.
+
+        None if the table has to be computed again after all.
+        """
+        session, table, state, then = self.session, self.step.table, self.state, confirmed.state
+        if not self.is_confirmable or (state.fingerprint, state.last_rewrite) != (then.fingerprint, then.last_rewrite):
+            return None
+        if state.failed == then.failed:
+            state.failed = {table: confirmed.warnings}
+        elif _gist(confirmed.warnings) != _gist(then.failed.get(table, ())):
+            return None
+        batch = session.new_batch()
+        batch.rows_in, batch.rows_bad = confirmed.rows_in, confirmed.rows_bad
+        if (state.last_batch, state.used) == (then.last_batch, then.used) and not self.changed_upstream():
+            state.last_audit, state.audited_rows = batch.batch_id, then.counted[1]
+        elif session.ledger.is_blocked(table):
+            # A later batch was refused, and a passing one on top of it would hide that.
+            return None
+        with self.warehouse.transaction():
+            record(session.ledger, batch, confirmed.results)
+            session.ledger.save_state(table, state)
+        note = "; ".join([*confirmed.notes, *warning_notes(confirmed.results)])
+        return Outcome(table, confirmed.rows_in, note=note or "no row differs")
+
     def run(self) -> Outcome:
+        if self.confirmed and (accepted := self._accept(self.confirmed)):
+            return accepted
         session, table, fits = self.session, self.step.table, self._fits()
         is_current, full_refresh = fits and not self.is_redefined, session.request.full_refresh
-        definition = definition_of(session.project, self.step)
+        definition = self.once("definition", lambda: definition_of(session.project, self.step))
         if is_current and (self.state.personal is None or self.state.definition != definition):
             self.state.personal = self._personal() if self.state.personal is None else self.state.personal
             self.state.definition = definition
@@ -232,6 +307,12 @@ class Build(Inputs, ABC):
         """Raises BlockedError."""
         session, gate, quarantine, batch = self.session, candidate.gate, candidate.quarantine, self.session.new_batch()
         batch.rows_in, batch.rows_out, batch.rows_bad = self.rows_in, candidate.replacement.rows, quarantine.rows
+        self._audit(candidate, batch)
+        stop_if_blocked(session, batch, gate, quarantine, candidate.slice.covered)
+        return batch
+
+    def _audit(self, candidate: Candidate, batch: Batch) -> None:
+        session, gate, quarantine = self.session, candidate.gate, candidate.quarantine
 
         def draft_of(name: str) -> Draft | None:
             return candidate.replacement.draft(batch.batch_id) if name == self.step.table else None
@@ -239,8 +320,6 @@ class Build(Inputs, ABC):
         judge_bad_rows(session, gate, self.shares(quarantine, gate))
         if not gate.blockers:
             gate.results += [*self.audit_batch(candidate), *judge_audits(session, draft_of)]
-        stop_if_blocked(session, batch, gate, quarantine, candidate.slice.covered)
-        return batch
 
     def _last_loss(self, batch: Batch, replacement: Replacement) -> dict[str, int] | None:
         """It is kept only for a table that a fact, a dimension or a mart reads."""

@@ -48,6 +48,10 @@ class CalendarBuild(Build):
         settings = self.session.project.settings
         return [settings.weekend, settings.holidays]
 
+    @property
+    def rows_to_read(self) -> float:
+        return 0
+
     def _years(self, table: str) -> list[int]:
         column = self.session.project.steps[table].date_column
         any_row = "SELECT 1 FROM {table} WHERE {column} BETWEEN {first} AND {last} LIMIT 1"

@@ -104,20 +104,45 @@ def compare_layer(target: Target, request: Request, layer: str) -> Outcome:
         return _outcome(layer, _audit_tables(target, request, warehouse, layer, judges_all=True)[0])
 
 
+def _store(warehouse: Warehouse, request: Request, layer: str, results: list[Result], audited: TableState) -> None:
+    ledger, outcome = Ledger(warehouse), _outcome(layer, results)
+    with warehouse.transaction():
+        if results:
+            batch = ledger.new_batch(outcome.table, request)
+            if any(result.blocks for result in results):
+                batch.status, batch.note = "blocked", outcome.note
+            record(ledger, batch, results)
+        ledger.save_state(outcome.table, audited)
+
+
+def confirm_layer(target: Target, request: Request, layer: str) -> Outcome | None:
+    """Audits a snapshot, and takes the lock only to record that all passed. None if that has to be judged under it."""
+    name = checkpoint_of(layer)
+    with target.engine.snapshot() as snapshot:
+        then = Ledger(snapshot).state(name, TableState)
+        results, audited = _audit_tables(target, request, snapshot, layer, judges_all=False)
+    if not audited or any(result.blocks for result in results):
+        return None
+    with target.writing() as warehouse:
+        state = Ledger(warehouse).state(name, TableState)
+        if state.failed != then.failed and any(one.blocks for checks in state.failed.values() for one in checks):
+            return None
+        for table, used in audited.used.items():
+            # What another run has found since is newer.
+            if (state.used.get(table), state.failed.get(table)) == (then.used.get(table), then.failed.get(table)):
+                state.used[table], state.failed[table] = used, audited.failed.get(table, [])
+        state.kind = audited.kind
+        _store(warehouse, request, layer, results, state)
+    return _outcome(layer, results)
+
+
 def audit_layer(target: Target, request: Request, layer: str) -> Outcome:
     with target.writing() as warehouse:
         results, audited = _audit_tables(target, request, warehouse, layer, judges_all=False)
-        ledger, outcome = Ledger(warehouse), _outcome(layer, results)
-        blockers = [result for result in results if result.blocks]
         if audited:
-            with warehouse.transaction():
-                if results:
-                    batch = ledger.new_batch(outcome.table, request)
-                    if blockers:
-                        batch.status, batch.note = "blocked", outcome.note
-                    record(ledger, batch, results)
-                ledger.save_state(outcome.table, audited)
-    if blockers:
+            _store(warehouse, request, layer, results, audited)
+    outcome = _outcome(layer, results)
+    if blockers := [result for result in results if result.blocks]:
         refused = [
             table for table, checks in (audited.failed if audited else {}).items() if any(one.blocks for one in checks)
         ]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from meshmart.builds.base import Build
 from meshmart.builds.cache import BuildCache
@@ -22,6 +23,7 @@ from meshmart.project.privacy import may_quote_task
 from meshmart.project.steps import Step
 from meshmart.runtime.checkpoints import audit_layer, compare_layer
 from meshmart.runtime.parquet.publisher import publish_parquet
+from meshmart.runtime.refresh import refresh_layer, refresh_table
 from meshmart.runtime.run import Run
 from meshmart.state.comments import keep_commented
 from meshmart.state.declared import note_declared
@@ -63,7 +65,7 @@ def _awaiting_other_flows(session: Session) -> Outcome | None:
     """A table that several flows feed is first built by the last of them to run."""
     flow, flows_of = session.request.flow, session.project.flows_of
     if flow and (shared := [table for table in session.step.upstream if flows_of[table] != {flow}]):
-        for table in sorted(set(shared) - stored_columns(session.ledger.states()).keys()):
+        for table in sorted(set(shared) - stored_columns(session.ledger.shared_states()).keys()):
             others = " and ".join(sorted(flows_of[table] - {flow}))
             return Outcome(session.table, note=f"waits for {table}, which needs a run of {others}")
     return None
@@ -73,7 +75,7 @@ def _build(
     target: Target, request: Request, step: Step, work: Callable[[Build], Outcome], cache: BuildCache | None = None
 ) -> Outcome:
     with target.session(step, request) as session:
-        states = session.ledger.states()
+        states = session.ledger.shared_states()
         check_project(target, session, states)
         check_lineage(session, states)
         return _awaiting_other_flows(session) or work(build_for(session, cache))
@@ -90,10 +92,13 @@ def perform(
     """The work of a table, or of a layer's checkpoint."""
     _refuse_broken(target, name)
     if name in target.project.checkpoints:
-        return audit_layer(target, request, target.project.checkpoints[name])
+        audit = refresh_layer if request.full_refresh else audit_layer
+        return audit(target, request, target.project.checkpoints[name])
     step = target.project.steps[name]
     if step.layer == "ods":
         return land(target, request, step, polling)
+    if request.full_refresh:
+        return refresh_table(target, request, step, partial(_build, target))
     return _build(target, request, step, lambda build: build.run(), cache)
 
 
