@@ -115,7 +115,8 @@ class LiveLoop:
             while not self.stop.is_set() and (started := time.monotonic()) < deadline and files == declared_in(root):
                 polling.begin_round(is_full=started >= full_at)
                 request = replace(run, load_id=f"{run.run_id}/{next(self._rounds)}", keeps_details=polling.is_full)
-                rows = self._round(_Round(run, request, polling, cache))
+                with run.engine.back_to_back():
+                    rows = self._round(_Round(run, request, polling, cache))
                 if polling.is_full:
                     self._publish(run)
                     # From its end, or on a slow engine every round would be a full one.
