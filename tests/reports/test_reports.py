@@ -70,7 +70,10 @@ def test_a_folder_holds_the_reports_of_one_flow_and_the_newest_sorts_last(embedd
         "flow": "olap_reports",
         "run_id": "r",
         "fresh_as_of": "2024-12-20T10:59:59.999999+00:00",
-        "reports": [{"name": "takings", "title": "Takings", "description": "By day.", "parameters": {}}],
+        "last_batch": embedded.query("SELECT MAX(batch_id) FROM meta_batch")[0][0],
+        "reports": [
+            {"name": "takings", "title": "Takings", "description": "By day.", "parameters": {}, "restated": ""}
+        ],
         "parameters": {},
         "failed": [],
     }
