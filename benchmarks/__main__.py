@@ -25,6 +25,7 @@ from benchmarks.parts.journey import landing, year
 from benchmarks.parts.kills import kills, kills_at_writes
 from benchmarks.parts.lag import lag
 from benchmarks.parts.meshjoin.comparison import meshjoin
+from benchmarks.parts.meshjoin.sweep import meshjoin_sweep
 from benchmarks.parts.mining import mining, mining_time
 from benchmarks.parts.new_order import new_order
 from benchmarks.parts.pipeline import pipeline
@@ -41,7 +42,7 @@ from benchmarks.parts.zipper_days import zipper_days
 Parts = dict[str, tuple[Callable[[Workbench], None], str]]
 
 USUAL: Parts = {
-    "meshjoin": (meshjoin, "MESHJOIN against lookups and a hash join"),
+    "meshjoin": (meshjoin, "MESHJOIN against a hash join and release 0.2.1, and its preparing in a later task"),
     "landing": (landing, "1.47M Complete Journey lines from MariaDB, against dlt"),
     "files": (files, "the processor time to read a CSV of 1.5M sales, against release 0.2.1"),
     "year": (year, "the same from source to marts on MariaDB, against dlt's copy"),
@@ -52,6 +53,7 @@ USUAL: Parts = {
     "reports": (reports, "marts against facts on MariaDB; shares the load of 15M sales with `sales`"),
 }
 ON_REQUEST: Parts = {
+    "meshjoin-sweep": (meshjoin_sweep, "MESHJOIN by budget and skew, and against lookups in MariaDB"),
     "pipeline": (pipeline, "1M generated sales from MariaDB to the marts, against a row-by-row loader"),
     "release": (release, "the first load of 1.5M sales, against release 0.2.1"),
     "new-order": (new_order, "a joined fact's step for one new order, on 15M lines against 1.5M"),
@@ -74,7 +76,7 @@ PARTS = USUAL | ON_REQUEST
 
 
 def listed(parts: Parts) -> str:
-    return "\n".join(f"  {name:14}{summary}" for name, (_, summary) in parts.items())
+    return "\n".join(f"  {name:16}{summary}" for name, (_, summary) in parts.items())
 
 
 def parse_options() -> argparse.Namespace:
@@ -95,7 +97,7 @@ def parse_options() -> argparse.Namespace:
         "--keep", type=Path, metavar="DIR", help="a new folder to leave the projects in; --server's databases stay too"
     )
     parser.add_argument("--seed", type=int, help="another one for kills, soak and mining")
-    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="where meshjoin draws its sweep")
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="where meshjoin-sweep draws its sweep")
     options = parser.parse_args()
     options.parts = list(PARTS) if "all" in options.parts else options.parts or list(USUAL)
     if unknown := [name for name in options.parts if name not in PARTS]:

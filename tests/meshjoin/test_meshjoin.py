@@ -3,8 +3,10 @@
 import random
 import subprocess
 import sys
+import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise, product
@@ -18,7 +20,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from meshmart.meshjoin import Master, MeshJoin, master_copy, probe
+from meshmart.meshjoin import ArrowFile, Master, MeshJoin, master_copy, probe
 
 KB, MB = 1 << 10, 1 << 20
 INSTANT = pa.timestamp("us")
@@ -41,6 +43,14 @@ def day(number: int) -> datetime:
 
 def products(rows: pa.Table, valid_from: str | None = None, name: str = "product") -> Master:
     return Master(name, rows.to_reader(1000), ["id"], ["product_id"], {f"{name}_price": "price"}, valid_from)
+
+
+def in_file(folder: Path, rows: pa.Table, batch_rows: int = 1000) -> ArrowFile:
+    path = folder / f"{uuid.uuid4().hex}.master"
+    with pa.ipc.new_stream(str(path), rows.schema) as writer:
+        writer.write_batch(pa.RecordBatch.from_pylist([], rows.schema))
+        writer.write_table(rows, batch_rows)
+    return ArrowFile(path)
 
 
 def price_list(count: int) -> pa.Table:
@@ -92,7 +102,7 @@ def sql_join(database: duckdb.DuckDBPyConnection, stream: pa.Table, master: Mast
     """).to_arrow_table()
 
 
-@settings(max_examples=120)
+@settings(max_examples=160)
 @given(
     shapes=st.lists(
         st.tuples(
@@ -143,7 +153,8 @@ def test_equals_a_plain_sql_join(
         for name, kind in zip(by, kinds, strict=True):
             stream = stream.append_column(name, some(kind, length))
         take = chance.choice([{}, {f"v{number}": "payload", f"key{number}": "k0", f"since{number}": "since"}])
-        reader = rows.to_reader(chance.randint(1, 50))
+        size = chance.randint(1, 50)
+        reader = rows.to_reader(size) if chance.random() < 0.5 else in_file(tmp_path_factory.getbasetemp(), rows, size)
         masters.append((Master(f"m{number}", reader, list(columns), by, take, "since" if versions else None), rows))
     batches = []
     for batch in stream.to_batches(chance.randint(1, 60)):
@@ -170,22 +181,26 @@ def test_equals_a_plain_sql_join(
     )
 
 
-def test_a_row_takes_the_version_of_its_time_from_a_history_of_many_partitions(tmp_path: Path) -> None:
+@pytest.mark.parametrize("is_file", [False, True])
+def test_a_row_takes_the_version_of_its_time_from_a_history_of_many_partitions(tmp_path: Path, is_file: bool) -> None:
     days = np.random.default_rng(0).permutation(5000).tolist()
     history = pa.table({"id": [7] * 5000, "price": days, "since": [day(number) for number in days]})
     times = [day(-1), day(0), day(2500) - timedelta(microseconds=1), day(2500), day(9000), None]
     stream = pa.record_batch({"line": range(6), "product_id": [7] * 6, "sold_at": times})
+    master = replace(
+        products(history, "since"), rows=in_file(tmp_path, history) if is_file else history.to_reader(1000)
+    )
 
-    with MeshJoin([products(history, "since")], budget=2 * KB, folder=tmp_path, at="sold_at") as mesh:
+    with MeshJoin([master], budget=2 * KB, folder=tmp_path, at="sold_at") as mesh:
         joined = pa.Table.from_batches(mesh.join([stream])).sort_by("line")
 
     assert joined["product_price"].to_pylist() == [0, 0, 2499, 2500, 4999, 4999]
     assert joined["_product_assumed"].to_pylist() == [True, False, False, False, False, False]
 
 
-@pytest.mark.parametrize("budget", [200 * KB, 64 * MB])
+@pytest.mark.parametrize(("budget", "is_file"), [(200 * KB, False), (200 * KB, True), (64 * MB, True)])
 def test_many_keys_with_histories_take_the_versions_of_a_plain_sql_join(
-    database: duckdb.DuckDBPyConnection, tmp_path: Path, budget: int
+    database: duckdb.DuckDBPyConnection, tmp_path: Path, budget: int, is_file: bool
 ) -> None:
     """Enough keys that some share a slot of the index, and that a step has several partitions."""
     chance = np.random.default_rng(4)
@@ -193,7 +208,7 @@ def test_many_keys_with_histories_take_the_versions_of_a_plain_sql_join(
     rows = pa.table({"id": ids, "price": np.arange(len(ids)), "since": pa.array(days, INSTANT)})
     wanted, times = chance.integers(0, 11_000, 20_000), pa.array(chance.integers(-1, 21, 20_000), INSTANT)
     stream = pa.table({"line": np.arange(20_000), "product_id": wanted, "sold_at": times})
-    master = products(rows, "since")
+    master = replace(products(rows, "since"), rows=in_file(tmp_path, rows) if is_file else rows.to_reader(1000))
 
     with MeshJoin([master], budget=budget, folder=tmp_path, at="sold_at") as mesh:
         assert rows_of(mesh.join(stream.to_batches())) == rows_of(sql_join(database, stream, master, rows).to_batches())
@@ -273,6 +288,30 @@ def test_partitions_that_no_row_needs_are_skipped(tmp_path: Path) -> None:
         mesh.skips_partitions = False
         assert_priced(mesh.join([sales(ids)]), ids)
         assert mesh.stats.partitions_read > 30
+
+
+def test_a_master_in_a_file_is_scanned_in_place_by_windows_within_the_budget(tmp_path: Path) -> None:
+    rows = price_list(40_000).append_column("name", pa.array(["x" * 200] * 40_000))
+    file, ids = in_file(tmp_path, rows), np.random.default_rng(6).integers(0, 40_000, 200_000)
+    master = Master("product", file, ["id"], ["product_id"], {"product_price": "price", "name": "name"})
+    stream, before = sales(ids), arrow_bytes()
+
+    with MeshJoin([master], budget=2 * MB, folder=tmp_path / "copies") as mesh:
+        assert sum(path.stat().st_size for path in tmp_path.rglob("*.arrows")) < file.nbytes / 8
+        assert max(arrow_bytes() - before for _ in mesh.join([stream])) <= mesh.stats.peak_bytes <= 2 * MB
+        assert 2 * 40 < mesh.stats.partitions_read <= 6 * 40
+        assert_priced(mesh.join([stream]), ids)
+        read = mesh.stats.partitions_read
+        assert_priced(mesh.join([sales([5, 5, 900])]), np.array([5, 5, 900]))
+        assert mesh.stats.partitions_read - read <= 2
+
+
+def test_a_file_with_a_duplicate_key_or_a_dictionary_is_refused(tmp_path: Path) -> None:
+    twice = pa.concat_tables([price_list(1500), pa.table({"id": [77], "price": [0]})])
+    coded = price_list(1500).append_column("brand", pa.array(["a"] * 1500).dictionary_encode())
+    for rows, message in ((twice, "Master product: duplicate key id = 77"), (coded, "has a dictionary")):
+        with pytest.raises(ValueError, match=message):
+            MeshJoin([replace(products(rows), rows=in_file(tmp_path, rows))], budget=2 * KB, folder=tmp_path)
 
 
 def test_only_a_master_that_fits_is_held_whole(tmp_path: Path) -> None:

@@ -12,6 +12,8 @@ import pyarrow as pa
 
 MASTER_ROW_BYTES = 120
 NAME_BYTES = 100
+# About 2 MB, as in the files that a fact's build writes.
+MASTER_BATCH_ROWS = 16_384
 DIGEST_ROWS = 1024
 _NUMBERS = ("product_id", "quantity", "price")
 _WEIGHTS = np.random.default_rng(1).integers(0, 2**64, NAME_BYTES // 4 + len(_NUMBERS), np.uint64) | 1
@@ -76,7 +78,7 @@ class Data:
         return whole if rows is None else pa.RecordBatchReader.from_batches(whole.schema, head(rows))
 
     def _new_master(self, chance: np.random.Generator) -> Iterator[pa.RecordBatch]:
-        for ids in np.array_split(chance.permutation(self.master_rows), self.master_rows // 2000 + 1):
+        for ids in np.array_split(chance.permutation(self.master_rows), self.master_rows // MASTER_BATCH_ROWS + 1):
             letters = chance.integers(ord("a"), ord("z") + 1, (len(ids), NAME_BYTES), np.uint8)
             names = pa.array(letters.view(f"S{NAME_BYTES}").ravel()).cast(pa.string())
             yield pa.record_batch({"id": ids, "price": ids % 9973, "name": names})

@@ -10,6 +10,7 @@ import duckdb
 import pyarrow as pa
 
 from benchmarks.parts.meshjoin.data import Data, Digest
+from meshmart import meshjoin as library
 from meshmart.meshjoin import Master, MeshJoin
 
 JOIN = "SELECT s.*, m.price, m.name FROM stream s LEFT JOIN master m ON m.id = s.product_id"
@@ -23,6 +24,7 @@ class Run:
     digest: Digest
     grown_bytes: int = 0
     accounted_bytes: int = 0
+    processor_seconds: float = 0
 
     @property
     def seconds(self) -> float:
@@ -44,13 +46,17 @@ def resident_bytes(field: str) -> int:
     return next(int(line.split()[1]) << 10 for line in lines if line.startswith(field))
 
 
-def meshjoin(data: Data, percent: float, skew: float) -> Run:
-    idle = resident_bytes("VmRSS")
-    with _prepared(data, percent) as mesh:
+def origin() -> Path:
+    return Path(library.__file__)
+
+
+def meshjoin(data: Data, percent: float, skew: float, in_place: bool) -> Run:
+    idle, before = resident_bytes("VmRSS"), time.process_time()
+    with _prepared(data, percent, in_place) as mesh:
         seconds = _seconds_to_drain(lambda: mesh.join(data.stream(skew)))
-        grown = resident_bytes("VmHWM") - idle
+        grown, spent = resident_bytes("VmHWM") - idle, time.process_time() - before
         digest = Digest.of(mesh.join(data.stream(skew)))
-        return Run(mesh.stats.prepare_seconds, seconds, digest, grown, mesh.stats.peak_bytes)
+        return Run(mesh.stats.prepare_seconds, seconds, digest, grown, mesh.stats.peak_bytes, spent)
 
 
 def hash_join(data: Data, skew: float, loads: bool) -> Run:
@@ -64,14 +70,14 @@ def hash_join(data: Data, skew: float, loads: bool) -> Run:
                 database.register("stream", data.stream(skew))
             return database.sql(JOIN).to_arrow_reader(100_000)
 
-        started = time.perf_counter()
+        started, before = time.perf_counter(), time.process_time()
         if loads:
             database.from_arrow(data.master()).create("master")
             database.from_arrow(data.stream(skew)).create("stream")
         prepare_seconds = time.perf_counter() - started
         seconds = _seconds_to_drain(joined)
-        grown = resident_bytes("VmHWM") - idle
-        return Run(prepare_seconds, seconds, Digest.of(joined()), grown)
+        grown, spent = resident_bytes("VmHWM") - idle, time.process_time() - before
+        return Run(prepare_seconds, seconds, Digest.of(joined()), grown, processor_seconds=spent)
 
 
 def expected(data: Data, heads: Iterable[tuple[float, int]]) -> dict[tuple[float, int], Digest]:
@@ -89,7 +95,7 @@ def sweep(data: Data, percent: float, skews: Sequence[float], rows: int) -> list
     """One copy of the master serves all skews. The join has one thread, so the time for checking can be left out."""
     idle = resident_bytes("VmRSS")
     runs = []
-    with _prepared(data, percent) as mesh:
+    with _prepared(data, percent, in_place=False) as mesh:
         for skew in skews:
             digest, seconds, resumed = Digest(), 0.0, time.perf_counter()
             for batch in mesh.join(data.stream(skew, rows)):
@@ -103,9 +109,10 @@ def sweep(data: Data, percent: float, skews: Sequence[float], rows: int) -> list
 
 
 def sparse(data: Data, percent: float, skew: float, sizes: Sequence[int]) -> dict[int, list[Run]]:
-    """For each batch size, the median time to answer one batch: with skipping, then by the plain cyclic scan."""
-    with _prepared(data, percent) as mesh:
-        return {size: [_latency(mesh, data, skew, size, skips) for skips in (True, False)] for size in sizes}
+    """For each batch size, the median time to answer one batch: skipping in the file, in a copy, and not at all."""
+    with _prepared(data, percent, in_place=True) as file, _prepared(data, percent, in_place=False) as copy:
+        ways = (file, True), (copy, True), (copy, False)
+        return {size: [_latency(mesh, data, skew, size, skips) for mesh, skips in ways] for size in sizes}
 
 
 def _latency(mesh: MeshJoin, data: Data, skew: float, size: int, skips: bool) -> Run:
@@ -118,8 +125,10 @@ def _latency(mesh: MeshJoin, data: Data, skew: float, size: int, skips: bool) ->
     return Run(mesh.stats.prepare_seconds, statistics.median(seconds), Digest.of(joined))
 
 
-def _prepared(data: Data, percent: float) -> MeshJoin:
-    master = Master("product", data.master(), ["id"], ["product_id"], {"price": "price", "name": "name"})
+def _prepared(data: Data, percent: float, in_place: bool) -> MeshJoin:
+    # Release 0.2.1 runs this too, and has no ArrowFile to import.
+    rows = library.ArrowFile(data.folder / "master") if in_place else data.master()
+    master = Master("product", rows, ["id"], ["product_id"], {"price": "price", "name": "name"})
     return MeshJoin([master], budget=data.budget(percent), folder=data.folder)
 
 

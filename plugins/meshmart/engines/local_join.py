@@ -1,19 +1,18 @@
 """Joins a local stage's rows to their masters with MESHJOIN."""
 
 import logging
+import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from meshmart.core.scratch import spool
 from meshmart.core.statements import Sql, Staged
 from meshmart.engines.stage import AT, Lookup
-from meshmart.meshjoin import Master, MeshJoin
-from meshmart.sources.base import BATCH_ROWS
+from meshmart.meshjoin import ArrowFile, Master, MeshJoin
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +40,14 @@ def join_into(
         )
 
 
-def _master(stage: Streaming, lookup: Lookup) -> Master:
+def _master(stage: Streaming, lookup: Lookup, cleanup: ExitStack) -> Master:
+    """The stage gives one result at a time, so the versions go into a file. MESHJOIN scans a large one in place."""
     versions = lookup.versions()
-    rows = stage.batches(versions.rows)
-    spool(path := stage.folder / f"master-{lookup.name}.parquet", rows.schema, rows)
+    rows, path = stage.batches(versions.rows), stage.folder / f"master-{uuid.uuid4().hex}.arrows"
+    cleanup.callback(path.unlink, missing_ok=True)
+    file = cleanup.enter_context(closing(ArrowFile.written(path, rows)))
     stage.drop(versions)
-    copy = pq.ParquetFile(path)
-    reader = pa.RecordBatchReader.from_batches(copy.schema_arrow, copy.iter_batches(BATCH_ROWS))
-    return Master(lookup.name, reader, lookup.key, lookup.by, lookup.take, "valid_from")
+    return Master(lookup.name, file, lookup.key, lookup.by, lookup.take, "valid_from")
 
 
 @contextmanager
@@ -57,17 +56,18 @@ def _prepared(
 ) -> Iterator[MeshJoin]:
     """A live loop keeps the join, with its copies of the masters, until one of them changes."""
 
-    def prepare() -> MeshJoin:
-        return MeshJoin([_master(stage, lookup) for lookup in lookups], budget=budget, folder=stage.folder, at=AT)
+    def prepare() -> tuple[MeshJoin, ExitStack]:
+        with ExitStack() as cleanup:
+            masters = [_master(stage, lookup, cleanup) for lookup in lookups]
+            join = cleanup.enter_context(MeshJoin(masters, budget=budget, folder=stage.folder, at=AT))
+            return join, cleanup.pop_all()
 
-    if kept is None:
-        with prepare() as join:
-            yield join
-        return
     place, editions = lookups[0].name, [lookup.edition for lookup in lookups]
-    known, earlier = kept.pop(place, (None, None))
-    if earlier and known != editions:
-        earlier.__exit__(None, None, None)
-    join = earlier if earlier and known == editions else prepare()
-    yield join
-    kept[place] = editions, join
+    known, join, cleanup = (kept or {}).pop(place, (None, None, ExitStack()))
+    if known != editions:
+        cleanup.close()
+        join, cleanup = prepare()
+    with cleanup:
+        yield join
+        if kept is not None:
+            kept[place] = editions, join, cleanup.pop_all()

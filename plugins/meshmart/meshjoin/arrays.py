@@ -40,21 +40,35 @@ def text_offsets(array: pa.Array) -> np.ndarray:
 
 def row_bytes(batch: pa.RecordBatch) -> np.ndarray:
     """The size of each row, with a byte for each column's validity bit."""
-    sizes = np.zeros(batch.num_rows, np.int64)
-    fixed = batch.num_columns
+    return np.broadcast_to(_row_bytes(batch), batch.num_rows)
+
+
+def widest_row(batch: pa.RecordBatch) -> int:
+    return int(np.max(_row_bytes(batch)))
+
+
+def narrowest_row(schema: pa.Schema) -> int:
+    """Counting only the columns of plain numbers and times."""
+    return sum(kind.bit_width for kind in schema.types if pa.types.is_primitive(kind) and kind != pa.null()) // 8
+
+
+def _row_bytes(batch: pa.RecordBatch) -> np.ndarray | int:
+    """One number if all rows have the same size."""
+    fixed, lengths = batch.num_columns, []
     for column in batch.columns:
         if is_text(column.type):
             offsets = text_offsets(column)
-            sizes += offsets[1:] - offsets[:-1]
+            lengths.append(offsets[1:] - offsets[:-1])
             fixed += offsets.itemsize
         else:
             fixed += column.nbytes // len(column)
-    return sizes + fixed
+    return sum(lengths, fixed)
 
 
-def take(rows: pa.RecordBatch | pa.Array, positions: np.ndarray, valid: np.ndarray | None = None) -> Any:
+def take(rows: pa.RecordBatch | pa.Array, positions: np.ndarray | pa.Array, valid: np.ndarray | None = None) -> Any:
     """The rows at these positions, which must exist, and NULL where `valid` is false."""
-    return pc.call_function("take", [rows, to_arrow(positions, valid)], _TRUSTED_POSITIONS, POOL)
+    indices = to_arrow(positions, valid) if isinstance(positions, np.ndarray) else positions
+    return pc.call_function("take", [rows, indices], _TRUSTED_POSITIONS, POOL)
 
 
 def to_arrow(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:

@@ -24,6 +24,7 @@ SMALL_BUDGET_BYTES = 16 << 20
 # Hashes, positions and masks that exist while a row is being routed or probed, or sorted.
 SCRATCH_ROW_BYTES = 64
 SORT_ROW_BYTES = 32
+TICKET_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,14 @@ class Budget:
         if self.batch_rows:
             return Size(0, self.batch_rows, copies=2, row_overhead=row_overhead)
         return Size(self.batch_bytes, MIN_BATCH_ROWS, copies=2, row_overhead=row_overhead)
+
+    def window(self, capacity: int, row_bytes: int) -> Size:
+        """Its rows exist twice while they are gathered. Their tickets come later, and take the room of the pieces.
+
+        No row is narrower than `row_bytes`.
+        """
+        overhead = max(TICKET_BYTES - row_bytes, 0)
+        return Size(min(capacity, MAX_ARRAY_BYTES), self.min_waiting_rows, copies=2, row_overhead=overhead)
 
     def output(self) -> Size:
         return replace(self.batch(row_overhead=0), enough_rows=ENOUGH_OUTPUT_ROWS)

@@ -31,9 +31,19 @@ class ExternalSort:
 
     def sort(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         runs: deque[Path] = deque()
-        for rows in rebatch(batches, self._run):
+        has_ended = False
+
+        def watched() -> Iterator[pa.RecordBatch]:
+            nonlocal has_ended
+            yield from batches
+            has_ended = True
+
+        for rows in rebatch(watched(), self._run):
             self._ledger.hold(self, self._run.cost(rows))
-            runs.append(self._write(_sorted(rows)))
+            if has_ended and not runs:
+                yield from _sorted(rows)  # one run is all there is
+            else:
+                runs.append(self._write(_sorted(rows)))
             del rows  # or it would live on while the next run is gathered
         while len(runs) > self._fan_in:
             merged = min(self._fan_in, len(runs) - self._fan_in + 1)

@@ -13,10 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from meshmart.meshjoin.arrays import POOL, is_true
+from meshmart.meshjoin.arrow_file import ArrowFile
 from meshmart.meshjoin.batching import rebatch
 from meshmart.meshjoin.budget import SCRATCH_ROW_BYTES, Budget
+from meshmart.meshjoin.file_scan import FileScan
 from meshmart.meshjoin.master import Master
 from meshmart.meshjoin.master_copy import MasterCopy, Partition
+from meshmart.meshjoin.master_file import MasterFile
 from meshmart.meshjoin.probe import Probe
 from meshmart.meshjoin.scan import CyclicScan
 from meshmart.meshjoin.stats import Ledger, Stats
@@ -25,7 +28,8 @@ from meshmart.meshjoin.stats import Ledger, Stats
 class MeshJoin:
     """A left join of a stream to its masters, within `budget` bytes.
 
-    The masters are read and copied into `folder` at once; leaving the `with` block removes the copies.
+    The masters are read and copied into `folder` at once; leaving the `with` block removes the copies. Of a master
+    in a large `ArrowFile`, only the keys are copied.
     """
 
     # Turned off, this is the classic scan that reads every partition: the baseline for measuring the skipping.
@@ -48,6 +52,7 @@ class MeshJoin:
         self._ledger = Ledger(self.stats)
         self._whole: dict[MasterCopy, Partition] = {}
         self._scanned: list[MasterCopy] = []
+        self._files: list[MasterFile] = []
         self._closed = False
         for master in self._masters:
             master.check(at)
@@ -57,8 +62,13 @@ class MeshJoin:
             own_folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="meshjoin-", dir=folder)))
             copies = []
             for number, master in enumerate(self._masters):
-                copies.append(MasterCopy(master, own_folder / str(number), self._budget, self._ledger))
-                cleanup.callback(copies[-1].close)
+                place = own_folder / str(number)
+                if isinstance(master.rows, ArrowFile) and self._stays_in(master.rows):
+                    self._files.append(MasterFile(master, master.rows, place, self._budget, self._ledger))
+                    cleanup.callback(self._files[-1].close)
+                else:
+                    copies.append(MasterCopy(master, place, self._budget, self._ledger))
+                    cleanup.callback(copies[-1].close)
             self._hold_those_that_fit(copies)
             POOL.release_unused()
             self._cleanup = cleanup.pop_all()
@@ -95,6 +105,10 @@ class MeshJoin:
         batches = chain([first], batches)
         del first
         # Scanned masters come first, so that rows wait while they are still narrow.
+        for file in self._files:
+            probe = Probe(file.keys, schema, self._at)
+            scan = FileScan(file, probe, self._budget, self._capacity, self._ledger, self.stats)
+            batches, schema = scan.join(batches, schema), pa.schema([*schema, *file.master.added_fields()])
         for copy in [*self._scanned, *self._whole]:
             probe = Probe(copy, schema, self._at)
             batches = self._look_up(copy, probe, batches) if copy in self._whole else self._scan(copy, probe, batches)
@@ -109,8 +123,11 @@ class MeshJoin:
         finally:
             self._ledger.release("output")
 
+    def _stays_in(self, file: ArrowFile) -> bool:
+        return file.nbytes > self._budget.whole_bytes or self._budget.partition_rows is not None
+
     def _hold_those_that_fit(self, copies: list[MasterCopy]) -> None:
-        room = self._budget.whole_bytes - sum(copy.directory_bytes for copy in copies)
+        room = self._budget.whole_bytes - sum(each.directory_bytes for each in chain(copies, self._files))
         for copy in sorted(copies, key=lambda copy: copy.whole_bytes):
             cut_on_request = self._budget.partition_rows is not None and copy.partitions > 1
             if copy.rows and (copy.whole_bytes > room or cut_on_request):
@@ -122,11 +139,15 @@ class MeshJoin:
             self._ledger.hold((copy, "whole"), copy.whole_bytes)
         self.stats.held_whole = [copy.master.name for copy in copies if copy in self._whole]
 
-    def _scan(self, copy: MasterCopy, probe: Probe, stream: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        resident = sum(each.directory_bytes for each in chain(self._scanned, self._whole))
+    @property
+    def _capacity(self) -> int:
+        """The bytes for the rows that wait for one master."""
+        resident = sum(each.directory_bytes for each in chain(self._files, self._scanned, self._whole))
         resident += sum(each.whole_bytes for each in self._whole)
-        capacity = self._budget.waiting_bytes(resident, len(self._scanned))
-        scan = CyclicScan(copy, probe, self._budget, capacity, self._ledger, self.stats, self.skips_partitions)
+        return self._budget.waiting_bytes(resident, len(self._files) + len(self._scanned))
+
+    def _scan(self, copy: MasterCopy, probe: Probe, stream: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        scan = CyclicScan(copy, probe, self._budget, self._capacity, self._ledger, self.stats, self.skips_partitions)
         return scan.join(stream)
 
     def _look_up(self, copy: MasterCopy, probe: Probe, stream: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from meshmart.meshjoin.arrow_file import ArrowFile
 from meshmart.meshjoin.keys import can_be_key, comparable
 
 
 @dataclass(frozen=True)
 class Master:
     name: str
-    rows: pa.RecordBatchReader  # read once; may be empty
+    rows: pa.RecordBatchReader | ArrowFile  # a reader is read once; either may be empty
     key: Sequence[str]  # columns of rows
     by: Sequence[str]  # the stream's columns, in the same order
     take: Mapping[str, str]  # output column -> column of rows
@@ -24,6 +25,11 @@ class Master:
     @property
     def assumed_column(self) -> str:
         return f"_{self.name}_assumed"
+
+    @property
+    def key_columns(self) -> list[str]:
+        """Those that tell its rows apart."""
+        return list(dict.fromkeys([*self.key, *filter(None, [self.valid_from])]))
 
     def added_fields(self) -> list[pa.Field]:
         """The columns that this master adds to each stream row."""

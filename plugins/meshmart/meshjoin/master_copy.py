@@ -1,6 +1,5 @@
 """A master's local copy: Arrow partitions in hash order, and a directory of where each begins."""
 
-import mmap
 from array import array
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from meshmart.meshjoin.arrays import POOL, is_valid, row_bytes, take, to_arrow
+from meshmart.meshjoin.arrays import POOL, is_valid, take, to_arrow, widest_row
+from meshmart.meshjoin.arrow_file import mapped
 from meshmart.meshjoin.batching import Size, gather, rebatch
 from meshmart.meshjoin.budget import MIN_BATCH_ROWS, SCRATCH_ROW_BYTES, Budget
 from meshmart.meshjoin.external_sort import ExternalSort
@@ -84,10 +84,7 @@ class MasterCopy:
 
     def map(self, number: int) -> Partition:
         """Like `read`, but only the pages that are then used are fetched. They are let go with the partition."""
-        lead = self._offsets[number] % mmap.ALLOCATIONGRANULARITY
-        start, size = self._offsets[number] - lead, lead + self.partition_bytes(number)
-        pages = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
-        return self._parse(pa.py_buffer(pages).slice(lead))
+        return self._parse(mapped(self._file, self._offsets[number], self._offsets[number + 1]))
 
     def read_whole(self) -> Partition:
         if not self.partitions:
@@ -144,7 +141,7 @@ class MasterCopy:
                     self._first_times.append(first_time if continues_key else EARLIEST)
                 self._offsets.append(self._offsets[-1] + file.write(rows.serialize(POOL)))
                 self.rows += rows.num_rows
-                self.widest_row = max(self.widest_row, int(row_bytes(rows).max()))
+                self.widest_row = max(self.widest_row, widest_row(rows))
                 last_row = take(rows, np.array([rows.num_rows - 1]))
                 self._ledger.hold(self, self.directory_bytes + 2 * self.partition_bytes(self.partitions - 1))
         self._ledger.hold(self, self.directory_bytes)

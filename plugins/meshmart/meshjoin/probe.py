@@ -16,6 +16,8 @@ class Probe:
         self._copy = copy
         self._at = None if copy.master.valid_from is None else at
         self._exact = hash_is_exact([copy.schema.field(name).type for name in copy.key])
+        self.columns = list(dict.fromkeys([*copy.master.by, *filter(None, [self._at])]))
+        """Those of the stream that decide the match."""
         self.schema = pa.schema([*stream, *copy.master.added_fields()])
 
     def places(self, rows: pa.RecordBatch) -> Places:
@@ -30,7 +32,7 @@ class Probe:
         """The rows with the master's columns added. A row that this partition does not match is unmatched."""
         stored = partition.rows
         if stored.num_rows:
-            positions, matched, assumed = self._find(rows, wanted, partition)
+            positions, matched, assumed = self.find(rows, wanted, partition)
             taken = take(stored.select(self._copy.taken), positions, None if matched.all() else matched).columns
         else:
             matched = assumed = np.zeros(rows.num_rows, np.bool_)
@@ -38,9 +40,10 @@ class Probe:
         columns = [*rows.columns, *taken, to_arrow(matched), to_arrow(assumed)]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
-    def _find(
+    def find(
         self, rows: pa.RecordBatch, wanted: Places, partition: Partition
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each row, its position in the partition, whether it matches there, and whether that is assumed."""
         stored = partition.places
         positions = stored.last_through(wanted)
         if stored.times is None:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from meshmart.meshjoin.arrays import row_bytes, take
+from meshmart.meshjoin.arrays import take, widest_row
 from meshmart.meshjoin.batching import gather
 from meshmart.meshjoin.budget import SCRATCH_ROW_BYTES
 from meshmart.meshjoin.master_copy import MasterCopy
@@ -49,7 +49,7 @@ class WaitingRows:
         steps = self._starts.stretch_of(self._probe.places(rows)).astype(np.uint8)
         order = steps.argsort(kind="stable")
         bounds = steps[order].searchsorted(np.arange(self.steps + 1, dtype=np.uint8))
-        self.widest_row = max(self.widest_row, int(row_bytes(rows).max()))
+        self.widest_row = max(self.widest_row, widest_row(rows))
         for step, (start, end) in enumerate(pairwise(bounds.tolist())):
             if start < end:
                 piece = take(rows, order[start:end])

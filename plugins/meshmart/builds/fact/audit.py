@@ -9,7 +9,7 @@ from meshmart.builds.fact.enrichment import lookup_instant
 from meshmart.builds.fact.inputs import FactInputs
 from meshmart.builds.fact.row_errors import UNFIT, with_unfit
 from meshmart.builds.fact.stream import pull_stream
-from meshmart.builds.history.placeholder import is_version
+from meshmart.builds.history.placeholder import PLACEHOLDER_KEY, is_version
 from meshmart.checks.gate import Result
 from meshmart.checks.quarantine import key_text
 from meshmart.core.column_types import DATE, INTEGER, TEXT, Columns
@@ -118,9 +118,10 @@ def _shared(inputs: FactInputs, at: int) -> Columns:
     return {name: inputs.columns[name] for name in (*inputs.fact.taken[at], *inputs.table.enrich[at].by)}
 
 
-def _pull_master(inputs: FactInputs, master: Step, taken: Mapping[str, str], groups: Staged) -> Staged:
+def _pull_master(inputs: FactInputs, at: int, master: Step, groups: Staged) -> Staged:
     """For a few facts it takes only the keys that they are on, so that its cost follows the batch."""
     key, theirs, rows = master.declaration.key, inputs.states[master.table].columns, sql("{t} AS m", t=master.table)
+    taken = inputs.fact.taken[at]
     if inputs.cache and groups.count <= inputs.cache.most_rows:
         versions = inputs.stage.create(
             sql("SELECT DISTINCT {c} AS taken FROM {groups}", c=next(iter(taken)), groups=groups)
@@ -134,6 +135,11 @@ def _pull_master(inputs: FactInputs, master: Step, taken: Mapping[str, str], gro
             surrogate=master.surrogate_key,
             on=matching(key, "m", "k"),
         )
+    elif inputs.masters[at].can_narrow:
+        # The join chose its keys in the same way, so only the whole master can confirm that one is unknown.
+        unknown = sql("FROM {groups} WHERE {c} = {key}", groups=groups, c=next(iter(taken)), key=PLACEHOLDER_KEY)
+        if not inputs.stage.count(unknown):
+            rows = inputs.masters[at].rows_for(groups.rows, inputs.table.enrich[at].by)
     needed = {name: theirs[name] for name in (*taken.values(), *key, "valid_from")}
     return inputs.warehouse.pull(sql("SELECT {needed:m} FROM {rows}", needed=needed, rows=rows), needed)
 
@@ -144,7 +150,7 @@ def _on_right_versions(inputs: FactInputs, at: int, groups: Staged) -> Result:
     master = inputs.session.project.steps[enrichment.master]
     if master.validity:
         return _with_values_of_their_time(inputs, at, groups)
-    versions = _pull_master(inputs, master, taken, groups)
+    versions = _pull_master(inputs, at, master, groups)
     spellings = inputs.masters[at].spellings
     same = [sql("{a:g} IS NOT DISTINCT FROM {b:v}", a=ours, b=other) for ours, other in taken.items()]
     wrong = sql(

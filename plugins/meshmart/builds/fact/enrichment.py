@@ -35,8 +35,10 @@ def enrich(inputs: FactInputs, stream: Sql) -> Staged:
         lookups = []
         for at in positions:
             master, taken = inputs.masters[at], fact.taken[at] | _sure_span(inputs, at)
+            # A join that is kept must also serve the keys of later rounds.
+            among = master.rows_for(rows, table.enrich[at].by) if kept is None else None
             rows, by = master.spellings.looked_up_by(rows, table.enrich[at].by, f"_m{at}")
-            versions = partial(master.versions, taken.values())
+            versions = partial(master.versions, taken.values(), among)
             take = {ours: master.in_versions(theirs) for ours, theirs in taken.items()}
             lookups.append(Lookup(f"m{at}", versions, master.state.last_batch, master.spellings.key, by, take))
         rows = stage.look_up(rows, lookups, budget, kept)

@@ -1,9 +1,10 @@
 """A fact's masters: the history of a zipper, or a dimension whose rows say when they were valid."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from meshmart.builds.fact.narrowing import of_keys
 from meshmart.builds.history.certainty import is_in_doubt
 from meshmart.builds.history.placeholder import is_version, none_row, placeholder_row
 from meshmart.builds.inputs import Inputs
@@ -11,11 +12,15 @@ from meshmart.builds.spellings import Spellings
 from meshmart.builds.validity import period_of, spellings_in
 from meshmart.core.business_time import BEGINNING
 from meshmart.core.column_types import DATE, Columns, ColumnType
-from meshmart.core.statements import FALSE, Sql, Staged, matching, sql
+from meshmart.core.statements import FALSE, TRUE, Sql, Staged, matching, sql
 from meshmart.engines.stage import AT
 from meshmart.project.key_columns import key_foldings
 from meshmart.project.tables import SURE_SPAN, SelectTable, SourceTable
 from meshmart.state.tables import BuildState
+
+# Asking for some keys takes a few more statements, and finding a version by its key costs several times reading it.
+MIN_ROWS_TO_NARROW = 10_000
+VERSIONS_A_ROW = 5
 
 
 class Master(ABC):
@@ -36,8 +41,31 @@ class Master(ABC):
         )
 
     @abstractmethod
-    def versions(self, taken: Iterable[str]) -> Staged:
-        """With the columns of `spellings.key`, `valid_from`, and those taken, which may be of SURE_SPAN."""
+    def versions(self, taken: Iterable[str], among: Sql | None = None) -> Staged:
+        """With the columns of `spellings.key`, `valid_from`, and those taken, which may be of SURE_SPAN.
+
+        `among` is what `rows_for` returns.
+        """
+
+    def _pull(self, columns: Columns, among: Sql | None, condition: Sql = TRUE) -> Staged:
+        query = "SELECT {columns} FROM {rows} WHERE {condition}"
+        rows = among or sql("{master} AS m", master=self.table)
+        return self.warehouse.pull(sql(query, columns=columns, rows=rows, condition=condition), columns)
+
+    @property
+    def can_narrow(self) -> bool:
+        """A cluster has no index to find keys by, and pays for each further statement."""
+        is_plain = all(column.kind in ("text", "integer") for column in self.key.values())
+        return is_plain and (self.state.rows or 0) >= MIN_ROWS_TO_NARROW and self.stage is self.stage.local
+
+    def rows_for(self, rows: Sql, by: Sequence[str]) -> Sql:
+        """A FROM clause for the warehouse, with all the versions that some staged rows can match, as `m`.
+
+        It has the whole master unless the rows are far fewer.
+        """
+        if not self.can_narrow or self.stage.count(rows) * VERSIONS_A_ROW > (self.state.rows or 0):
+            return sql("{master} AS m", master=self.table)
+        return of_keys(self.warehouse, self.table, self.key, self.spellings, rows, by)
 
     def in_versions(self, column: str) -> str:
         return column
@@ -71,10 +99,9 @@ class _History(Master):
         assert isinstance(declared, SourceTable)
         self.spellings = Spellings(declared.key, key_foldings(declared, fact.states[self.step.upstream[0]]))
 
-    def versions(self, taken: Iterable[str]) -> Staged:
+    def versions(self, taken: Iterable[str], among: Sql | None = None) -> Staged:
         needed, real = self._types(["valid_from", *taken]), is_version(self.step.surrogate_key)
-        query = sql("SELECT {needed} FROM {master} WHERE {real}", needed=needed, master=self.table, real=real)
-        return self._keyed(self.warehouse.pull(query, needed))
+        return self._keyed(self._pull(needed, among, real))
 
     def sure_span(self, event: ColumnType) -> tuple[str, ...]:
         """An event that has only a date goes by the day's close, and needs none."""
@@ -99,10 +126,10 @@ class _Dated(Master):
         assert isinstance(declared, SelectTable) and declared.valid
         self.valid, self.spellings = declared.valid, spellings_in(fact.session.project, fact.states, self.step)
 
-    def versions(self, taken: Iterable[str]) -> Staged:
+    def versions(self, taken: Iterable[str], among: Sql | None = None) -> Staged:
         kept, (start, end) = self._types(taken), period_of(self.valid, self.state.columns, self.fact.session.clock)
         needed = kept | self._types(self.valid.columns)
-        rows = self.warehouse.pull(sql("SELECT {needed} FROM {master}", needed=needed, master=self.table), needed)
+        rows = self._pull(needed, among)
         query = "SELECT {kept}, {start} AS valid_from, {end} AS _sure_to FROM {rows}"
         named = [sql("{c} AS {name}", c=name, name=self.in_versions(name)) for name in kept]
         return self._keyed(self.stage.replace(rows, sql(query, kept=named, start=start, end=end, rows=rows)))
