@@ -12,8 +12,8 @@ RELEASE = "9aeb41d1737acf7be2a638c0aec035d28959c1cb"
 
 
 def released(folder: Path) -> Path:
-    """Puts its package in plugins/ and its example project in include/."""
-    command = ["git", "archive", RELEASE, "plugins", "include"]
+    """Puts its package in plugins/ and its example projects in include/ and examples/."""
+    command = ["git", "archive", RELEASE, "plugins", "include", "examples"]
     archive = subprocess.run(command, cwd=REPOSITORY, capture_output=True, check=True)
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")

@@ -1,18 +1,22 @@
 """The Complete Journey's year of sales lines in MariaDB: landed, and taken to the marts, against dlt's copy."""
 
+import shutil
+import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 
 from benchmarks.harness.files import load_csv, write_rows
-from benchmarks.harness.measuring import Measurement, measure
+from benchmarks.harness.measuring import Measurement, measure_command
 from benchmarks.harness.peers import DLT, PEER_FILES
-from benchmarks.harness.results import Target, cells, print_table, typical
+from benchmarks.harness.release import released
+from benchmarks.harness.results import Target, cells, print_table, times, typical
 from benchmarks.harness.rows import NO_DATABASE, Fingerprint, fingerprint, money, require_same, to_the_second
 from benchmarks.harness.workbench import DUCKDB, MARIADB, Workbench
-from meshmart.local.scaffold import create_project
-from tests.support.projects import Project
+from tests.support.projects import REPOSITORY, Project
 
+NOW, RELEASED = "meshmart", "meshmart 0.2.1"
 LINES = 1_469_307
 AMOUNTS = ("sales_value", "retail_disc", "coupon_disc", "coupon_match_disc")
 SALE = ["household_id", "store_id", "basket_id", "product_id", "quantity", *map(money, AMOUNTS)]
@@ -54,13 +58,23 @@ def journey_in_mariadb(bench: Workbench) -> Journey:
     return Journey(url, f"({select})", fingerprint(NO_DATABASE, LINE, f"({select})"))
 
 
-def _land(bench: Workbench, kind: str) -> Measurement:
-    journey = journey_in_mariadb(bench)
+@cache
+def _versions(bench: Workbench) -> dict[str, Path]:
+    return {NOW: REPOSITORY, RELEASED: released(bench.new_folder("release"))}
+
+
+def _meshmart(version: Path, project: Project, *arguments: str) -> Measurement:
+    environment = project.environment | {"PYTHONPATH": str(version / "plugins")}
+    return measure_command([sys.executable, "-m", "meshmart", *arguments], project.root, environment)
+
+
+def _land(bench: Workbench, kind: str, name: str) -> Measurement:
+    journey, version = journey_in_mariadb(bench), _versions(bench)[name]
     project = bench.new_project("landing", kind, journey.url)
-    create_project(project.root)
-    measure(project, "-m", "meshmart", "add", "transactions", "--load", "incremental")
-    run = measure(project)
-    require_same(journey.expected, {"meshmart": fingerprint(project.warehouse, LINE, "ods_transactions_current")})
+    _meshmart(version, project, "init", ".")
+    _meshmart(version, project, "add", "transactions", "--load", "incremental")
+    run = _meshmart(version, project, "run")
+    require_same(journey.expected, {name: fingerprint(project.warehouse, LINE, "ods_transactions_current")})
     return run
 
 
@@ -77,35 +91,32 @@ def _dlt_to_mariadb(bench: Workbench) -> Measurement:
     return _copy_with_dlt(bench, MARIADB, "streamed")
 
 
-def _print(title: str, ours: Measurement, theirs: dict[str, Measurement], target: Target, note: str) -> None:
-    best = min(theirs, key=lambda name: theirs[name].seconds)
-    verdict = target.judge(theirs[best].seconds / ours.seconds)
-    print_table(
-        title,
-        ["Tool", "Time", "Peak memory", "Against meshmart", "Target"],
-        [
-            ["meshmart", *cells(ours)],
-            *([name, *cells(run), *(verdict if name == best else [])] for name, run in theirs.items()),
-        ],
-        f"{note} Peer: {DLT.versions()}.",
-    )
+def _print_landing(title: str, runs: dict[str, Measurement], ratio: float, note: str) -> None:
+    best = min(runs.keys() - {NOW, RELEASED}, key=lambda name: runs[name].seconds)
+    lines = []
+    for name, run in runs.items():
+        against = run.seconds / runs[NOW].seconds
+        verdict = Target("at least", ratio).judge(against) if name == best else [times(against)]
+        lines.append([name, *cells(run), *verdict])
+    header = ["Tool", "Time", "Peak memory", "Against meshmart", "Target"]
+    print_table(title, header, lines, f"{note} Every run left the input's rows. Peer: {DLT.versions()}.")
 
 
 def landing(bench: Workbench) -> None:
     title = f"Landing {journey_in_mariadb(bench).expected.rows:,} Complete Journey lines, MariaDB to"
     if DUCKDB in bench.warehouses:
         turns = [
-            [_land(bench, DUCKDB), *(_copy_with_dlt(bench, DUCKDB, read) for read in DLT_READS)]
+            {name: _land(bench, DUCKDB, name) for name in (NOW, RELEASED)}
+            | {f"dlt, {read}": _copy_with_dlt(bench, DUCKDB, read) for read in DLT_READS}
             for _ in range(bench.repeats)
         ]
-        ours, *copies = map(typical, zip(*turns, strict=True))
-        theirs = {f"dlt, {read}": run for read, run in zip(DLT_READS, copies, strict=True)}
-        note = f"Medians of {bench.repeats}. Every run left the input's rows."
-        _print(f"{title} {DUCKDB}", ours, theirs, Target("at least", 1.5), note)
+        runs = {name: typical([turn[name] for turn in turns]) for name in turns[0]}
+        _print_landing(f"{title} {DUCKDB}", runs, 1.5, f"Medians of {bench.repeats}.")
     if MARIADB in bench.warehouses:
-        ours = typical([_land(bench, MARIADB) for _ in range(bench.repeats)])
-        note = f"meshmart's time is the median of {bench.repeats}; dlt ran once. Every run left the input's rows."
-        _print(f"{title} {MARIADB}", ours, {"dlt": _dlt_to_mariadb(bench)}, Target("at least", 5), note)
+        runs = {NOW: typical([_land(bench, MARIADB, NOW) for _ in range(bench.repeats)])}
+        runs |= {RELEASED: _land(bench, MARIADB, RELEASED), "dlt": _dlt_to_mariadb(bench)}
+        note = f"meshmart's time is the median of {bench.repeats}, and the others ran once."
+        _print_landing(f"{title} {MARIADB}", runs, 6, note)
 
 
 def check_year(journey: Journey, project: Project) -> None:
@@ -123,15 +134,17 @@ def check_year(journey: Journey, project: Project) -> None:
 
 
 def year(bench: Workbench) -> None:
-    journey = journey_in_mariadb(bench)
-    project = bench.new_project("year", MARIADB, journey.url)
-    create_project(project.root, "complete-journey")
-    ours = measure(project)
-    check_year(journey, project)
-    _print(
+    journey, copy, lines = journey_in_mariadb(bench), _dlt_to_mariadb(bench), []
+    for name, version in _versions(bench).items():
+        project = bench.new_project("year", MARIADB, journey.url)
+        shutil.copytree(version / "examples/complete-journey", project.root, dirs_exist_ok=True)
+        run = _meshmart(version, project, "run")
+        check_year(journey, project)
+        share = run.seconds / copy.seconds
+        lines.append([name, *cells(run), *(Target("at most", 0.6).judge(share) if name == NOW else [times(share)])])
+    print_table(
         f"{journey.expected.rows:,} Complete Journey lines from source to marts, MariaDB",
-        ours,
-        {"dlt, the copy alone": _dlt_to_mariadb(bench)},
-        Target("more than", 1),
-        "Each ran once. The facts and the daily mart are those that the input gives.",
+        ["Tool", "Time", "Peak memory", "Against dlt's copy", "Target"],
+        [*lines, ["dlt, the copy alone", *cells(copy)]],
+        f"Each ran once. The facts and the daily mart are those that the input gives. Peer: {DLT.versions()}.",
     )
