@@ -10,6 +10,7 @@ from meshmart.core.column_types import INTEGER, TEXT, ColumnType
 from meshmart.core.errors import MeshmartError
 from meshmart.core.statements import sql
 from meshmart.engines import Shape, engine_for
+from tests.support.mariadb_server import execute
 
 
 def packets(payloads):
@@ -47,3 +48,16 @@ def test_a_table_filled_over_several_connections_has_every_row_or_stays_as_it_wa
         assert warehouse.rows(totals) == [(50_001, sum(range(50_001)), 3 * 50_011)]
         warehouse.replace_table("dw_t", Shape({"n": INTEGER}), rows)
         assert warehouse.tables() == {"dw_t"}
+
+
+def test_text_that_looks_like_null_stays_text_beside_values_without_quotes(mariadb):
+    engine = engine_for(url := mariadb.new_database())
+    rows = sql(r"""FROM (VALUES (1, 'NULL', NULL), (2, NULL, 7), (3, '', -1), (4, '\N', 0)) AS t (n, "a.b c", m)""")
+    with engine.writing() as warehouse:
+        warehouse.replace_table("dw_t", Shape({"n": INTEGER, "a.b c": TEXT, "m": INTEGER}, ["n"]), rows)
+    assert execute(url, "SELECT * FROM dw_t ORDER BY n") == [
+        (1, "NULL", None),
+        (2, None, 7),
+        (3, "", -1),
+        (4, r"\N", 0),
+    ]

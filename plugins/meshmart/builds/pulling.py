@@ -1,5 +1,7 @@
 """Takes the result of a user's SELECT into the stage, where a value may not fit its column."""
 
+from collections.abc import Sequence
+
 from sqlglot import exp
 
 from meshmart.core.column_types import Columns
@@ -30,3 +32,13 @@ def pull_selected(warehouse: Warehouse, query: exp.Query, columns: Columns, tabl
                 f"columns.{column}, correct the source, or hold back the rows behind it with a check on their table."
             )
     return warehouse.pull(query, columns)
+
+
+def pull_pieces(warehouse: Warehouse, queries: Sequence[exp.Query], columns: Columns, table: str) -> Staged:
+    try:
+        return warehouse.pull_all(queries, columns)
+    except Exception as error:
+        for query in queries if warehouse.stage.is_about_a_value(error) else ():
+            # It names the column.
+            warehouse.stage.drop(pull_selected(warehouse, query, columns, table))
+        raise

@@ -65,6 +65,20 @@ class Warehouse(ABC):
     def pull(self, query: Query, columns: Columns) -> Staged:
         """Runs a query in the warehouse, and keeps its result in the stage."""
 
+    @property
+    def queries_at_once(self) -> int:
+        """How many of its queries `pull_all` runs side by side."""
+        return 1
+
+    def pull_all(self, queries: Sequence[Query], columns: Columns) -> Staged:
+        """Like `pull`, with the rows of several queries in one table. They read no shared stage table."""
+        rows = self.pull(queries[0], columns)
+        for query in queries[1:]:
+            piece = self.pull(query, columns)
+            rows = self.stage.insert(rows, piece.rows)
+            self.stage.drop(piece)
+        return rows
+
     @abstractmethod
     def share(self, staged: Staged, columns: Columns, is_key: bool = True) -> Staged:
         """Lets warehouse queries read a stage table, by default one of distinct keys, once in a query."""

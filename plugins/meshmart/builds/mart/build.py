@@ -1,8 +1,6 @@
 """A dimension or a mart: the result of one SELECT."""
 
 from collections.abc import Iterator, Mapping
-from datetime import date
-from itertools import pairwise
 
 from sqlglot import exp
 
@@ -12,7 +10,8 @@ from meshmart.builds.mart.audit import audit_totals, audit_totals_of_batch
 from meshmart.builds.mart.increments import apply_delta
 from meshmart.builds.mart.inputs import MartInputs
 from meshmart.builds.mart.restated import MartRecorder
-from meshmart.builds.pulling import pull_selected
+from meshmart.builds.mart.spans import spans_of
+from meshmart.builds.pulling import pull_pieces, pull_selected
 from meshmart.builds.restating.recorder import Change, Recorded
 from meshmart.builds.validity import check_periods, spellings_in
 from meshmart.checks.gate import Gate, Result
@@ -104,20 +103,9 @@ class MartBuild(MartInputs, Build):
         )
 
     def _select_all(self) -> Staged:
-        """A table by day has ever more groups, and is computed a span of days at a time if the engine wants that."""
-        wanted = {table: self.warehouse.slices_for(table) for table in self.step.upstream if self.date_column}
-        dates = self.changed_dates(0) if max(wanted.values(), default=1) > 1 else None
-        slices = wanted[dates.table] if dates and dates.ours == sorted(dates.theirs) else 1
-        if not dates or (slices := min(slices, len(dates.ours))) < 2:
+        if not (spans := spans_of(self)):
             return self._select({})
-        cuts = [dates.ours[len(dates.ours) * number // slices] for number in range(1, slices)]
-        selected = self.stage.create(no_rows(self.columns))
-        for first, end in pairwise([date.min, *cuts, None]):
-            span = "{c} >= {first} AND {c} < {end}" if end else "{c} >= {first}"
-            piece = self._select({dates.table: sql(span, c=dates.column, first=first, end=end)})
-            selected = self.stage.insert(selected, piece.rows)
-            self.stage.drop(piece)
-        return selected
+        return pull_pieces(self.warehouse, [*map(self._reading, spans)], self.columns, self.step.table)
 
     def check(self, gate: Gate, old: Staged, is_whole: bool) -> Sql:
         gate.complete([*self.unit, *filter(None, [self.date_column]), *self.table.required], "block")

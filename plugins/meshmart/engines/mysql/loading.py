@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from pathlib import Path
 
 import pymysql
@@ -18,13 +19,18 @@ from meshmart.engines.local_stage import LocalStage
 
 Connect = Callable[[], AbstractContextManager[pymysql.Connection]]
 
-FILE_BYTES = 16 << 20
-_MOST_CONNECTIONS = 4
-_CSV = "FORMAT csv, HEADER false, NULLSTR 'NULL', FORCE_QUOTE *"
+FILE_BYTES = 4 << 20
+CONNECTIONS = min(4, os.cpu_count() or 1)
+"""How many work at once on a large table. The server gives each of them one core."""
+
+
+@lru_cache(4096)
+def _quoted(name: str) -> str:
+    return exp.to_identifier(name, quoted=True).sql("mysql")
 
 
 def quoted(names: Iterable[str]) -> str:
-    return ", ".join(exp.to_identifier(name, quoted=True).sql("mysql") for name in names)
+    return ", ".join(map(_quoted, names))
 
 
 class Loading:
@@ -45,10 +51,13 @@ class Loading:
         return written
 
     def by_files(self, driver: pymysql.Connection, connect: Connect | None = None) -> int:
-        """With `connect`, several files load at once, outside any transaction. InnoDB takes each on one core."""
+        """With `connect`, several files load at once, outside any transaction."""
         shutil.rmtree(folder := self.stage.folder / "load", ignore_errors=True)
-        copy = "COPY ({rows}) TO {path:value} ({options}, FILE_SIZE_BYTES {size})"
-        expected = self.stage.value(sql(copy, rows=self.rows, path=str(folder), options=Sql(_CSV), size=FILE_BYTES))
+        # Without quotes, the server would take the text 'NULL' for NULL. Other values are written faster without.
+        texts = [name for name, column in self.columns.items() if column.kind == "text"]
+        quoting = sql(", FORCE_QUOTE ({texts})" if texts else "", texts=texts)
+        copy = "COPY ({rows}) TO {path:value} (FORMAT csv, HEADER false, NULLSTR 'NULL', FILE_SIZE_BYTES {size} {more})"
+        expected = self.stage.value(sql(copy, rows=self.rows, path=str(folder), size=FILE_BYTES, more=quoting))
         files = sorted(folder.glob("*"), key=lambda file: (len(file.name), file.name)) if expected else []
 
         def load_apart(file: Path) -> int:
@@ -57,7 +66,7 @@ class Loading:
                 return self._load(own, file)
 
         if connect and len(files) > 1:
-            with ThreadPoolExecutor(min(_MOST_CONNECTIONS, os.cpu_count() or 1)) as pool:
+            with ThreadPoolExecutor(CONNECTIONS) as pool:
                 loaded = sum(pool.map(load_apart, files))
         else:
             loaded = sum(self._load(driver, file) for file in files)

@@ -5,12 +5,14 @@ import re
 import socket
 import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pymysql
+from pymysql.constants.SERVER_STATUS import SERVER_STATUS_IN_TRANS
 from pymysql.cursors import SSCursor
 from sqlglot import exp
 
@@ -18,15 +20,15 @@ from meshmart.connections.mysql_rows import read_text
 from meshmart.connections.mysql_server import has_md5
 from meshmart.core.column_types import Columns, ColumnType
 from meshmart.core.errors import MeshmartError
-from meshmart.core.scratch import text_schema
+from meshmart.core.scratch import scratch_folder, spool, text_schema
 from meshmart.core.statements import Sql, Staged, sql
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.comments import Comments
 from meshmart.engines.dialects import to_mysql
-from meshmart.engines.local_stage import LocalStage
+from meshmart.engines.local_stage import LocalStage, parquet
 from meshmart.engines.mysql.capacity import holding
 from meshmart.engines.mysql.comments import alter_comments, clause, fitted
-from meshmart.engines.mysql.loading import Connect, Loading, quoted
+from meshmart.engines.mysql.loading import CONNECTIONS, Connect, Loading, quoted
 from meshmart.mysql_dialect.table import Translated
 
 _TYPES = {"integer": "BIGINT", "timestamp": "DATETIME(6)"}
@@ -43,6 +45,11 @@ def _type(column: ColumnType) -> str:
     if column.kind == "text":
         return f"VARCHAR({max(column.size, _SHORTEST_VARCHAR)})" if column.size else "LONGTEXT"
     return _TYPES.get(column.kind, str(column).upper())
+
+
+def _typed(texts: Sql, columns: Columns) -> Sql:
+    typed = [sql("CAST({c} AS {type}) AS {c}", c=c, type=type) for c, type in columns.items()]
+    return sql("SELECT {typed} FROM ({texts})", typed=typed, texts=texts)
 
 
 def _indexes(shape: Shape) -> list[str]:
@@ -68,11 +75,12 @@ class MySqlWarehouse(Warehouse):
         self.server = "mariadb" if "mariadb" in self._value("SELECT @@version").lower() else "mysql"
         # Only these collations tell 'a' from 'A' and from 'a '.
         self.collation = "utf8mb4_nopad_bin" if self.server == "mariadb" else "utf8mb4_0900_bin"
-        self.run(
+        self._settings = (
             f"SET NAMES utf8mb4 COLLATE {self.collation}, {STRICT}, div_precision_increment = 4, "
             "group_concat_max_len = 1073741824, net_write_timeout = 3600, "
             "tmp_table_size = 268435456, max_heap_table_size = 268435456, sort_buffer_size = 16777216"
         )
+        self.run(self._settings)
 
     def run(self, statement: str) -> int:
         with self.driver.cursor() as cursor:
@@ -137,9 +145,31 @@ class MySqlWarehouse(Warehouse):
 
     def pull(self, query: Query, columns: Columns) -> Staged:
         schema = text_schema(columns)
-        typed = [sql("CAST({c} AS {type}) AS {c}", c=c, type=type) for c, type in columns.items()]
         with self.stage.spooled(schema, read_text(self.driver, self._text(query), schema)) as rows:
-            return self.stage.create(sql("SELECT {typed} FROM ({rows})", typed=typed, rows=rows))
+            return self.stage.create(_typed(rows, columns))
+
+    @property
+    def queries_at_once(self) -> int:
+        """Another connection would not share a transaction's view of the tables."""
+        driver: Any = self.driver
+        return CONNECTIONS if self._connect and not driver.server_status & SERVER_STATUS_IN_TRANS else 1
+
+    def pull_all(self, queries: Sequence[Query], columns: Columns) -> Staged:
+        if (at_once := min(self.queries_at_once, len(queries))) < 2:
+            return super().pull_all(queries, columns)
+        schema = text_schema(columns)
+
+        def fetch(text: str, file: Path) -> Sql:
+            assert self._connect is not None
+            with self._connect() as own:
+                own.query(self._settings)
+                spool(file, schema, read_text(own, text, schema))
+            return sql("FROM {file}", file=parquet(file))
+
+        with scratch_folder() as folder, ThreadPoolExecutor(at_once) as pool:
+            files = (folder / f"{number}.parquet" for number in range(len(queries)))
+            pieces = pool.map(fetch, [*map(self._text, queries)], files)
+            return self.stage.create(_typed(Sql(" UNION ALL ".join(pieces)), columns))
 
     def share(self, staged: Staged, columns: Columns, is_key: bool = True) -> Staged:
         self._fill_temporary(staged.name, staged, Shape(columns, list(columns) if is_key else []))
@@ -155,7 +185,9 @@ class MySqlWarehouse(Warehouse):
     def _fill_temporary(self, table: str, staged: Staged, shape: Shape) -> None:
         self.run(f"DROP TEMPORARY TABLE IF EXISTS {quoted([table])}")
         self.run(f"CREATE TEMPORARY TABLE {self._definition(table, shape)}")
-        self._write(Loading(self.stage, table, staged.rows, shape.columns, shape.key))
+        # For a few rows, sorting costs more than it saves.
+        order = shape.key if staged.count >= _ROWS_THAT_CHANGE_PLANS else ()
+        self._write(Loading(self.stage, table, staged.rows, shape.columns, order))
 
     @cached_property
     def _takes_files(self) -> bool:
