@@ -35,6 +35,7 @@ from benchmarks.parts.reports import reports
 from benchmarks.parts.restatements import restatements
 from benchmarks.parts.soak import soak
 from benchmarks.parts.spark import spark, spark_live, spark_year
+from benchmarks.parts.web_shop import web_shop
 from benchmarks.parts.web_shop_lag import web_shop_lag
 from benchmarks.parts.zipper import zipper
 from benchmarks.parts.zipper_days import zipper_days
@@ -46,6 +47,7 @@ USUAL: Parts = {
     "landing": (landing, "1.47M Complete Journey lines from MariaDB, against dlt"),
     "files": (files, "the processor time to read a CSV of 1.5M sales, against release 0.2.1"),
     "year": (year, "the same from source to marts on MariaDB, against dlt's copy"),
+    "web-shop": (web_shop, "1.5M lines from MariaDB to marts in DuckDB, and new days, against dlt with dbt"),
     "zipper": (zipper, "1M keys, 1% changed, against dlt, dbt, SQLMesh and LOAD DATA"),
     "dag": (dag, "METRO's year as one DAG run against one day, on the first warehouse"),
     "keys": (more_keys, "a zipper of 10M keys against 1M"),
