@@ -1,6 +1,5 @@
 """Takes the table of awkward values through a gate."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -35,7 +34,4 @@ def gated(project, declared, where="TRUE"):
         gate.expect_of_each_row(checks, gate.passing())
         gate.expect_of_all_rows(checks, gate.passing())
         failures = session.stage.rows(sql("SELECT position, _row FROM {listed} ORDER BY _row", listed=gate.listed))
-    return [
-        (replace(result, wrong_rows=None), [row for at, row in failures if at == position])
-        for position, result in enumerate(gate.results)
-    ]
+    return [(result, [row for at, row in failures if at == position]) for position, result in enumerate(gate.results)]

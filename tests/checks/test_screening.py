@@ -64,18 +64,18 @@ def test_screening_agrees_with_great_expectations_on_random_checks(embedded, mon
 
 
 @pytest.mark.system
-def test_a_clean_batch_is_checked_without_importing_great_expectations(embedded):
+def test_plain_checks_are_judged_without_importing_great_expectations(embedded):
     checks = [
-        {"expect": "column_values_to_be_between", "column": "price", "min_value": 0.1},
+        {"expect": "column_values_to_be_between", "column": "price", "min_value": 0.1, "else": "warn"},
         {"expect": "column_values_to_be_unique", "column": "price"},
     ]
     embedded.declare("ods_t", kind="full", columns={"id": "integer", "price": "decimal(5,2)"}, checks=checks)
-    embedded.export("t", "id,price", "1,0.10", "2,", "3,7.00")
+    embedded.export("t", "id,price", "1,0.10", "2,", "3,0.09")
     command = [sys.executable, "-X", "importtime", "-m", "meshmart", "run"]
     run = subprocess.run(
         command, cwd=embedded.root, env=embedded.environment, capture_output=True, text=True, check=True
     )
     assert "duckdb" in run.stderr
     assert "great_expectations" not in run.stderr
-    recorded = "SELECT status, rows_checked FROM meta_check WHERE check_name LIKE 'column%'"
-    assert embedded.lines(recorded) == ["passed,2", "passed,2"]
+    recorded = "SELECT status, rows_checked FROM meta_check WHERE check_name LIKE 'column%' ORDER BY position"
+    assert embedded.lines(recorded) == ["failed,2", "passed,2"]

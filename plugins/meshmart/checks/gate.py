@@ -18,7 +18,7 @@ from meshmart.checks.expectations import (
 )
 from meshmart.checks.row_wise import judge_rows
 from meshmart.checks.samples import sample_of
-from meshmart.checks.screening import cleared
+from meshmart.checks.screening import screened
 from meshmart.core.column_types import INTEGER, TEXT, Columns, ColumnType
 from meshmart.core.erasure import is_erased
 from meshmart.core.statements import FALSE, Sql, Staged, all_of, among, any_of, each, matching, no_rows, sql
@@ -231,8 +231,8 @@ class Gate:
                 )
             query = sql("SELECT _row, {both} FROM ({query})", both=map(self._unless_erased, both), query=query)
             count = self.stage.count(query)
-            if count and (clear := cleared(self.stage, [check], self.columns, self._session.clock, query)):
-                self._record(check, Finding(passed=True), clear[0], 0)
+            if count and (clear := screened(self.stage, [check], self.columns, self._session.clock, query)):
+                self._record(check, Finding(passed=True), clear[0].judged, 0)
             elif count:
                 judge = partial(findings_of_whole, check, self.columns, self._session.clock, needed)
                 order = self.key or (["_row"] if follows_order(check) else both)

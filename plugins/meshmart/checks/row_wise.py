@@ -1,16 +1,15 @@
 """Runs expectations that judge each row by itself, in bounded memory.
 
-For those that screening does not clear, rows go to Great Expectations a chunk at a time. In a large batch, a column
+For those that screening leaves open, rows go to Great Expectations a chunk at a time. In a large batch, a column
 with few values goes as just those values.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from meshmart.checks.expectations import FINDINGS, columns_needed, findings_of, has_condition
-from meshmart.checks.screening import cleared
+from meshmart.checks.screening import Tally, screened
 from meshmart.core.business_time import Clock
 from meshmart.core.column_types import Columns
 from meshmart.core.statements import Sql, each, sql
@@ -20,19 +19,10 @@ from meshmart.project.tables import Check
 _FEW_VALUES = 50_000
 
 
-@dataclass(frozen=True)
-class Tally:
-    judged: int
-    """Without the rows that a `row_condition` leaves out. Most expectations also pass over NULL."""
-    crash: str
-    unexpected: Sql | None
-    """A query for the `_row` of each unexpected row, if there is any."""
-
-
 def judge_rows(
     stage: Stage, checks: Sequence[Check], columns: Columns, clock: Clock, rows: Sql, count: int
 ) -> list[Tally]:
-    tallies = {at: Tally(judged, "", None) for at, judged in cleared(stage, checks, columns, clock, rows).items()}
+    tallies = screened(stage, checks, columns, clock, rows)
     left = {at: check for at, check in enumerate(checks) if at not in tallies}
     tallies |= zip(left, _by_library(stage, list(left.values()), columns, clock, rows, count), strict=True)
     return [tallies[position] for position in range(len(checks))]

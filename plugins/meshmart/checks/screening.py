@@ -18,14 +18,14 @@ from meshmart.core.statements import Sql, all_of, literal, sql
 from meshmart.engines.stage import Stage
 from meshmart.project.tables import Check
 
-UNIQUE = "column_values_to_be_unique"
+_UNIQUE = "column_values_to_be_unique"
 _OWN_ARGUMENTS = {
     "column_values_to_be_null": set(),
     "column_values_to_not_be_null": set(),
     "column_values_to_be_between": {"min_value", "max_value", "strict_min", "strict_max"},
     "column_values_to_be_in_set": {"value_set"},
     "column_values_to_not_be_in_set": {"value_set"},
-    UNIQUE: set[str](),
+    _UNIQUE: set[str](),
 }
 _MOST_MEMBERS = 1000
 
@@ -36,10 +36,20 @@ class _NotPlainError(ValueError):
 
 @dataclass(frozen=True)
 class Screen:
-    """Aggregates over a batch."""
-
     judged: Sql
     suspects: Sql
+    """Both are counts over a batch."""
+    is_unexpected: Sql | None = None
+    """Of one row. None where that depends on the other rows."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    judged: int
+    """Without the rows that a `row_condition` leaves out. Most expectations also pass over NULL."""
+    crash: str
+    unexpected: Sql | None
+    """A query for the `_row` of each unexpected row, if there is any."""
 
 
 def screen_of(check: Check, columns: Columns, clock: Clock) -> Screen | None:
@@ -51,22 +61,29 @@ def screen_of(check: Check, columns: Columns, clock: Clock) -> Screen | None:
     if type(mostly) not in (int, float) or not 0 <= mostly <= 1:
         return None
     known = sql("COUNT({c})", c=name)
-    if check.expect == UNIQUE:
+    if check.expect == _UNIQUE:
         return Screen(known, sql("{known} - COUNT(DISTINCT {c})", known=known, c=name))
     with suppress(ValueError, OverflowError):
         is_bad = _is_unexpected(check.expect, name, arguments, columns[name], clock)
-        return Screen(known if own else Sql("COUNT(*)"), sql("COUNT(CASE WHEN {is_bad} THEN 1 END)", is_bad=is_bad))
+        suspects = sql("COUNT(CASE WHEN {is_bad} THEN 1 END)", is_bad=is_bad)
+        return Screen(known if own else Sql("COUNT(*)"), suspects, is_bad)
     return None
 
 
-def cleared(stage: Stage, checks: Sequence[Check], columns: Columns, clock: Clock, rows: Sql) -> dict[int, int]:
-    """By their positions, the plain checks that no row fails, with the number of rows that each judges."""
+def screened(stage: Stage, checks: Sequence[Check], columns: Columns, clock: Clock, rows: Sql) -> dict[int, Tally]:
+    """By their positions, the plain checks. One for uniqueness is left out if a value repeats."""
     screens = {at: screen for at, check in enumerate(checks) if (screen := screen_of(check, columns, clock))}
     if not screens:
         return {}
     counts = [count for screen in screens.values() for count in (screen.judged, screen.suspects)]
     (found,) = stage.rows(sql("SELECT {counts} FROM ({rows})", counts=counts, rows=rows))
-    return {at: judged for at, judged, suspects in zip(screens, found[::2], found[1::2], strict=True) if not suspects}
+    tallies = {}
+    for (at, screen), judged, suspects in zip(screens.items(), found[::2], found[1::2], strict=True):
+        if not suspects:
+            tallies[at] = Tally(judged, "", None)
+        elif is_bad := screen.is_unexpected:
+            tallies[at] = Tally(judged, "", sql("SELECT _row FROM ({rows}) WHERE {is_bad}", rows=rows, is_bad=is_bad))
+    return tallies
 
 
 def _is_unexpected(expect: str, name: str, arguments: dict[str, Any], column: ColumnType, clock: Clock) -> Sql:
