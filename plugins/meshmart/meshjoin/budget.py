@@ -1,5 +1,6 @@
 """How the memory budget is divided."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from meshmart.meshjoin.batching import Size
@@ -90,8 +91,12 @@ class Budget:
         overhead = max(TICKET_BYTES - row_bytes, 0)
         return Size(min(capacity, MAX_ARRAY_BYTES), self.min_waiting_rows, copies=2, row_overhead=overhead)
 
-    def output(self) -> Size:
-        return replace(self.batch(row_overhead=0), enough_rows=ENOUGH_OUTPUT_ROWS)
+    def output(self, added_bytes: Sequence[int]) -> Size:
+        """It also takes the shares of the masters that are held whole, each of which adds so many bytes to a row."""
+        if not added_bytes:
+            return replace(self.batch(row_overhead=0), enough_rows=ENOUGH_OUTPUT_ROWS)
+        size = self.batch(SCRATCH_ROW_BYTES + sum(added_bytes))
+        return replace(size, limit=min(size.limit * (2 * len(added_bytes) + 1), 2 * MAX_BATCH_BYTES))
 
     @property
     def _batches_in_flight(self) -> int:

@@ -29,7 +29,8 @@ class FileScan:
         self, file: MasterFile, probe: Probe, budget: Budget, capacity: int, ledger: Ledger, stats: Stats
     ) -> None:
         self._file, self._probe, self._budget, self._ledger, self._stats = file, probe, budget, ledger, stats
-        self._capacity = capacity
+        # The system may map a file in pieces as large as a partition, so its neighbours' pages come in too.
+        self._capacity = capacity - budget.partition_bytes
 
     def join(self, stream: Iterable[pa.RecordBatch], given: pa.Schema) -> Iterator[pa.RecordBatch]:
         """An empty batch ends the window and is passed on, so that the masters after this one drain too."""

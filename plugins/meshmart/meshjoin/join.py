@@ -15,7 +15,7 @@ import pyarrow as pa
 from meshmart.meshjoin.arrays import POOL, is_true
 from meshmart.meshjoin.arrow_file import ArrowFile
 from meshmart.meshjoin.batching import rebatch
-from meshmart.meshjoin.budget import SCRATCH_ROW_BYTES, Budget
+from meshmart.meshjoin.budget import Budget
 from meshmart.meshjoin.file_scan import FileScan
 from meshmart.meshjoin.master import Master
 from meshmart.meshjoin.master_copy import MasterCopy, Partition
@@ -109,19 +109,12 @@ class MeshJoin:
             probe = Probe(file.keys, schema, self._at)
             scan = FileScan(file, probe, self._budget, self._capacity, self._ledger, self.stats)
             batches, schema = scan.join(batches, schema), pa.schema([*schema, *file.master.added_fields()])
-        for copy in [*self._scanned, *self._whole]:
+        for copy in self._scanned:
             probe = Probe(copy, schema, self._at)
-            batches = self._look_up(copy, probe, batches) if copy in self._whole else self._scan(copy, probe, batches)
-            schema = probe.schema
-        size = self._budget.output()
-        try:
-            for rows in rebatch(batches, size):
-                if rows.num_rows:
-                    self._ledger.hold("output", size.cost(rows))
-                    self.stats.unmatched += self._count_unmatched(rows)
-                    yield rows.select(names)
-        finally:
-            self._ledger.release("output")
+            batches, schema = self._scan(copy, probe, batches), probe.schema
+        for rows in self._look_up(batches, schema):
+            self.stats.unmatched += self._count_unmatched(rows)
+            yield rows.select(names)
 
     def _stays_in(self, file: ArrowFile) -> bool:
         return file.nbytes > self._budget.whole_bytes or self._budget.partition_rows is not None
@@ -150,15 +143,22 @@ class MeshJoin:
         scan = CyclicScan(copy, probe, self._budget, self._capacity, self._ledger, self.stats, self.skips_partitions)
         return scan.join(stream)
 
-    def _look_up(self, copy: MasterCopy, probe: Probe, stream: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """A master held whole is a cycle of one partition, for which no row has to wait."""
-        size = self._budget.batch(SCRATCH_ROW_BYTES + copy.widest_row)
+    def _look_up(self, stream: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        """A master held whole is a cycle of one partition, for which no row has to wait. One batch passes them all."""
+        probes = []
+        for copy, partition in self._whole.items():
+            probes.append((probe := Probe(copy, schema, self._at), partition))
+            schema = probe.schema
+        size = self._budget.output([copy.widest_row for copy in self._whole])
         try:
             for rows in rebatch(stream, size):
-                self._ledger.hold(probe, size.cost(rows))
-                yield probe.join(rows, probe.places(rows), self._whole[copy]) if rows.num_rows else rows
+                if rows.num_rows:
+                    self._ledger.hold("output", size.cost(rows))
+                    for probe, partition in probes:
+                        rows = probe.join(rows, probe.places(rows), partition)
+                    yield rows
         finally:
-            self._ledger.release(probe)
+            self._ledger.release("output")
 
     def _counted(self, stream: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Pauses before the first row are dropped: nothing waits yet, and they need not have the stream's schema."""
