@@ -221,6 +221,16 @@ def test_each_layers_checkpoint_finds_damage_in_what_was_published(project):
         project.run(tables=[f"checkpoint_{layer}"])
 
 
+def test_a_days_audit_sees_the_facts_at_both_ends_of_the_new_keys(project):
+    open_shop(project, "5,g,2024-03-01,1")
+    project.run()
+    project.export("sales", SALES_HEADER, *(f"{id},g,2024-03-01,1" for id in (2, 5, 7, 9)))
+    project.run(tables=["ods_sales", "dw_sales"])
+    project.tamper("UPDATE dw_sales SET quantity = 3 WHERE sale_id = 2", "DELETE FROM dw_sales WHERE sale_id = 9")
+    with pytest.raises(BlockedError, match=r"with its amounts.* failed on 2 rows"):
+        project.run(tables=["checkpoint_dw"])
+
+
 def test_a_declared_audit_spans_tables_and_holds_the_tables_below_back(project):
     audit = {
         "name": "all goods sell",

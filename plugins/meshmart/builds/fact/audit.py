@@ -25,8 +25,11 @@ def audit_fact(inputs: FactInputs, since: int) -> Iterator[Result]:
     """Of the published fact. Batch numbers run through all tables, so ODS rows past `since` have not been audited."""
     table, warehouse = inputs.table, inputs.warehouse
     if driver := inputs.fact.driver:
-        on = all_of([matching(table.key, "s", "f"), _span_of_new_keys(inputs, driver, since)])
-        differing = _differing(inputs, sql("stream"), sql("{fact}", fact=inputs.step.table), on)
+        span = _span_of_new_keys(inputs, driver, since)
+        new, facts = (
+            sql("(SELECT * FROM {t} WHERE {span})", t=one, span=span) for one in ("stream", inputs.step.table)
+        )
+        differing = _differing(inputs, new, facts, matching(table.key, "s", "f"))
         stream = with_unfit(_stream(inputs, driver, since), list(inputs.fact.stream))
         unpublished = warehouse.pull(over(differing, stream=stream), _identifying(inputs))
         held = sql("SELECT row_key FROM meta_quarantine WHERE table_name = {table:value}", table=inputs.step.table)
@@ -105,13 +108,13 @@ def _accounted_for(inputs: FactInputs, unpublished: Staged, held: Staged, pendin
 
 
 def _span_of_new_keys(inputs: FactInputs, driver: str, since: int) -> Sql:
-    """Follows from the join, and lets an engine without indexes pass over the older facts."""
+    """Follows from the join, and lets an engine pass over the older facts, and the older rows that the stream joins."""
     ours, theirs = inputs.table.key[0], inputs.states[driver].key[0]
     if not since or inputs.columns[ours] != INTEGER:
         return TRUE
     ends = sql("SELECT MIN({c}), MAX({c}) FROM {ods} WHERE _batch > {since}", c=theirs, ods=driver, since=since)
     ((low, high),) = inputs.warehouse.rows(ends)
-    return sql("{c:f} BETWEEN {low} AND {high}", c=ours, low=low, high=high)
+    return sql("{c} BETWEEN {low} AND {high}", c=ours, low=low, high=high)
 
 
 def _shared(inputs: FactInputs, at: int) -> Columns:
