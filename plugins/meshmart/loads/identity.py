@@ -21,7 +21,7 @@ def check_source(target: Target, session: Session) -> list[str]:
 
     One table's `--accept` moves all the tables of its connection.
     """
-    request, step, states = session.request, session.step, session.ledger.states()
+    request, step, states = session.request, session.step, session.ledger.shared_states()
     check_project(target, session, states)
     if request.as_of:
         return []
@@ -68,8 +68,8 @@ def follow_source(target: Target, session: Session) -> None:
 def claimed_state(target: Target, session: Session) -> LoadState:
     """An ODS table's state, which from now on names this project and source. A new table's is left to be saved."""
     follow_source(target, session)
-    project, table, states = session.project, session.table, states_of(LoadState, session.ledger.states())
-    state = (states.get(table) or state_type(session.step.kind)()).as_type(LoadState).model_copy()
+    project, table, states = session.project, session.table, states_of(LoadState, session.ledger.shared_states())
+    state = (states.get(table) or state_type(session.step.kind)()).as_type(LoadState).model_copy(deep=True)
     state.project, declared = lasting_name(project.root), session.step.declaration.columns
     state.storage = str(storage_of(project)) if is_storage_named(project) else state.storage
     state.provenance = state.provenance if session.request.as_of else _provenance(target, session.step)
@@ -79,9 +79,9 @@ def claimed_state(target: Target, session: Session) -> LoadState:
     if state.personal and not state.last_batch:
         state.forgets_by = take_over_forgotten(session.ledger, table, _provenance(target, session.step), states)
     claimed = {
-        name: other.model_copy(update={"project": state.project if project.declares(name) else ""})
+        name: other.model_copy(update={"project": owner})
         for name, other in states.items()
-        if other.project
+        if other.project and other.project != (owner := state.project if project.declares(name) else "")
     }
     changed = {name: new for name, new in (claimed | {table: state}).items() if states.get(name, new) != new}
     if changed:

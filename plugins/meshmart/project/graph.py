@@ -118,7 +118,7 @@ class Project:
     def clock(self) -> Clock:
         return Clock(self.settings.timezone)
 
-    @property
+    @cached_property
     def checkpoints(self) -> dict[str, str]:
         """The layer that each checkpoint closes."""
         return {checkpoint_of(step.layer): step.layer for step in self.steps.values()}

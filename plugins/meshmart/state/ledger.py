@@ -94,9 +94,8 @@ class Ledger:
 
     def shared_states(self) -> dict[str, TableState]:
         """Like `states`, for callers that change none of them. Only those stored anew are parsed again."""
-        rows = self.select("meta_table")
-        saved = {row["table_name"]: _shared_state(row["table_name"], row["state"]) for row in rows}
-        return {table: self._settled(table, state) for table, state in saved.items()}
+        rows = sorted(self.warehouse.rows(sql("SELECT table_name, state FROM meta_table")))
+        return {table: self._settled(table, _shared_state(table, text)) for table, text in rows}
 
     def _settled(self, table: str, state: TableState) -> TableState:
         if not (isinstance(state, LoadState) and state.reshaping):

@@ -167,7 +167,7 @@ def table_statuses(project: Project, warehouse: Warehouse) -> list[TableStatus]:
 def survey_of(project: Project, warehouse: Warehouse) -> Survey:
     """Reads only the meta_* tables."""
     ledger = Ledger(warehouse)
-    states = ledger.states()
+    states = ledger.shared_states()
     loads, facts = states_of(LoadState, states), states_of(FactState, states)
 
     def by_table(query: str, **parts: object) -> dict[str, tuple]:
@@ -222,8 +222,8 @@ def survey_of(project: Project, warehouse: Warehouse) -> Survey:
             failure=failure.note if failure else "",
             flagged=facts[table].flagged if table in facts else Flagged(),
             is_blocked=failure.is_block if failure else bool(blocked),
-            warnings=own.failed.get(table, []),
-            audited=checkpoint.failed.get(table, []),
+            warnings=[*own.failed.get(table, ())],
+            audited=[*checkpoint.failed.get(table, ())],
             columns={name: str(type) for name, type in own.columns.items()},
             is_left_out=table in left_out,
         )

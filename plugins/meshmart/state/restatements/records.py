@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
+import numpy as np
 import pyarrow as pa
 
 from meshmart.core.column_types import Columns
@@ -19,10 +20,19 @@ TABLES = ("meta_restatement", "meta_restated_row", "meta_cause")
 _HEAD = ("table_name", "batch_id", "written_at", "row_count", "unlisted", "magnitude")
 
 
+def _texts(values: Sequence[str | None]) -> pa.Array:
+    """`pa.array` would import pandas, which takes longer than recording a day's restatements."""
+    encoded = [(value or "").encode() for value in values]
+    is_known = np.packbits([value is not None for value in values], bitorder="little") if values else b""
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.Array.from_buffers(pa.string(), len(values), [*map(pa.py_buffer, (is_known, offsets, b"".join(encoded)))])
+
+
 def _typed(stage: Stage, columns: Columns, rows: Sequence[Mapping[str, str | None]]) -> Sql:
     """A query of the local stage."""
     schema = text_schema(columns)
-    texts = stage.local.take_batches(schema, pa.Table.from_pylist(rows, schema).to_batches())
+    batch = pa.RecordBatch.from_arrays([_texts([row.get(name) for row in rows]) for name in columns], schema=schema)
+    texts = stage.local.take_batches(schema, [batch])
     typed = [sql("TRY_CAST({c} AS {type}) AS {c}", c=name, type=type) for name, type in columns.items()]
     return sql("SELECT {typed} FROM {texts}", typed=typed, texts=texts)
 
