@@ -80,17 +80,17 @@ def test_a_small_table_is_covered_whole_and_only_ranges_that_differ_are_read(sho
     assert shop.lines("SELECT COUNT(*), SUM(quantity) FROM ods_sales_current") == ["99,105"]
 
 
-@pytest.mark.parametrize("key", ["bigint", "varchar(20)"])
-def test_a_large_first_read_leaves_checksums_to_the_next_run_and_misses_no_change_in_between(shop, key):
+@pytest.mark.parametrize(("key", "ranges", "reread"), [("bigint", "30,30", 4), ("varchar(20)", "31,0", 120)])
+def test_a_large_first_read_asks_for_no_checksums_and_misses_no_change_until_the_next(shop, key, ranges, reread):
     shop.settings(reconcile={"range_rows": 4})
     add_sales(shop, 120)
     execute(shop.source, f"ALTER TABLE sales MODIFY sale_id {key}, MODIFY changed_at TIMESTAMP")
     declare_shop(shop, sales={"cursor": "changed_at", "columns": SALES | {"sale_id": key, "changed_at": "timestamp"}})
     shop.run(tables=["ods_sales"])
-    assert shop.lines("SELECT COUNT(*), COUNT(checksum) FROM meta_range") == ["31,0"]
+    assert shop.lines("SELECT COUNT(*), COUNT(checksum) FROM meta_range") == [ranges]
     execute(shop.source, "UPDATE sales SET quantity = 7, changed_at = changed_at WHERE sale_id = '15'")
     outcomes = [shop.run(tables=["ods_sales"])["ods_sales"] for _ in range(2)]
-    assert [(outcome.rows_in, outcome.rows_out) for outcome in outcomes] == [(120, 1), (0, 0)]
+    assert [(outcome.rows_in, outcome.rows_out) for outcome in outcomes] == [(reread, 1), (0, 0)]
 
 
 def test_a_row_that_changes_while_its_range_is_read_in_pieces_is_read_again(embedded, mariadb, monkeypatch):

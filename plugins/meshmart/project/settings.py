@@ -76,6 +76,7 @@ class BadRows(Document):
 class Reconcile(Document):
     range_rows: int = Field(default=20_000, ge=1)
     daily_rows: int = Field(default=2_000_000, ge=2)
+    binlog_rows: int = Field(default=100_000, ge=1)
 
 
 class Live(Document):

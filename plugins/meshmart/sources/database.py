@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import groupby
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -30,6 +31,7 @@ Span = tuple[str | None, str | None]
 
 TABLE_LOCK_SECONDS = 300
 """How long a read waits for an ALTER TABLE or a LOCK TABLES to end."""
+_CUTS_AT_ONCE = 64
 _THIS_MACHINE = ("", "127.0.0.1", "::1")
 _UTC_NOW = {
     "mysql": "SELECT UTC_TIMESTAMP(6)",
@@ -68,6 +70,15 @@ class Definition:
     key: Sequence[str]
     schema: str | None = None
     is_partial: bool = False
+
+
+class Summary(NamedTuple):
+    """What a source says of some rows."""
+
+    rows: int
+    checksum: str | None
+    keys: int | None = None
+    """The sum over their keys, if that was asked for."""
 
 
 class DatabaseTable:
@@ -151,6 +162,18 @@ class DatabaseTable:
         """Of a row's values in these columns, in at most 32 bits. None where the database cannot compute one."""
         return None
 
+    def _row_hash(self, columns: Sequence[str]) -> sa.ColumnElement[int] | None:
+        """Of a row's values, in 60 bits. None where the database cannot compute one."""
+        return None
+
+    def leads_key(self, column: str) -> bool:
+        """If so, a range of it is found without a scan of the table."""
+        return self.layout.key[:1] == (column,)
+
+    def is_log_enough(self) -> bool:
+        """Whether the database's log tells of every change to the table, unless somebody turns it off."""
+        return False
+
     def value(self, column: str, text: str) -> sa.BindParameter[Any]:
         """A value in its text form, fit to be compared with a column."""
         kind = self.type_of(self.native[column])
@@ -173,19 +196,16 @@ class DatabaseTable:
 
     def cuts(self, column: str, where: Condition, rows: int, after: str | None = None) -> Iterator[str]:
         """Values that cut the rows into ranges of about so many."""
-        values, low = self.columns[column], after
+        values, low, count = self.columns[column], after, 1
         while True:
             above = sa.true() if low is None else values > self.value(column, low)
-            query = (
-                sa.select(values)
-                .where(self.is_ordinary(column), above, where)
-                .order_by(values)
-                .offset(rows - 1)
-                .limit(1)
-            )
-            if (low := self.scalar(query)) is None:
+            rising = sa.select(values.label("value")).where(self.is_ordinary(column), above, where).order_by(values)
+            found = list(map(_text, self.connection.scalars(_every(rising, rows, count))))
+            yield from (cut for cut, _ in groupby(found) if cut is not None)
+            if len(found) < count:
                 return
-            yield low
+            # Without an index each query sorts the table, so their number must not grow with it.
+            low, count = found[-1], 1 if self.leads_key(column) else max(_CUTS_AT_ONCE, 8 * count)
 
     def within(self, column: str, span: Span) -> Condition:
         (low, high), values = span, self.columns[column]
@@ -200,7 +220,31 @@ class DatabaseTable:
 
     def checksum(self, columns: Sequence[str], where: Condition) -> tuple[int, str | None]:
         """The number of rows and a checksum of their values; None where the database cannot compute one."""
-        return self.count(where), None
+        if (hashed := self._row_hash(columns)) is None:
+            return self.count(where), None
+        rows, checksum = self.connection.execute(sa.select(sa.func.count(), sa.func.sum(hashed)).where(where)).one()
+        return rows, str(checksum or 0)
+
+    def checksums(
+        self, columns: Sequence[str], where: Condition, by: sa.ColumnElement[int]
+    ) -> dict[int, Summary] | None:
+        """For each value of `by` that has rows, in one pass. None where the database cannot compute them."""
+        if (hashed := self._row_hash(columns)) is None:
+            return None
+        query = sa.select(by.label("_position"), sa.func.count(), sa.func.sum(hashed)).where(where)
+        found = self.connection.execute(query.group_by(sa.column("_position")))
+        return {group: Summary(rows, str(checksum)) for group, rows, checksum in found}
+
+    def digest(self, columns: Sequence[str], where: Condition, keys: sa.ColumnElement[int] | None) -> Summary | None:
+        """With a checksum as `meshmart.sources.digests` describes it, and the aggregate `keys`.
+
+        None where the database cannot compute one, or not of so much text.
+        """
+        return None
+
+    def digests_as_read(self, columns: Sequence[str]) -> bool:
+        """Whether `digest` takes the very text that `read` gives."""
+        return False
 
     def _selected(self, name: str) -> sa.ColumnElement[Any]:
         return self.columns[name]
@@ -210,6 +254,15 @@ class DatabaseTable:
         for rows in self.connection.execute(query, execution_options={"yield_per": BATCH_ROWS}).partitions():
             arrays = [pa.array(map(_text, values), pa.string(), size=len(rows)) for values in zip(*rows, strict=True)]
             yield pa.RecordBatch.from_arrays(arrays, schema=text_schema(columns))
+
+
+def _every(rising: sa.Select[Any], step: int, count: int) -> sa.Select[Any]:
+    """The values at the first `count` multiples of `step`."""
+    if count == 1:
+        return rising.offset(step - 1).limit(1)
+    value = rising.limit(step * count).subquery().c.value
+    numbered = sa.select(value, sa.func.row_number().over(order_by=value).label("place")).subquery().c
+    return sa.select(numbered.value).where(numbered.place % step == 0).order_by(numbered.place)
 
 
 def _text(value: object) -> str | None:

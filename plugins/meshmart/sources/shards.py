@@ -20,7 +20,8 @@ from meshmart.core.column_types import MAX_PRECISION, TEXT, ColumnType
 from meshmart.core.errors import SourceError
 from meshmart.project.shards import ORIGIN
 from meshmart.sources.base import Layout, ShardLayout, SourceColumn
-from meshmart.sources.database import Condition, DatabaseTable, decimal_for
+from meshmart.sources.database import Condition, DatabaseTable, Summary, decimal_for
+from meshmart.sources.digests import together
 
 Clause = TypeVar("Clause", bound=sa.ClauseElement)
 
@@ -99,6 +100,12 @@ class ShardedTable(DatabaseTable):
         """With the origin, so that a row that moves to another shard is found as soon as a new one."""
         return self._model.key_hash(list(dict.fromkeys([*columns, ORIGIN])))
 
+    def leads_key(self, column: str) -> bool:
+        return all(shard.leads_key(column) for shard in self._shards)
+
+    def is_log_enough(self) -> bool:
+        return all(shard.is_log_enough() for shard in self._shards)
+
     def count(self, where: Condition) -> int:
         return sum(shard.count(self._in(shard, where)) for shard in self._shards)
 
@@ -125,6 +132,26 @@ class ShardedTable(DatabaseTable):
     def checksum(self, columns: Sequence[str], where: Condition) -> tuple[int, str | None]:
         counts, sums = zip(*(shard.checksum(columns, self._in(shard, where)) for shard in self._shards), strict=True)
         return sum(counts), None if None in sums else str(sum(map(int, sums)))
+
+    def checksums(
+        self, columns: Sequence[str], where: Condition, by: sa.ColumnElement[int]
+    ) -> dict[int, Summary] | None:
+        groups: dict[int, list[Summary]] = {}
+        for shard in self._shards:
+            if (found := shard.checksums(columns, self._in(shard, where), self._in(shard, by))) is None:
+                return None
+            for group, summary in found.items():
+                groups.setdefault(group, []).append(summary)
+        return {group: together(summaries) for group, summaries in groups.items()}
+
+    def digest(self, columns: Sequence[str], where: Condition, keys: sa.ColumnElement[int] | None) -> Summary | None:
+        summaries = []
+        for shard in self._shards:
+            own_keys = None if keys is None else self._in(shard, keys)
+            if (found := shard.digest(columns, self._in(shard, where), own_keys)) is None:
+                return None
+            summaries.append(found)
+        return together(summaries)
 
     def read(self, columns: Sequence[str], where: Condition) -> Iterator[pa.RecordBatch]:
         for shard in self._shards:

@@ -11,6 +11,7 @@ from meshmart.loads.database.ranges import Coverage, Range, RangedTable, joined
 from meshmart.loads.polling import Search
 from meshmart.project.settings import Reconcile, Settings
 from meshmart.sources.database import Condition
+from meshmart.sources.digests import is_digest
 
 _RECENT_RANGES = 100
 _LARGE_TABLE_RANGES = 25
@@ -57,6 +58,15 @@ def reconcile(
     return replace(coverage, arrivals=arrivals)
 
 
+def spot_check(source: RangedTable, stored: Sequence[Range], limits: Reconcile, stamp: datetime) -> Coverage:
+    """For a table whose changes the binlog brings: the last range, and a turn of those that have waited longest."""
+    last = len(stored) - 1
+    longest_unchecked = sorted(range(last), key=lambda at: stored[at].checked_at)
+    turn = _first_rows(stored, longest_unchecked, limits.binlog_rows) | {last}
+    others = set(range(last)) - turn
+    return replace(source.compare(stored, turn, others, stamp, limits.range_rows), relies_on_log=bool(others))
+
+
 def watch(
     source: RangedTable, stored: Sequence[Range], settings: Settings, stamp: datetime, search: Search
 ) -> Coverage:
@@ -98,7 +108,8 @@ def _rejoined(stored: Sequence[Range], settings: Settings, search: Search) -> tu
     for at in range(watched - 1, max(1, watched - _RECENT_RANGES), -1):
         first, second = ranges[at - 1 : at + 1]
         is_small = first.row_count + second.row_count <= settings.reconcile.range_rows
-        if is_small and search.growing.isdisjoint((first.low, second.low)):
+        has_sums = not (is_digest(first.checksum) or is_digest(second.checksum))
+        if is_small and has_sums and search.growing.isdisjoint((first.low, second.low)):
             ranges[at - 1 : at + 1] = [joined(first, second)]
             watched -= 1
     return ranges, set(range(watched, len(ranges)))
@@ -127,6 +138,12 @@ def _add_to_sums(
     for at, tally in tallies.items():
         if tally.rows:
             within = source.table.within(source.column, Coverage(ranges).span(at))
+            if is_digest(known := ranges[at].checksum):
+                # A digest cannot be added to. It gives way to a sum, if the rows that it stands for are as before.
+                others = sa.and_(within, sa.not_(arrivals))
+                is_as_before = source.summary(others, as_digest=True).checksum == known
+                total = source.summary(others, as_digest=False).checksum if is_as_before else None
+                ranges[at] = replace(ranges[at], checksum=total)
             _, checksum = source.table.checksum(source.compared, sa.and_(within, arrivals))
             ranges[at] = joined(ranges[at], Range(None, tally.rows, checksum, stamp, stamp, tally.keys))
 

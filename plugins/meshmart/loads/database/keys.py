@@ -40,19 +40,24 @@ class Keys:
     def is_unique_integer(self, column: str) -> bool:
         return list(self.names) == [column] and self._is_primary and self._is_integer(column)
 
+    def total(self) -> sa.ColumnElement[int] | None:
+        """The aggregate that gives `Tally.keys`. None where the database cannot compute it."""
+        crc = self.table.key_hash(self.names)
+        # CRC32 is linear, so that the sums of similar keys could be equal. Its square is not.
+        return None if crc is None else sa.func.sum(sa.func.mod(crc * crc, _PRIME))
+
     def tallies(self, column: str, lows: Sequence[tuple[int, str | None]], where: Condition) -> dict[int, Tally]:
         """By range, in one pass. `lows` has the position and the lower end of each range that the rows may be in."""
-        position = self._position(column, lows).label("_position")
-        if (crc := self.table.key_hash(self.names)) is None:
+        position = self.position(column, lows).label("_position")
+        if (total := self.total()) is None:
             key = [self.table.columns[name] for name in self.names]
             return self._tallied_here(sa.select(position, *key).where(where))
-        # CRC32 is linear, so that the sums of similar keys could be equal. Its square is not.
-        total = sa.func.sum(sa.func.mod(crc * crc, _PRIME))
-        query = sa.select(position, sa.func.count(), total).where(where).group_by(sa.column("_position"))
+        query = sa.select(position, sa.func.count(), total).where(where)
+        query = query.group_by(sa.column("_position")) if len(lows) > 1 else query
         rows, sums = Counter[int](), Counter[int]()
         for at, count, keys in self.table.rows_of_parts(query):
             rows[at] += count
-            sums[at] += int(keys)
+            sums[at] += int(keys or 0)
         return {at: Tally(rows[at], sums[at]) for at in rows}
 
     def _tallied_here(self, query: sa.Select[Any]) -> dict[int, Tally]:
@@ -63,13 +68,13 @@ class Keys:
             sums[at] += zlib.crc32(repr(row[1:]).encode()) ** 2 % _PRIME
         return {at: Tally(rows[at], sums[at]) for at in rows}
 
-    def _position(self, column: str, lows: Sequence[tuple[int, str | None]]) -> sa.ColumnElement[int]:
+    def position(self, column: str, lows: Sequence[tuple[int, str | None]]) -> sa.ColumnElement[int]:
         """A binary search. NULL is at or above no value, and so falls to the first range."""
         if len(lows) == 1:
             return sa.literal(lows[0][0])
         middle = len(lows) // 2
         is_above = self.table.within(column, (lows[middle][1], None))
-        return sa.case((is_above, self._position(column, lows[middle:])), else_=self._position(column, lows[:middle]))
+        return sa.case((is_above, self.position(column, lows[middle:])), else_=self.position(column, lows[:middle]))
 
     def with_namesakes(self, where: Condition) -> Condition:
         """Some rows, and any others that have one of their keys. Too many to list are found by taking all rows."""

@@ -7,11 +7,12 @@ import sqlalchemy as sa
 
 from meshmart.core.scratch import text_schema
 from meshmart.core.statements import sql
-from meshmart.loads.database.coverage import reconcile
+from meshmart.loads.database.coverage import reconcile, spot_check
 from meshmart.loads.database.cursors import is_above, next_cursors, rows_since
+from meshmart.loads.database.first_read import Cutter
 from meshmart.loads.database.keys import Keys
 from meshmart.loads.database.ranged import RangedRead
-from meshmart.loads.database.ranges import Coverage, Range, RangedTable, stored_ranges, unless_moved
+from meshmart.loads.database.ranges import Coverage, Range, RangedTable, stored_ranges
 from meshmart.loads.drift import Plan
 from meshmart.loads.kind import load_kind
 from meshmart.loads.landing import Landing, load_fingerprint
@@ -69,7 +70,9 @@ class Query:
         self.landing, self.source, self.step = landing, source, landing.step
         self.is_stream = load_kind(landing.step.kind).is_stream
 
-    def read(self, everything: bool = False, with_position: bool = False) -> Read:
+    def read(self, everything: bool = False, with_position: bool = False, trusts_log: bool = False) -> Read:
+        """`trusts_log` says that the binlog will be landed up to this read's position, without a gap."""
+        self._trusts_log = trusts_log
         landing, request, step, declared = self.landing, self.landing.request, self.step, self.landing.table
         with landing.ledger() as ledger:
             state, ranges = ledger.state(step.table, ChangesState), stored_ranges(ledger, step.table)
@@ -94,15 +97,33 @@ class Query:
                     read, where = self.without_ranges(table, state, read)
             names = list(plan.sources)
             extraction = Extraction(text_schema(names), partial(table.read, names, where))
+            if cutter := self._cutter(table, read):
+                extraction = replace(extraction, read=partial(cutter.passing, extraction.read))
             # A place in the binlog holds for one snapshot only.
             if self.may_split and not with_position:
                 key = [plan.landed[name].source for name in declared.source_key] or names
                 extraction = replace(extraction, split=partial(table.pieces, names, where, key))
             rows, was_split = landing.target.engine.gather(landing.path, extraction)
-        if was_split and isinstance(ranged := read.ranges, RangedRead):
-            with self.source.open_for(step) as table:
-                ranged.coverage.ranges = unless_moved(table, plan.landed[ranged.column].source, names, ranged.coverage)
+        if isinstance(ranged := read.ranges, RangedRead):
+            coverage = ranged.coverage
+            if was_split:
+                with self.source.open_for(step) as table:
+                    coverage.ranges = self._in_ranges(table, plan, ranged.column).unless_moved(coverage)
+            elif cutter and cutter.ranges:
+                coverage.ranges, coverage.is_uncut = cutter.ranges, False
+                coverage.due = coverage.changed = set(range(len(cutter.ranges)))
         return replace(read, rows=rows)
+
+    def _in_ranges(self, table: DatabaseTable, plan: Plan, column: str) -> RangedTable:
+        return RangedTable(table, plan.landed[column].source, list(plan.sources), self.keys(table, plan))
+
+    def _cutter(self, table: DatabaseTable, read: Read) -> Cutter | None:
+        if not (isinstance(ranged := read.ranges, RangedRead) and ranged.coverage.is_uncut):
+            return None
+        by = read.plan.landed[ranged.column].source
+        if not (table.leads_key(by) and table.digests_as_read(list(read.plan.sources))):
+            return None
+        return Cutter(by, self.landing.project.settings.reconcile.range_rows, read.stamp)
 
     def _with_cursor(
         self, table: DatabaseTable, state: ChangesState, read: Read, cursor: str
@@ -133,6 +154,9 @@ class Query:
 
     def coverage(self, in_ranges: RangedTable, stored: list[Range], read: Read) -> Coverage:
         project = self.landing.project
+        is_logged = self._trusts_log and in_ranges.table.is_log_enough() and not read.plan.shards.has_changed
+        if stored and is_logged and in_ranges.column in in_ranges.keys.names:
+            return spot_check(in_ranges, stored, project.settings.reconcile, read.stamp)
         facts = (one.declaration for one in project.steps.values() if isinstance(one.declaration, FactTable))
         void_days = max((fact.void_days or _USUAL_VOID_DAYS for fact in facts), default=0)
         new = read.plan.shards.new if stored and not _may_repeat_keys(self.landing.table, read.plan) else []
@@ -149,7 +173,7 @@ class Query:
         declared, plan = self.landing.table, read.plan
         assert isinstance(declared, ChangingTable)
         by = plan.landed[column].source
-        coverage = self.coverage(RangedTable(table, by, list(plan.sources), self.keys(table, plan)), stored, read)
+        coverage = self.coverage(self._in_ranges(table, plan, column), stored, read)
         is_whole = len(coverage.due) == len(coverage.ranges)
         conditions = [table.within(by, span) for span in coverage.spans]
         if coverage.arrivals is not None:
@@ -163,10 +187,12 @@ class Query:
             conditions.append(newer)
         if self._holds_keyless_rows:
             conditions += [table.columns[plan.landed[part].source].is_(None) for part in declared.key]
+        is_logged = read.position and stored and column in declared.key
+        logged_since = max(one.checked_at for one in stored) if is_logged else None
         read = replace(
             read,
             is_whole=is_whole,
-            ranges=RangedRead(column, coverage, table.is_instant(by), self.source, plan),
+            ranges=RangedRead(column, coverage, table.is_instant(by), self.source, plan, logged_since),
             is_unchanged=not conditions and self.is_unchanged(coverage, stored),
             is_complete=coverage.is_complete,
             has_backlog=coverage.has_backlog,

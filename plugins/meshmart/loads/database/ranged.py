@@ -17,6 +17,7 @@ from meshmart.loads.inspection import source_clock
 from meshmart.loads.values import parsed
 from meshmart.project.steps import Step
 from meshmart.sources.database import DatabaseSource
+from meshmart.state.ledger import LIVE
 from meshmart.state.session import Session
 
 
@@ -28,6 +29,8 @@ class RangedRead:
     """Whether the source gives the column's times in UTC."""
     source: DatabaseSource
     plan: Plan
+    logged_since: datetime | None = None
+    """When the ranges were last compared, if the binlog may have changed their rows since."""
 
     @property
     def is_everything(self) -> bool:
@@ -77,7 +80,10 @@ class RangedRead:
         else:
             # Without a search, the cursor may have brought new rows that their range's sum of keys knows nothing of.
             grew_at = None if self.coverage.is_complete else stamp
-            ranges = without_checksums(self.coverage.ranges, self._changed_by_cursor(session, covered, landed), grew_at)
+            ranges = without_checksums(self.coverage.ranges, self._changed_by(session, covered, landed), grew_at)
+            if self.logged_since and len(self.coverage.due) < len(ranges):
+                # Their checksums would hide a change that is undone with the log turned off.
+                ranges = without_checksums(ranges, self._changed_by(session, covered, self._logged(session)), None)
         save_ranges(session.ledger, session.table, ranges)
 
     def _cut_at(self, session: Session, raw: Sql) -> list[Range]:
@@ -89,7 +95,14 @@ class RangedRead:
         cuts, checked_at = session.stage.rows(query), self.coverage.ranges[0].checked_at
         return [Range(low, every * times, checked_at=checked_at) for low, times in [(None, 1), *cuts]]
 
-    def _changed_by_cursor(self, session: Session, covered: Sql, landed: Sql) -> set[int]:
+    def _logged(self, session: Session) -> Sql:
+        compared = sql("origin = {live:value} AND stamp <= {since}", live=LIVE, since=self.logged_since)
+        last = session.ledger.last_read(session.table, compared)
+        query = "SELECT DISTINCT {c} FROM {table} WHERE _batch > {batch} AND _changed_at IS NOT NULL"
+        values = sql(query, c=self.column, table=session.table, batch=last.batch_id if last else 0)
+        return session.warehouse.pull(values, {self.column: self.plan.columns[self.column]}).rows
+
+    def _changed_by(self, session: Session, covered: Sql, landed: Sql) -> set[int]:
         """A range that took in a row out of its turn no longer holds what its checksum stands for."""
         lows, due = [one.low for one in self.coverage.ranges], self.coverage.due
         if len(due) >= len(lows):

@@ -1,12 +1,14 @@
 """Lands a table of a database: by query, and where the project says so by its binlog as well."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 from meshmart.core.business_time import TICK
 from meshmart.loads.database.binlog import Follower, is_logged
 from meshmart.loads.database.polls import Poll
 from meshmart.loads.database.queries import Query
+from meshmart.loads.database.ranged import RangedRead
 from meshmart.loads.landing import Landing
 from meshmart.loads.reader import Accept, Reader
 from meshmart.loads.reads import Read
@@ -17,6 +19,8 @@ from meshmart.sources.base import Layout
 from meshmart.sources.database import DatabaseSource
 from meshmart.state.ledger import LIVE
 from meshmart.state.session import Outcome
+
+log = logging.getLogger(__name__)
 
 
 class DatabaseReader(Reader):
@@ -49,13 +53,19 @@ class DatabaseReader(Reader):
             if not (follower.needs_full_read or follower.has_other_shards):
                 return
         follower.binlog.verify()
-        # The changes that the log holds from before a query's snapshot land first, or they would be replayed after it.
+        read = yield from self._read_after_log(landing, follower, trusts_log=True)
+        yield (outcome := accept(read))
+        if outcome.changed and isinstance(read.ranges, RangedRead) and read.ranges.coverage.relies_on_log:
+            log.warning("%s has changes that the binlog does not hold, so more of it is compared.", outcome.table)
+            yield accept((yield from self._read_after_log(landing, follower, trusts_log=False)))
+
+    def _read_after_log(self, landing: Landing, follower: Follower, trusts_log: bool) -> Generator[Outcome, None, Read]:
+        """The log's changes from before a query's snapshot land first, or they would be replayed after it."""
         while True:
             is_full = follower.needs_full_read
-            read = self._timed_read(landing, everything=is_full, with_position=True)
+            read = self._timed_read(landing, everything=is_full, with_position=True, trusts_log=trusts_log)
             yield from follower.catch_up(read)
             if is_full or not follower.needs_full_read:
                 break
         stamp = max(read.stamp, last_live_stamp(landing) + TICK)
-        read_at = read.read_at if read.read_at and read.read_at > stamp else None
-        yield accept(replace(read, stamp=stamp, read_at=read_at))
+        return replace(read, stamp=stamp, read_at=read.read_at if read.read_at and read.read_at > stamp else None)

@@ -19,7 +19,16 @@ from meshmart.core.errors import SourceError
 from meshmart.core.scratch import text_schema
 from meshmart.project.collations import described
 from meshmart.sources.base import Piece, SourceColumn
-from meshmart.sources.database import TABLE_LOCK_SECONDS, Condition, DatabaseTable, Definition, decimal_for, real_name
+from meshmart.sources.database import (
+    TABLE_LOCK_SECONDS,
+    Condition,
+    DatabaseTable,
+    Definition,
+    Summary,
+    decimal_for,
+    real_name,
+)
+from meshmart.sources.digests import END, NULL, digest_from
 from meshmart.sources.mysql.definitions import (
     Place,
     cascades_into,
@@ -37,7 +46,10 @@ _LONG_TEXTS = (sa.Text, mysql.TINYTEXT, mysql.MEDIUMTEXT, mysql.LONGTEXT, sa.JSO
 _UTC = "+00:00"
 _CUT_TYPES = (sa.Integer, sa.Numeric, sa.Float, sa.Date, sa.DateTime, sa.String)
 _UNCUT_TYPES = (mysql.ENUM, mysql.SET)
+_PLAIN_TYPES = (sa.Integer, sa.Numeric, sa.Float, sa.Date, sa.DateTime, sa.Time, mysql.BIT, mysql.YEAR)
 PIECE_ROWS = 500_000
+DIGEST_BYTES = 2**25
+"""The most text that the server is made to hold for a digest."""
 _START_SNAPSHOT = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
 # The shop's writes queue behind a lock that is waited for.
 _LOCK_WAIT_SECONDS = 2
@@ -61,6 +73,7 @@ class MySqlTable(DatabaseTable):
     position: Position
     """Where the snapshot stands in the binlog. Only a table opened `with_position` has it."""
     is_strict = True
+    _limits_text = False
 
     def __init__(self, connection: sa.Connection, name: str, with_position: bool = False) -> None:
         if position := start_snapshot(connection, with_position, partial(_to_lock, connection, name)):
@@ -101,6 +114,10 @@ class MySqlTable(DatabaseTable):
         server.verify_replicated(self.place.table)
         if self.place.database:
             server.verify_database_logged()
+
+    def is_log_enough(self) -> bool:
+        """A cascade may come by way of a table that this user cannot see."""
+        return not self.cascades
 
     def type_of(self, native: sa.types.TypeEngine[Any]) -> ColumnType:
         if isinstance(native, mysql.DOUBLE | mysql.FLOAT | mysql.REAL) and native.scale is not None:
@@ -155,14 +172,42 @@ class MySqlTable(DatabaseTable):
         is_long = isinstance(self.native[name], _LONG_TEXTS) or self._spelling_of(name) is hex_text
         return self._digest(self.columns[name]) if is_long else self._selected(name)
 
-    def checksum(self, columns: Sequence[str], where: Condition) -> tuple[int, str | None]:
+    def _row_hash(self, columns: Sequence[str]) -> sa.ColumnElement[int]:
         # QUOTE tells NULL from 'NULL', and keeps a comma inside a value apart from one between values.
         # CRC32 is linear, so that two changes can cancel out in a sum; a digest is not.
         values = (sa.cast(sa.func.quote(self._summed(name)), sa.LargeBinary) for name in columns)
         digest = sa.func.conv(sa.func.left(self._digest(sa.func.concat_ws(",", *values)), 15), 16, 10)
-        total = sa.func.sum(sa.cast(digest, mysql.BIGINT(unsigned=True)))
-        rows, checksum = self.connection.execute(sa.select(sa.func.count(), total).where(where)).one()
-        return rows, str(checksum or 0)
+        return sa.cast(digest, mysql.BIGINT(unsigned=True))
+
+    def _in_utf8(self, name: str) -> sa.ColumnElement[Any]:
+        value, stored = self._selected(name), self.stored.get(name)
+        if self._spelling_of(name) is hex_text:
+            return sa.func.lower(sa.func.hex(value))
+        if isinstance(self.native[name], _PLAIN_TYPES) or (stored and (stored.charset or "").startswith("utf8")):
+            return value
+        return sa.cast(value, mysql.CHAR(charset="utf8mb4"))
+
+    def digest(self, columns: Sequence[str], where: Condition, keys: sa.ColumnElement[int] | None) -> Summary | None:
+        """The rows come in the order of the key unasked. Another order would only make them be read."""
+        texts = {name: self._in_utf8(name) for name in columns}
+        values = (
+            text if name in self.layout.key else sa.func.ifnull(text, _bytes(NULL)) for name, text in texts.items()
+        )
+        text = sa.func.group_concat(sa.func.concat_ws(_bytes(END), *values, ""))
+        query = sa.select(sa.func.count(), sa.func.sha2(text, 256), keys).select_from(self.table).where(where)
+        with driver_of(self.connection).cursor() as cursor:
+            if not self._limits_text:
+                cursor.execute(f"SET group_concat_max_len = {DIGEST_BYTES}")
+                self._limits_text = True
+            cursor.execute(self._text_of(query))
+            ((rows, digest, key_sum),) = cursor.fetchall()
+            # Text that is too long is cut or left out, with a warning.
+            if cursor.warning_count or (rows and not digest):  # type: ignore[attr-defined]
+                return None
+        return Summary(rows, digest_from(digest or "0"), None if keys is None else int(key_sum or 0))
+
+    def digests_as_read(self, columns: Sequence[str]) -> bool:
+        return single_precision_text not in map(self._spelling_of, columns)
 
     def read(self, columns: Sequence[str], where: Condition) -> Iterator[pa.RecordBatch]:
         return self._query(columns, where).rows(self.connection)
@@ -177,13 +222,20 @@ class MySqlTable(DatabaseTable):
         return [partial(_read_piece, location, self._query(columns, sa.and_(where, one))) for one in ranges]
 
     def _query(self, columns: Sequence[str], where: Condition) -> _Query:
-        query = sa.select(*(self._selected(name) for name in columns)).where(where)
+        text = self._text_of(sa.select(*(self._selected(name) for name in columns)).where(where))
+        spellings = {name: spelling for name in columns if (spelling := self._spelling_of(name))}
+        return _Query(self.name, text, columns, spellings)
+
+    def _text_of(self, query: "sa.Select[*tuple[Any, ...]]") -> str:
         compiled = query.compile(self.connection, compile_kwargs={"render_postcompile": True})
         values = compiled.params
         bound = tuple(values[name] for name in compiled.positiontup) if compiled.positiontup is not None else values
-        text = driver_of(self.connection).cursor().mogrify(str(compiled), bound)
-        spellings = {name: spelling for name in columns if (spelling := self._spelling_of(name))}
-        return _Query(self.name, text, columns, spellings)
+        return driver_of(self.connection).cursor().mogrify(str(compiled), bound)
+
+
+def _bytes(value: bytes) -> sa.ColumnElement[bytes]:
+    """Its collation makes bytes of the texts beside it, which would else make a text of it."""
+    return sa.literal_column(f"_binary x'{value.hex()}' COLLATE `binary`")
 
 
 def parts_of(table: DatabaseTable) -> Sequence[MySqlTable]:

@@ -96,7 +96,5 @@ class PostgreSqlTable(DatabaseTable):
     def key_hash(self, columns: Sequence[str]) -> sa.ColumnElement[int]:
         return self._digest(columns, 7)
 
-    def checksum(self, columns: Sequence[str], where: Condition) -> tuple[int, str | None]:
-        query = sa.select(sa.func.count(), sa.func.sum(self._digest(columns, 15))).where(where)
-        rows, checksum = self.connection.execute(query).one()
-        return rows, str(checksum or 0)
+    def _row_hash(self, columns: Sequence[str]) -> sa.ColumnElement[int]:
+        return self._digest(columns, 15)
