@@ -1,5 +1,6 @@
 """The processor time that the source's server spends on a run that finds nothing new, against release 0.2.1."""
 
+import re
 import shutil
 import statistics
 import sys
@@ -67,7 +68,7 @@ def _with_binlog(project: Project) -> None:
 def _with_uuids(project: Project) -> None:
     file = project.root / "include/tables/ods_transactions.yaml"
     text = file.read_text().replace("cursor: transaction_id", "cursor: t_date")
-    file.write_text(text.replace("transaction_id: {type: integer", "transaction_id: {type: varchar(36)"))
+    file.write_text(re.sub(r"(?m)^  transaction_id: .*", "  transaction_id: varchar(36)", text))
 
 
 def _by_id(bench: Workbench, server: OwnServer, url: str, release: Path) -> None:
