@@ -34,6 +34,7 @@ from benchmarks.parts.release import release
 from benchmarks.parts.reports import reports
 from benchmarks.parts.restatements import restatements
 from benchmarks.parts.soak import soak
+from benchmarks.parts.source_cpu import source_cpu
 from benchmarks.parts.spark import spark, spark_live, spark_year
 from benchmarks.parts.web_shop import web_shop
 from benchmarks.parts.web_shop_lag import web_shop_lag
@@ -58,6 +59,7 @@ ON_REQUEST: Parts = {
     "meshjoin-sweep": (meshjoin_sweep, "MESHJOIN by budget and skew, and against lookups in MariaDB"),
     "pipeline": (pipeline, "1M generated sales from MariaDB to the marts, against a row-by-row loader"),
     "release": (release, "the first load of 1.5M sales, against release 0.2.1"),
+    "source-cpu": (source_cpu, "the source's processor time for a run that finds nothing new, against release 0.2.1"),
     "new-order": (new_order, "a joined fact's step for one new order, on 15M lines against 1.5M"),
     "plan": (plan, "planning an edit to a mart of 15M sales against building it, and an environment's tables"),
     "restatements": (restatements, "a new day with late corrections on 15M sales, recorded against not recorded"),

@@ -41,11 +41,9 @@ def test_a_digest_tells_near_values_apart_and_is_that_of_the_rows_as_they_are_re
     rows = (f"INSERT INTO t (id, {name}) VALUES ({id}, {value})" for id, (name, value) in enumerate(values))
     execute(url, f"CREATE TABLE t (id INT PRIMARY KEY, {columns})", *rows)
     with MySqlSource(url).open("t") as table:
-        digests = {
-            (name, table.digest([name], table.columns["id"] == id, None).checksum)
-            for id, (name, _) in enumerate(values)
-        }
-        assert len(digests) == len(values)
+        for ask in (partial(table.digest, keys=None), table.checksum):
+            found = [(name, ask([name], table.columns["id"] == id)) for id, (name, _) in enumerate(values)]
+            assert [value for value, one in zip(values, found, strict=True) if found.count(one) > 1] == []
 
         *names, single_precision = table.columns
         assert (table.digests_as_read(names), table.digests_as_read([single_precision])) == (True, False)

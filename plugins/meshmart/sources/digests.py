@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from meshmart.meshjoin.arrays import text_offsets
 from meshmart.sources.database import Summary
 
 END, NULL = b"\xff", b"\xfe"
@@ -34,14 +35,20 @@ def together(summaries: Sequence[Summary]) -> Summary:
     return Summary(sum(one.rows for one in summaries), f"{_MARK * is_digest(checksums[0])}{total}", keys)
 
 
+def _scalar(value: bytes) -> pa.Scalar:
+    """pa.scalar would import pandas, which takes as long as hashing a million rows."""
+    offsets = pa.py_buffer(np.array([0, len(value)], np.int32))
+    return pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(value)])[0]
+
+
 class RowText:
     """The text of a batch's rows."""
 
     def __init__(self, rows: pa.RecordBatch) -> None:
         values = (column.cast(pa.binary()) for column in rows.columns)
-        texts = pc.binary_join_element_wise(*values, b",", END, null_handling="replace", null_replacement=NULL)
-        _, offsets, self._data = texts.buffers()
-        self._starts = np.frombuffer(offsets, np.int32, len(texts) + 1)
+        parts = [*values, _scalar(b","), _scalar(END)]
+        texts = pc.binary_join_element_wise(*parts, null_handling="replace", null_replacement=NULL)
+        self._data, self._starts = texts.buffers()[2], text_offsets(texts)
 
     def between(self, start: int, end: int) -> memoryview:
         """With a comma after the last row too."""

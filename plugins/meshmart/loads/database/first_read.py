@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from meshmart.loads.database.ranges import Range
+from meshmart.meshjoin.arrays import view
 from meshmart.sources.base import Piece
 from meshmart.sources.digests import RowText, digest_from
 
@@ -42,7 +43,7 @@ class Cutter:
 
     def _rising(self, batch: pa.RecordBatch) -> NDArray[np.int64] | None:
         try:
-            values: NDArray[np.int64] = batch[self._column].cast(pa.int64()).to_numpy()
+            values = view(batch[self._column].cast(pa.int64()), np.int64)
         except pa.ArrowInvalid:
             return None
         is_rising = (self._last is None or self._last <= values[0]) and (values[:-1] <= values[1:]).all()

@@ -170,7 +170,11 @@ class MySqlTable(DatabaseTable):
     def _summed(self, name: str) -> sa.ColumnElement[Any]:
         """Past max_allowed_packet a text function gives NULL, so a value that may be long goes in as its digest."""
         is_long = isinstance(self.native[name], _LONG_TEXTS) or self._spelling_of(name) is hex_text
-        return self._digest(self.columns[name]) if is_long else self._selected(name)
+        return self._digest(self.columns[name]) if is_long else self._compared(name)
+
+    def _compared(self, name: str) -> sa.ColumnElement[Any]:
+        """MySQL cuts the text of a computed double to 22 characters, and not that of a column."""
+        return self.columns[name] if isinstance(self.native[name], mysql.DOUBLE) else self._selected(name)
 
     def _row_hash(self, columns: Sequence[str]) -> sa.ColumnElement[int]:
         # QUOTE tells NULL from 'NULL', and keeps a comma inside a value apart from one between values.
@@ -180,7 +184,7 @@ class MySqlTable(DatabaseTable):
         return sa.cast(digest, mysql.BIGINT(unsigned=True))
 
     def _in_utf8(self, name: str) -> sa.ColumnElement[Any]:
-        value, stored = self._selected(name), self.stored.get(name)
+        value, stored = self._compared(name), self.stored.get(name)
         if self._spelling_of(name) is hex_text:
             return sa.func.lower(sa.func.hex(value))
         if isinstance(self.native[name], _PLAIN_TYPES) or (stored and (stored.charset or "").startswith("utf8")):
@@ -194,15 +198,15 @@ class MySqlTable(DatabaseTable):
             text if name in self.layout.key else sa.func.ifnull(text, _bytes(NULL)) for name, text in texts.items()
         )
         text = sa.func.group_concat(sa.func.concat_ws(_bytes(END), *values, ""))
-        query = sa.select(sa.func.count(), sa.func.sha2(text, 256), keys).select_from(self.table).where(where)
+        query = sa.select(sa.func.count(), sa.func.sha2(text, 256), sa.null() if keys is None else keys)
         with driver_of(self.connection).cursor() as cursor:
             if not self._limits_text:
                 cursor.execute(f"SET group_concat_max_len = {DIGEST_BYTES}")
                 self._limits_text = True
-            cursor.execute(self._text_of(query))
+            cursor.execute(self._text_of(query.select_from(self.table).where(where)))
             ((rows, digest, key_sum),) = cursor.fetchall()
             # Text that is too long is cut or left out, with a warning.
-            if cursor.warning_count or (rows and not digest):  # type: ignore[attr-defined]
+            if cursor.warning_count or (rows and not digest):
                 return None
         return Summary(rows, digest_from(digest or "0"), None if keys is None else int(key_sum or 0))
 
