@@ -1,11 +1,9 @@
 """Lag from a sale's commit to the marts: the live loop, against one DAG run for each batch and against more history."""
 
 import multiprocessing
-import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +28,7 @@ from tests.support.projects import REPOSITORY, Project
 WARM_UP = 10
 SALES = 200_000
 RATES = (1000, 4000, 8000, 16_000)
+_SOUND_SALES = "transactions WHERE t_date IS NOT NULL AND quantity IS NOT NULL"
 Marks = list[tuple[float, int]]
 """Times, each with the last sale that had got somewhere by then."""
 
@@ -134,21 +133,26 @@ def looping(project: Project, version: Path = REPOSITORY) -> Iterator[Marks]:
     run = partial(measure_command, [sys.executable, "-m", "meshmart", "run"], project.root, environment)
     run()
     command = [sys.executable, "-P", REPOSITORY / "benchmarks/harness/live_loop.py"]
-    with tempfile.TemporaryFile("w+") as marks:
-        with subprocess.Popen(command, cwd=project.root, env=environment, stdout=marks) as loop:
-            try:
-                # Its first round imports, and checks more than the others.
-                while loop.poll() is None and not os.fstat(marks.fileno()).st_size:
-                    time.sleep(0.1)
-                yield published
-            finally:
-                loop.terminate()
-        if loop.returncode:
-            sys.exit("the live loop failed")
-        marks.seek(0)
-        published += [(float(at), int(sale)) for at, sale in map(str.split, marks)]
+    output = project.root / "rounds.txt"
+
+    def catch_up(loop: subprocess.Popen) -> None:
+        ((last,),) = execute(project.source, f"SELECT MAX(transaction_id) FROM {_SOUND_SALES}")
+        while loop.poll() is None and not output.read_text().endswith(f" {last}\n"):
+            time.sleep(0.1)
+
+    with output.open("w") as marks, subprocess.Popen(command, cwd=project.root, env=environment, stdout=marks) as loop:
+        try:
+            catch_up(loop)
+            yield published
+            # Leaving out the sales that are still on their way would leave out the longest lags.
+            catch_up(loop)
+        finally:
+            loop.terminate()
+    if loop.returncode:
+        sys.exit("the live loop failed")
+    published += [(float(at), int(sale)) for at, sale in map(str.split, output.read_text().splitlines())]
     run()
-    sold = "SELECT COUNT(quantity), SUM(quantity) FROM transactions WHERE t_date IS NOT NULL"
+    sold = f"SELECT COUNT(*), SUM(quantity) FROM {_SOUND_SALES}"
     summed = "SELECT SUM(sales), SUM(quantity) FROM dm_store_product_analysis"
     if (found := execute(project.warehouse, summed)) != (wanted := execute(project.source, sold)):
         sys.exit(f"The marts have {found} as sales and quantity, and the source has {wanted}.")
