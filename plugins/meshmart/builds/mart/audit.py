@@ -32,7 +32,7 @@ def _totals(mart: MartInputs, severity: Severity) -> dict[str, dict[str, Total]]
     if severity == "warn" and mart.table.joins_change_rows:
         return {}
     known, totals = mart.catalog.visible_to(mart.select), dict[str, dict[str, Total]]()
-    for name, total in mart.select.totals(known).items():
+    for name, total in mart.totals.items():
         ours, theirs = mart.columns[name], known[total.table][total.column] if total.column else INTEGER
         # A sum that is rounded, or of floats, need not agree.
         if (
