@@ -23,7 +23,8 @@ from benchmarks.parts.files import files
 from benchmarks.parts.growth import more_keys, more_sales
 from benchmarks.parts.journey import landing, year
 from benchmarks.parts.kills import kills, kills_at_writes
-from benchmarks.parts.lag import lag
+from benchmarks.parts.lag import lag, lag_sweep
+from benchmarks.parts.lag_rebuild import lag_rebuild
 from benchmarks.parts.meshjoin.comparison import meshjoin
 from benchmarks.parts.meshjoin.sweep import meshjoin_sweep
 from benchmarks.parts.mining import mining, mining_time
@@ -67,7 +68,8 @@ ON_REQUEST: Parts = {
     "checks": (checks, "ten expectations on 1M rows, against Great Expectations in SQL"),
     "mining": (mining, "precision and recall on planted anomalies, and the forecast's backtest"),
     "mining-time": (mining_time, "the time of the two mining reports on 1M sales"),
-    "lag": (lag, "from a sale's commit to the marts: the live loop against DAG runs"),
+    "lag": (lag, "from a sale's commit to the marts: the live loop against 0.2.1 and DAG runs"),
+    "lag-sweep": (lag_sweep, "the live loop's lag with ten times the history, and at up to 16,000 sales a second"),
     "lag-web-shop": (web_shop_lag, "the live loop's lag on the web shop, against METRO's"),
     "kills": (kills, "100 random kills of the loader or of MariaDB, on each warehouse"),
     "kills-writes": (kills_at_writes, "one kill at each write boundary of a load"),
@@ -75,6 +77,8 @@ ON_REQUEST: Parts = {
     "spark-year": (spark_year, "the Complete Journey's year on two Spark workers; needs `make spark`"),
     "spark": (spark, "the driver's memory on Spark, 15M sales against 1.5M; needs `make spark`"),
     "spark-live": (spark_live, "how long a round of the live loop takes on Spark; needs `make spark`"),
+    # Last, since its tills change the shared load of 15M sales.
+    "lag-rebuild": (lag_rebuild, "the live loop's lag while `rebuild` runs on 15M sales in MariaDB"),
 }
 PARTS = USUAL | ON_REQUEST
 
