@@ -28,6 +28,7 @@ from benchmarks.parts.lag_rebuild import lag_rebuild
 from benchmarks.parts.meshjoin.comparison import meshjoin
 from benchmarks.parts.meshjoin.sweep import meshjoin_sweep
 from benchmarks.parts.mining import mining, mining_time
+from benchmarks.parts.new_day import new_day
 from benchmarks.parts.new_order import new_order
 from benchmarks.parts.pipeline import pipeline
 from benchmarks.parts.plan import plan
@@ -37,6 +38,7 @@ from benchmarks.parts.restatements import restatements
 from benchmarks.parts.soak import soak
 from benchmarks.parts.source_cpu import source_cpu
 from benchmarks.parts.spark import spark, spark_live, spark_year
+from benchmarks.parts.tables import tables
 from benchmarks.parts.web_shop import web_shop
 from benchmarks.parts.web_shop_lag import web_shop_lag
 from benchmarks.parts.zipper import zipper
@@ -53,6 +55,9 @@ USUAL: Parts = {
     "zipper": (zipper, "1M keys, 1% changed, against dlt, dbt, SQLMesh and LOAD DATA"),
     "dag": (dag, "METRO's year as one DAG run against one day, on the first warehouse"),
     "keys": (more_keys, "a zipper of 10M keys against 1M"),
+    "tables": (tables, "a project of 200 tables against 50: the first load, and a run that finds nothing"),
+    # Before the other parts that share its loads, so that it has the work which those put off.
+    "new-day": (new_day, "a new day on 1.5M sales and on 15M, against release 0.2.1"),
     "sales": (more_sales, "15M sales against 1.5M: the first load, and one new day"),
     "reports": (reports, "marts against facts on MariaDB; shares the load of 15M sales with `sales`"),
 }
