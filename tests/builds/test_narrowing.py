@@ -3,9 +3,11 @@
 import pytest
 
 from meshmart.builds.fact import masters
+from meshmart.core.errors import BlockedError
+from meshmart.core.statements import sql
 from meshmart.engines import local_join
 from tests.support.mariadb_server import execute
-from tests.support.shops import FACTS, create_shop, declare_shop
+from tests.support.shops import FACTS, GOODS_HEADER, SALES_HEADER, create_shop, declare_shop
 
 JOINED = """SELECT CONCAT(sale_id, ',', COALESCE(quantity * price, ''))
             FROM sales LEFT JOIN goods ON id = goods_id ORDER BY sale_id"""
@@ -56,3 +58,14 @@ def test_a_few_sales_find_every_spelling_and_version_without_the_whole_master(pr
         assert sizes[0] == 205 and max(sizes[1:]) < 12
     monkeypatch.undo()
     assert project.differences() == {}
+
+
+@pytest.mark.system
+def test_the_audit_stops_a_batch_whose_join_was_not_given_a_known_key(embedded, monkeypatch):
+    monkeypatch.setattr(masters, "MIN_ROWS_TO_NARROW", 10)
+    monkeypatch.setattr(masters, "of_keys", lambda *_: sql("(FROM dw_goods WHERE id <> 'P7') AS m"))
+    declare_shop(embedded)
+    embedded.export("goods/2024-03-01", GOODS_HEADER, *(f"P{number},tea,2" for number in range(20)))
+    embedded.export("sales/2024-03-01", SALES_HEADER, "1,P6,2024-03-01,1", "2,P7,2024-03-01,1")
+    with pytest.raises(BlockedError, match="on the version of dw_goods"):
+        embedded.run()
