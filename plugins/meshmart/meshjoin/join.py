@@ -119,8 +119,11 @@ class MeshJoin:
     def _stays_in(self, file: ArrowFile) -> bool:
         return file.nbytes > self._budget.whole_bytes or self._budget.partition_rows is not None
 
+    def _directory_bytes(self, copies: list[MasterCopy]) -> int:
+        return sum(copy.directory_bytes for copy in copies) + sum(file.directory_bytes for file in self._files)
+
     def _hold_those_that_fit(self, copies: list[MasterCopy]) -> None:
-        room = self._budget.whole_bytes - sum(each.directory_bytes for each in chain(copies, self._files))
+        room = self._budget.whole_bytes - self._directory_bytes(copies)
         for copy in sorted(copies, key=lambda copy: copy.whole_bytes):
             cut_on_request = self._budget.partition_rows is not None and copy.partitions > 1
             if copy.rows and (copy.whole_bytes > room or cut_on_request):
@@ -135,7 +138,7 @@ class MeshJoin:
     @property
     def _capacity(self) -> int:
         """The bytes for the rows that wait for one master."""
-        resident = sum(each.directory_bytes for each in chain(self._files, self._scanned, self._whole))
+        resident = self._directory_bytes([*self._scanned, *self._whole])
         resident += sum(each.whole_bytes for each in self._whole)
         return self._budget.waiting_bytes(resident, len(self._files) + len(self._scanned))
 
