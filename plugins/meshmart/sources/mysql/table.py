@@ -136,6 +136,8 @@ class MySqlTable(DatabaseTable):
         return super().value(column, text.removesuffix(_UTC) if self.is_instant(column) else text)
 
     def key_hash(self, columns: Sequence[str]) -> sa.ColumnElement[int]:
+        if len(columns) == 1 and isinstance(self.native[columns[0]], sa.Integer):
+            return sa.func.crc32(self.columns[columns[0]])
         return sa.func.crc32(sa.func.concat_ws(",", *(sa.cast(self.columns[name], sa.LargeBinary) for name in columns)))
 
     def _spelling_of(self, name: str) -> Spelling | None:
