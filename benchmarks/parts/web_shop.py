@@ -36,7 +36,7 @@ def _parsed_dbt_project(bench: Workbench) -> Path:
 
 def _run_peers(folder: Path, source: str) -> Measurement:
     load = DLT.measure(folder, "python", PEER_FILES / "dlt_web_shop.py", source)
-    build = DBT.measure(folder, "dbt", "build", "--no-write-json")
+    build = DBT.measure(folder, "dbt", "build", "--no-write-json", "--log-level-file", "none")
     return Measurement(load.seconds + build.seconds, max(load.peak_mib, build.peak_mib))
 
 

@@ -35,12 +35,17 @@ _DAY = """
     INSERT INTO refunds
         SELECT {refund} + id, 3 * {order} - CRC32(id) % (3 * 14 * {orders}), amount
         FROM refunds WHERE id <= {orders} DIV 10"""
+# As subqueries these would have no index, and the answer would take over ten minutes.
+_LOOKUPS = """
+    DROP TABLE IF EXISTS daily_rates, refunded_lines;
+    CREATE TABLE daily_rates (PRIMARY KEY (currency, day))
+        SELECT r.currency, CAST(r.day + INTERVAL later.seq DAY AS DATE) AS day, r.to_eur
+        FROM (SELECT *, LEAD(day) OVER (PARTITION BY currency ORDER BY day) AS next_day FROM rates) AS r
+        JOIN seq_0_to_6 AS later ON r.next_day IS NULL OR r.day + INTERVAL later.seq DAY < r.next_day;
+    CREATE TABLE refunded_lines (PRIMARY KEY (line_id))
+        SELECT line_id, SUM(amount) AS refunded FROM refunds GROUP BY line_id"""
 _ANSWERS = {
     "dm_revenue_days": """
-        WITH daily_rates AS (
-            SELECT r.currency, r.day + INTERVAL later.seq DAY AS day, r.to_eur
-            FROM (SELECT *, LEAD(day) OVER (PARTITION BY currency ORDER BY day) AS next_day FROM rates) AS r
-            JOIN seq_0_to_6 AS later ON r.next_day IS NULL OR r.day + INTERVAL later.seq DAY < r.next_day)
         SELECT STRAIGHT_JOIN
             DATE(o.placed_at) AS order_date,
             COALESCE(pp.category, p.category) AS category,
@@ -56,7 +61,7 @@ _ANSWERS = {
         LEFT JOIN customers AS c ON c.id = o.customer_id
         LEFT JOIN past_products AS pp ON pp.id = p.id AND o.placed_at < pp.until
         LEFT JOIN past_customers AS pc ON pc.id = c.id AND o.placed_at < pc.until
-        LEFT JOIN (SELECT line_id, SUM(amount) AS refunded FROM refunds GROUP BY line_id) AS r ON r.line_id = l.id
+        LEFT JOIN refunded_lines AS r ON r.line_id = l.id
         GROUP BY 1, 2, 3""",
     "dm_fulfilment_days": """
         SELECT DATE(placed_at) AS order_date, COUNT(*) AS placed, COUNT(paid_at) AS paid, COUNT(shipped_at) AS shipped,
@@ -87,4 +92,5 @@ def trade(url: str, n: int, orders: int) -> None:
 
 
 def marts_by_the_source(url: str) -> dict[str, Fingerprint]:
+    execute(url, *_LOOKUPS.split(";"))
     return {mart: fingerprint(url, MARTS[mart], f"({query}) AS answer") for mart, query in _ANSWERS.items()}
