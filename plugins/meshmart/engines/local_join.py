@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -45,7 +45,7 @@ def _master(stage: Streaming, lookup: Lookup, cleanup: ExitStack) -> Master:
     versions = lookup.versions()
     rows, path = stage.batches(versions.rows), stage.folder / f"master-{uuid.uuid4().hex}.arrows"
     cleanup.callback(path.unlink, missing_ok=True)
-    file = cleanup.enter_context(closing(ArrowFile.written(path, rows)))
+    file = ArrowFile.written(path, rows)
     stage.drop(versions)
     return Master(lookup.name, file, lookup.key, lookup.by, lookup.take, "valid_from")
 

@@ -14,10 +14,11 @@ from meshmart.meshjoin.budget import MAX_PARTITION_BYTES, MIN_PARTITION_ROWS
 _METADATA_BYTES = 16 << 10
 
 
-def mapped(file: pa.NativeFile, start: int, end: int) -> pa.Buffer:
+def mapped(path: Path, start: int, end: int) -> pa.Buffer:
     """Only the pages that are used are fetched, and they are let go with the buffer."""
     lead = start % mmap.ALLOCATIONGRANULARITY
-    pages = mmap.mmap(file.fileno(), lead + end - start, access=mmap.ACCESS_READ, offset=start - lead)
+    with path.open("rb", buffering=0) as file:
+        pages = mmap.mmap(file.fileno(), lead + end - start, access=mmap.ACCESS_READ, offset=start - lead)
     return pa.py_buffer(pages).slice(lead)
 
 
@@ -25,9 +26,10 @@ class ArrowFile:
     """A file in Arrow's streaming format, without compression or dictionaries. It must not change while in use."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._file = path, pa.OSFile(str(path))
-        self.schema: pa.Schema = pa.ipc.read_schema(pa.ipc.read_message(self._file))
-        self._first_byte, self.nbytes = self._file.tell(), self._file.size()
+        self._path = path
+        with pa.OSFile(str(path)) as file:
+            self.schema: pa.Schema = pa.ipc.read_schema(pa.ipc.read_message(file))
+            self._first_byte, self.nbytes = file.tell(), file.size()
 
     @classmethod
     def written(cls, path: Path, rows: pa.RecordBatchReader) -> Self:
@@ -44,7 +46,7 @@ class ArrowFile:
         """For each batch, the bytes at which it starts and ends, and the number of its rows."""
         start = self._first_byte
         while start < self.nbytes:
-            rest = pa.BufferReader(mapped(self._file, start, self.nbytes))
+            rest = pa.BufferReader(mapped(self._path, start, self.nbytes))
             try:
                 message = pa.ipc.read_message(rest)
             except EOFError:
@@ -57,7 +59,4 @@ class ArrowFile:
             start = end
 
     def batch(self, start: int, end: int) -> pa.RecordBatch:
-        return pa.ipc.read_record_batch(mapped(self._file, start, end), self.schema)
-
-    def close(self) -> None:
-        self._file.close()
+        return pa.ipc.read_record_batch(mapped(self._path, start, end), self.schema)

@@ -84,7 +84,7 @@ class MasterCopy:
 
     def map(self, number: int) -> Partition:
         """Like `read`, but only the pages that are then used are fetched. They are let go with the partition."""
-        return self._parse(mapped(self._file, self._offsets[number], self._offsets[number + 1]))
+        return self._parse(mapped(self._path, self._offsets[number], self._offsets[number + 1]))
 
     def read_whole(self) -> Partition:
         if not self.partitions:
