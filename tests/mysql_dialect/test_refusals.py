@@ -52,6 +52,10 @@ def test_what_a_refusal_advises_is_accepted(expression, advice, advised):
         ("SELECT IFNULL(YEAR(d), 0) FROM awkward GROUP BY YEAR(d) WITH ROLLUP", "a name in a WITH step"),
         (f"SELECT {'DATE(FROM_UNIXTIME(UNIX_TIMESTAMP(' * 4}d{')))' * 4} FROM awkward", "so deeply .* WITH step"),
         ("SELECT nothing", "there is no column nothing. The SELECT reads no table."),
+        (
+            "SELECT b.till FROM (SELECT 1 AS till) AS a, (SELECT 1 AS tills) AS b",
+            "there is no column b.till. Did you mean tills",
+        ),
         ("SELECT (SELECT day_txt) FROM awkward", "there is no column day_txt. Did you mean day_text"),
     ],
 )

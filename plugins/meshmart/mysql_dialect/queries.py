@@ -296,7 +296,8 @@ class _Scope(Aggregates):
         while scope and not (own := scope.own_type(node)):
             scope = scope.outer
         if not own:
-            advice = suggestion(node.name, names) if (names := self._names()) else "The SELECT reads no table."
+            names = [name for name, _ in self.sources.get(node.table.lower()) or ()] or self._names()
+            advice = suggestion(node.name, names) if names else "The SELECT reads no table."
             raise _UnknownColumnError(f"there is no column {node.sql('mysql')}. {advice}")
         return marked(node, own)
 
