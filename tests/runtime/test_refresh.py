@@ -121,3 +121,27 @@ def test_a_rebuild_of_large_tables_catches_up_mends_and_blocks_as_one_of_small_t
     shop.edit("include/tables/dw_sales.yaml", "kind:", audit)
     with pytest.raises(BlockedError, match="few"):
         rebuild(shop)
+
+
+@pytest.mark.system
+def test_a_warnings_count_that_is_only_a_bound_does_not_bring_a_rebuild_under_the_lock(shop, monkeypatch):
+    monkeypatch.setattr("meshmart.checks.warnings.KEPT_KEYS", 1)
+    for quantities in ("quantity = 99 WHERE sale_id <= 3", "quantity = 1 WHERE sale_id = 3"):
+        execute(shop.source, f"UPDATE sales SET {quantities}")
+        shop.run()
+    prepare, wholes = Build._prepare, []
+
+    def prepare_beside_a_load(build, fits, is_whole):
+        found = prepare(build, fits, is_whole)
+        if is_whole:
+            wholes.append(build.step.table)
+        if is_whole and len(wholes) == 1:
+            execute(shop.source, "INSERT INTO sales (quantity) VALUES (99)")
+            shop.run()
+        return found
+
+    monkeypatch.setattr(Build, "_prepare", prepare_beside_a_load)
+    shop.run(tables=["dw_sales"], full_refresh=True)
+
+    assert wholes == ["dw_sales"]
+    assert_as_in_source(shop)

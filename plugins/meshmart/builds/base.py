@@ -80,10 +80,6 @@ class Confirmation:
     notes: list[str]
 
 
-def _gist(checks: Iterable[FailedCheck]) -> set[tuple[str, int]]:
-    return {(one.name, one.rows) for one in checks}
-
-
 class Build(Inputs, ABC):
     """Brings one derived table up to date. A subclass says which slice to compute again, and computes it."""
 
@@ -260,7 +256,8 @@ class Build(Inputs, ABC):
             return None
         if state.failed == then.failed:
             state.failed = {table: confirmed.warnings}
-        elif _gist(confirmed.warnings) != _gist(then.failed.get(table, ())):
+        elif {one.name for one in confirmed.warnings} != {one.name for one in then.failed.get(table, ())}:
+            # Not by their counts: a running count of many rows is only an upper bound.
             return None
         batch = session.new_batch()
         batch.rows_in, batch.rows_bad = confirmed.rows_in, confirmed.rows_bad
