@@ -176,8 +176,8 @@ def test_a_change_reaches_the_rows_that_spell_its_key_differently(project, maria
     project.source = mariadb.new_database()
     execute(
         project.source,
-        "CREATE TABLE orders (code VARCHAR(9) PRIMARY KEY, day DATE)",
-        "CREATE TABLE items (id INT PRIMARY KEY, code VARCHAR(9) REFERENCES orders (code))",
+        "CREATE TABLE orders (code VARCHAR(9) PRIMARY KEY, day DATE) COLLATE utf8mb4_general_ci",
+        "CREATE TABLE items (id INT PRIMARY KEY, code VARCHAR(9) REFERENCES orders (code)) COLLATE utf8mb4_general_ci",
         "INSERT INTO orders VALUES ('Ré1', '2024-03-01'), ('b', '2024-03-01')",
         "INSERT INTO items VALUES (1, 'RE1 '), (2, 'b')",
     )

@@ -68,6 +68,7 @@ def test_joins_on_a_key_give_the_rows_that_the_source_gives(project, mariadb):
     assert in_order(project.query("SELECT price, units FROM dm_units")) == truth["summed"]
 
 
+@pytest.mark.only_on_mariadb
 def test_mariadb_joins_such_keys_by_an_index(embedded, mariadb):
     declare_copies(embedded, mariadb, collations={"id": CI})
     execute(embedded.source, "INSERT INTO p SELECT seq, 1, '' FROM seq_1_to_2000")
@@ -88,6 +89,8 @@ def test_mariadb_joins_such_keys_by_an_index(embedded, mariadb):
 @pytest.mark.system
 def test_a_sale_finds_its_product_when_that_comes_late_and_when_it_is_respelled(project, mariadb):
     project.source = create_shop(mariadb.new_database())
+    for table in ("goods", "sales"):
+        execute(project.source, f"ALTER TABLE {table} CONVERT TO CHARACTER SET utf8mb4 COLLATE {CI}")
     execute(project.source, "INSERT INTO sales (goods_id) VALUES ('G'), ('g '), ('pé'), (' g')")
     declare_shop(project, goods={"max_shrink": 1})
     project.run()
@@ -150,6 +153,7 @@ def test_two_spellings_of_a_key_in_one_read_are_a_question(embedded):
     "collation", [CI, "utf8mb4_unicode_ci", "utf8mb4_bin", "utf8mb4_general_nopad_ci", "latin1_swedish_ci"]
 )
 def test_no_two_spellings_are_taken_for_one_that_the_server_tells_apart(embedded, mariadb, collation):
+    collation = collation if mariadb.is_mariadb else collation.replace("general_nopad", "0900_ai")
     codes = range(0xC0, 0x100) if collation.startswith("latin1") else [*range(0xC0, 0x220), *range(0x1EA0, 0x1EFA)]
     texts = [*"abcdefghijklmnopqrstuvwxyzAZ", "a ", "a\t", *map(chr, codes)]
     with engine_for(embedded.warehouse).writing() as warehouse:

@@ -30,6 +30,7 @@ def test_a_few_sales_find_every_spelling_and_version_without_the_whole_master(pr
     monkeypatch.setattr(masters, "MIN_ROWS_TO_NARROW", 100)
     monkeypatch.setattr(local_join, "MeshJoin", watched)
     project.source = create_shop(mariadb.new_database())
+    collation = collation if mariadb.is_mariadb else collation.replace("nopad", "0900")
     execute(
         project.source,
         f"ALTER TABLE goods MODIFY id VARCHAR(8) COLLATE {collation}",

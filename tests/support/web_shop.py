@@ -45,8 +45,10 @@ class Period:
 def connect(url):
     address = sa.make_url(url)
     login = {"host": address.host, "port": address.port, "user": address.username, "password": address.password}
-    session = "SET time_zone = '+00:00', tx_isolation = 'READ-COMMITTED', innodb_lock_wait_timeout = 1"
-    return pymysql.connect(**login, database=address.database, autocommit=True, init_command=session)
+    session = "SET time_zone = '+00:00', innodb_lock_wait_timeout = 1"
+    connection = pymysql.connect(**login, database=address.database, autocommit=True, init_command=session)
+    connection.cursor().execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+    return connection
 
 
 class Shop:
