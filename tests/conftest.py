@@ -150,11 +150,20 @@ def spark(pyspark):
         yield server
 
 
+def local_rows_for(request):
+    """The tests' tables are small, so by default Spark would only store them. These tests are about its own SQL."""
+    if (given := request.config.getoption("--local-rows")) is not None:
+        return given
+    if marker := request.node.get_closest_marker("also_on_spark") or request.node.get_closest_marker("only_on_spark"):
+        return marker.kwargs.get("local_rows", 0)
+    return 0 if request.path.parent.name == "mysql_dialect" else None
+
+
 @pytest.fixture
 def new_warehouse(request, tmp_path_factory):
     if request.param == "spark":
         server = request.getfixturevalue("spark")
-        return lambda: new_warehouse_on(server, tmp_path_factory.mktemp("warehouse"))
+        return lambda: new_warehouse_on(server, tmp_path_factory.mktemp("warehouse"), local_rows_for(request))
     if request.param == "mariadb":
         return request.getfixturevalue("mariadb").new_database
     return lambda: f"duckdb:///{tmp_path_factory.mktemp('warehouse') / 'warehouse.duckdb'}"

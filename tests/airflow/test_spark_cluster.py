@@ -83,7 +83,7 @@ def test_the_complete_journey_gives_its_totals_under_airflow(journey_data, maste
 
 
 def test_killing_a_worker_in_mid_load_and_the_driver_in_mid_publish_loses_and_doubles_nothing(master, tmp_path):
-    project = Project(tmp_path, warehouse_on(master, tmp_path))
+    project = Project(tmp_path, f"{warehouse_on(master, tmp_path)}&local_rows=0")
     plain = Project(tmp_path, f"duckdb:///{tmp_path / 'plain.duckdb'}")
     declare_shop(project)
     project.export("goods/2024-03-01", GOODS_HEADER, "g,tea,2")

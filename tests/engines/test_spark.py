@@ -253,6 +253,7 @@ def test_a_folder_is_used_only_with_the_state_that_it_was_loaded_with(embedded, 
         ("spark://", "is not a warehouse URL.*spark://master:7077"),
         ("spark://ann:hunter2@master/shop", "is not a Spark URL"),
         ("spark://master/shop?token=hunter2", "has no option token"),
+        ("spark://master/shop?local_rows=-1", "local_rows must be a number"),
         ("sc://server/shop?folder=/data/[a]", "because of the"),
     ],
 )

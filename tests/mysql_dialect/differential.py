@@ -227,7 +227,7 @@ def report(expected, engines):
         with tempfile.TemporaryDirectory() as folder:
             server = Server(os.environ[servers[engine]]) if engine in servers else None
             url = server.new_database() if server else f"duckdb:///{folder}/warehouse.duckdb"
-            url = new_warehouse_on(os.environ["MESHMART_TEST_SPARK"], Path(folder)) if engine == "spark" else url
+            url = new_warehouse_on(os.environ["MESHMART_TEST_SPARK"], Path(folder), 0) if engine == "spark" else url
             with awkward_warehouse(url) as warehouse:
                 found = differences(warehouse, expected)
             if server:

@@ -60,9 +60,9 @@ def _wait_for(server, words):
         time.sleep(0.2)
 
 
-def new_warehouse_on(server_url, folder):
+def new_warehouse_on(server_url, folder, local_rows=None):
     name = f"w{uuid.uuid4().hex[:12]}"
-    return f"{server_url}/{name}?folder={folder / name}"
+    return f"{server_url}/{name}?folder={folder / name}" + ("" if local_rows is None else f"&local_rows={local_rows}")
 
 
 @contextmanager

@@ -14,6 +14,7 @@ SYSTEM_FIXTURES = {"initdb", "object_store", "airflow", "browser", "checkout", "
 
 def pytest_addoption(parser):
     parser.addoption("--spark", action="store_true", help="run the tests that hold for every engine, on Spark alone")
+    parser.addoption("--local-rows", type=int, help="for Spark's URL; with 0 the executors compute everything")
     parser.addoption("--mysql", choices=VERSIONS, help="run the tests that use MariaDB, on this MySQL in its place")
 
 

@@ -163,6 +163,9 @@ class EngineOptions:
 
 
 class Engine(ABC):
+    splits_reads = False
+    """Whether `gather` may have other processes read the rows, which then never pass through this one."""
+
     def __init__(self, url: str, options: EngineOptions) -> None:
         self.url = url
         self.stage_memory = options.stage_memory

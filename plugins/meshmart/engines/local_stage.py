@@ -114,9 +114,11 @@ class LocalStage(Stage):
         return sql("SELECT file_row_number AS _row, * FROM {file}", file=parquet(path))
 
     def save(self, table: Staged, path: Path) -> None:
-        self.execute(
-            sql("COPY {table} TO {path:value} (FORMAT parquet, COMPRESSION zstd)", table=table, path=str(path))
-        )
+        self.save_query(table.rows, path)
+
+    def save_query(self, query: Sql, path: Path) -> None:
+        copy = "COPY ({query}) TO {path:value} (FORMAT parquet, COMPRESSION zstd)"
+        self.execute(sql(copy, query=query, path=str(path)))
 
     def transform(self, query: Sql, change: Transform, schema: pa.Schema, order: Sequence[str] = ()) -> Staged:
         query = sql("FROM ({query}) ORDER BY {order}", query=query, order=order) if order else query
@@ -199,6 +201,12 @@ def cast_to(value: Sql, column: ColumnType) -> Sql:
         value=value,
         type=column,
     )
+
+
+def cast_all(query: Sql, columns: Columns) -> Sql:
+    """Gives a query's columns these names and types, by position."""
+    typed = [sql("{value} AS {c}", value=cast_to(sql("{c:q}", c=c), type), c=c) for c, type in columns.items()]
+    return sql("SELECT {typed} FROM ({query}) AS q ({names})", typed=typed, query=query, names=columns)
 
 
 def parquet(path: Path) -> Sql:

@@ -11,7 +11,7 @@ from meshmart.core.statements import Sql, Staged, definitions, matching, sql
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.comments import Comments
 from meshmart.engines.dialects import to_duckdb
-from meshmart.engines.local_stage import LocalStage, cast_to
+from meshmart.engines.local_stage import LocalStage, cast_all
 
 
 class DuckDbWarehouse(Warehouse):
@@ -49,10 +49,7 @@ class DuckDbWarehouse(Warehouse):
         self.stage.execute(statement)
 
     def pull(self, query: Query, columns: Columns) -> Staged:
-        typed = [sql("{value} AS {c}", value=cast_to(sql("{c:q}", c=c), type), c=c) for c, type in columns.items()]
-        return self.stage.create(
-            sql("SELECT {typed} FROM ({query}) AS q ({names})", typed=typed, query=to_duckdb(query), names=columns)
-        )
+        return self.stage.create(cast_all(to_duckdb(query), columns))
 
     def share(self, staged: Staged, columns: Columns, is_key: bool = True) -> Staged:
         """Stage tables are in this database already."""

@@ -30,6 +30,8 @@ _MARKER = "_meshmart"
 
 
 class SparkEngine(Engine):
+    splits_reads = True
+
     def __init__(self, url: str, options: EngineOptions) -> None:
         super().__init__(url, options)
         address = Address.parse(url, options.root / STATE_FOLDER)

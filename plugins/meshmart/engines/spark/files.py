@@ -14,6 +14,7 @@ from pyarrow import fs
 from meshmart.core.business_time import utc
 from meshmart.core.errors import MeshmartError, UnreachableError
 from meshmart.engines.spark import s3
+from meshmart.sources.base import BATCH_ROWS
 
 _PASSING = r"NETWORK_CONNECTION|SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT"
 
@@ -77,11 +78,35 @@ class Files:
     def open(self, file: fs.FileInfo) -> pq.ParquetFile:
         return pq.ParquetFile(file.path, filesystem=self.system)
 
+    def batches(
+        self, path: str, schema: pa.Schema, folders: Mapping[str, str | None], by: str | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows in some of the folders under a path. Each folder stands for a value of the column `by`, as text."""
+        # It brings in pandas.
+        from pyarrow import dataset
+
+        def holds(value: str | None) -> dataset.Expression:
+            if not by:
+                return dataset.scalar(True)
+            column = dataset.field(by)
+            return column.is_null() if value is None else column == pa.scalar(value).cast(schema.field(by).type)
+
+        chosen = {file.path: one for file in self.parquet_files(path) if (one := self._folder_of(file)) in folders}
+        # In nanoseconds, INT96 would reach only from 1677 to 2262.
+        form = dataset.ParquetFileFormat(coerce_int96_timestamp_unit="us")
+        partitions = [holds(folders[one]) for one in chosen.values()]
+        with self._reaching():
+            found = dataset.FileSystemDataset.from_paths(list(chosen), schema, form, self.system, partitions)
+            yield from found.to_batches(batch_size=BATCH_ROWS, batch_readahead=1)
+
+    def _folder_of(self, file: fs.FileInfo) -> str:
+        return str(file.path.removeprefix(f"{self.root}/").rpartition("/")[0])
+
     def rows_by_folder(self, path: str) -> Counter[str]:
         rows = Counter[str]()
         for file in self.parquet_files(path):
             with self.open(file) as opened:
-                rows[file.path.removeprefix(f"{self.root}/").rpartition("/")[0]] += opened.metadata.num_rows
+                rows[self._folder_of(file)] += opened.metadata.num_rows
         return rows
 
     def upload(self, file: Path, path: str) -> None:

@@ -2,16 +2,18 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from meshmart.core.business_time import now
 from meshmart.core.errors import MeshmartError
-from meshmart.core.statements import TRUE, Sql, matching, padded, sql
+from meshmart.core.statements import TRUE, Sql, matching, no_rows, padded, sql
+from meshmart.engines.local_stage import cast_all
+from meshmart.engines.spark.address import TASK_ROWS
 from meshmart.engines.spark.dialect import quoted, schema_of
 from meshmart.engines.spark.layout import SEGMENT, WHOLE, Layout, Part
-from meshmart.engines.spark.rows import TASK_ROWS, Rows, typed
+from meshmart.engines.spark.rows import Rows, typed
 from meshmart.engines.spark.stage import SparkStage
 
 if TYPE_CHECKING:
@@ -43,17 +45,24 @@ def _as_stored(layout: Layout) -> dict[str, str]:
     return {name: layout.in_path(name) if name == layout.partitioned_by else name for name in layout.stored_columns}
 
 
-def stored_rows(stage: SparkStage, table: str, layout: Layout, parts: Sequence[Part]) -> Rows:
+def stored_rows(stage: SparkStage, table: str, layout: Layout, parts: Mapping[str, Part]) -> Rows:
     """With a log's segment."""
     columns, stored = layout.stored_columns, _as_stored(layout)
 
     def define() -> "DataFrame":
         schema = schema_of({stored[name]: type for name, type in columns.items()})
         reader = stage.cluster.spark.read.schema(schema).option("basePath", stage.files.uri(table))
-        frame = reader.parquet(*(stage.files.uri(part.path) for part in parts))
+        frame = reader.parquet(*(stage.files.uri(part.path) for part in parts.values()))
         return frame.selectExpr(*(f"{quoted(stored[name])} AS {quoted(name)}" for name in columns))
 
-    return Rows(sum(part.rows for part in parts), define) if parts else stage.nothing(columns)
+    if not parts:
+        return stage.nothing(columns)
+    size = sum(part.rows for part in parts.values())
+    folders = {part.path: None if value == _NULL else value for value, part in parts.items()}
+    local = stage.fetching(
+        size, lambda: stage.local.arrow(no_rows(columns)).schema, table, folders, layout.partitioned_by
+    )
+    return Rows(size, define, local=local)
 
 
 def rewrite(stage: SparkStage, table: str, layout: Layout, changes: Changes) -> Layout:
@@ -65,7 +74,7 @@ def rewrite(stage: SparkStage, table: str, layout: Layout, changes: Changes) -> 
         query = "SELECT COALESCE(CAST({by} AS VARCHAR), {null:value}), COUNT(*) FROM ({rows}) GROUP BY {by}"
         return Counter(dict(stage.rows(sql(query, by=by, null=_NULL, rows=rows))))
 
-    def remaining(parts: Sequence[Part], lost: Counter[str] | None = None) -> Sql:
+    def remaining(parts: Mapping[str, Part], lost: Counter[str] | None = None) -> Sql:
         rows = stage.named(stored_rows(stage, table, layout, parts))
         for keys, key in changes.keys_removed:
             joined = "SELECT t.* FROM ({rows}) AS t {how} JOIN ({keys}) AS k ON {on}"
@@ -87,7 +96,7 @@ def rewrite(stage: SparkStage, table: str, layout: Layout, changes: Changes) -> 
         return rows
 
     lost, segment = Counter[str](), _open_segment(layout)
-    remaining(list(layout.parts.values()), lost)
+    remaining(layout.parts, lost)
     added = [
         sql("SELECT {values} FROM ({rows})", values=padded(columns, given, **{SEGMENT: segment}), rows=rows)
         for rows, given in changes.added
@@ -98,7 +107,7 @@ def rewrite(stage: SparkStage, table: str, layout: Layout, changes: Changes) -> 
     expected = gained + Counter({value: part.rows for value, part in old.items()}) - lost
     parts = {value: part for value, part in layout.parts.items() if value not in touched}
     if expected:
-        kept = sql("SELECT {names} FROM ({rows})", names=columns, rows=remaining(list(old.values())))
+        kept = sql("SELECT {names} FROM ({rows})", names=columns, rows=remaining(old))
         parts |= _write(stage, table, layout, Sql(" UNION ALL ".join([kept, *added])), expected)
     return layout.model_copy(
         update={"parts": parts, "retired": layout.retired | {one.path: now() for one in old.values()}}
@@ -109,7 +118,7 @@ def rewrite_for_hive(stage: SparkStage, table: str, old: Layout) -> Layout:
     """The same rows in the same partitions. The metastore's entry of a table without rows is made anew."""
     new = old.model_copy(update={"suits_hive": True, "retired": old.retired | dict.fromkeys(old.paths.values(), now())})
     if old.parts:
-        rows = stage.named(stored_rows(stage, table, old, list(old.parts.values())))
+        rows = stage.named(stored_rows(stage, table, old, old.parts))
         new.parts = _write(stage, table, new, rows, Counter({value: part.rows for value, part in old.parts.items()}))
     else:
         new.registered = None
@@ -120,7 +129,7 @@ def rewrite_as(stage: SparkStage, table: str, old: Layout, name: str) -> Layout:
     """The same rows in the same partitions, in the folder of another name. Object storage cannot move a folder."""
     new = Layout(columns=old.columns, partitioned_by=old.partitioned_by, suits_hive=True, comments=old.comments)
     if old.parts:
-        rows = stage.named(stored_rows(stage, table, old, list(old.parts.values())))
+        rows = stage.named(stored_rows(stage, table, old, old.parts))
         new.parts = _write(stage, name, new, rows, Counter({value: part.rows for value, part in old.parts.items()}))
     return new
 
@@ -136,7 +145,10 @@ def _write(stage: SparkStage, table: str, layout: Layout, query: Sql, expected: 
     """A partition is one file, unless it is large."""
     by = layout.partitioned_by and layout.in_path(layout.partitioned_by)
     folder = f"{table}/{layout.in_path(_WRITE)}=w{uuid.uuid4().hex}"
-    frame = stage.sized_for(typed(stage.planned(query), layout.stored_columns)).toDF(*_as_stored(layout).values())
+    if (rows := stage.planned(query)).local:
+        # Spark then reads one file, and has nothing to plan.
+        rows = stage.tables[stage.take(cast_all(rows.local(), layout.stored_columns)).name]
+    frame = stage.sized_for(typed(rows, layout.stored_columns)).toDF(*_as_stored(layout).values())
     if expected.total() <= TASK_ROWS:
         frame = frame.coalesce(1)
     else:

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from meshmart.core.column_types import Columns
+from meshmart.core.statements import Sql
+from meshmart.engines.spark.address import TASK_ROWS
 from meshmart.engines.spark.dialect import quoted, type_of
+from meshmart.engines.spark.local_rows import without_zones
 from meshmart.engines.stage import Transform
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-
-TASK_ROWS = 250_000
 
 
 @dataclass(eq=False)
@@ -27,6 +28,8 @@ class Rows:
     path: str | None = None
     is_counted: bool = True
     """Otherwise `size` is that of its largest input."""
+    local: Callable[[], Sql] | None = None
+    """For few rows: the same as a query of the local stage."""
     view: str = field(default_factory=lambda: f"rows_{uuid.uuid4().hex}")
 
     @cached_property
@@ -64,9 +67,11 @@ def spark_schema(schema: pa.Schema) -> Any:
     return from_arrow_schema(schema, prefer_timestamp_ntz=False)
 
 
-def with_naive_times(change: Transform, chunks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    def without_zones(chunk: pa.RecordBatch) -> pa.RecordBatch:
-        fields = (one.with_type(pa.timestamp("us")) if pa.types.is_timestamp(one.type) else one for one in chunk.schema)
-        return chunk.cast(pa.schema(fields))
+def arrow_schema(schema: Any) -> pa.Schema:
+    from pyspark.sql.pandas.types import to_arrow_schema
 
-    return change(map(without_zones, chunks))
+    return without_zones(to_arrow_schema(schema, timezone="UTC"))
+
+
+def with_naive_times(change: Transform, chunks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return change(chunk.cast(without_zones(chunk.schema)) for chunk in chunks)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -10,17 +10,21 @@ from pathlib import Path
 from sqlglot import exp
 
 from meshmart.core.business_time import now
-from meshmart.core.column_types import INTEGER, Columns
+from meshmart.core.column_types import DATE, INTEGER, Columns
 from meshmart.core.errors import MeshmartError
 from meshmart.core.statements import TRUE, Sql, Staged, no_rows, sql, tables_in
 from meshmart.engines.base import Query, Row, Shape, Warehouse
 from meshmart.engines.comments import Comments
+from meshmart.engines.duckdb import DuckDbWarehouse
+from meshmart.engines.local_stage import cast_all
 from meshmart.engines.spark.dialect import quoted
 from meshmart.engines.spark.layout import DROPPED, GRACE, SEGMENT, Layout, Layouts
+from meshmart.engines.spark.mentions import parsed, tree_of
 from meshmart.engines.spark.metastore import Metastore
+from meshmart.engines.spark.pruning import dates_read
 from meshmart.engines.spark.rewrite import Changes, is_written, rewrite, rewrite_as, rewrite_for_hive, stored_rows
 from meshmart.engines.spark.rows import Rows, naive, typed
-from meshmart.engines.spark.stage import SCRATCH, SparkStage, parsed, tree_of
+from meshmart.engines.spark.stage import SCRATCH, SparkStage
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +41,8 @@ class SparkWarehouse(Warehouse):
     def __init__(self, state: Warehouse, stage: SparkStage) -> None:
         self._state, self.stage, self._files = state, stage, stage.files
         self._layouts, self._metastore = Layouts(state), Metastore(stage.cluster, stage.files)
-        self._read: dict[str, Rows] = {}
+        self._known: dict[str, Layout] = {}
+        self._read: dict[tuple[str, frozenset[str]], Rows] = {}
         self._changes: dict[str, Changes] | None = None
         stage.stored = self._stored
 
@@ -45,18 +50,28 @@ class SparkWarehouse(Warehouse):
     def state(self) -> Warehouse:
         return self._state
 
-    def _stored(self, table: str) -> Rows | None:
-        if table in self._read or not (layout := self._layouts.get(table)):
-            return self._read.get(table)
+    def _stored(self, mention: exp.Table) -> Rows | None:
+        if not (layout := self._known.get(table := mention.name) or self._layouts.get(table)):
+            return None
         if layout.is_state:
             copy = self._pull_state(sql("SELECT * FROM {table}", table=table), layout.columns)
             return self.stage.tables[copy.name]
-        if layout.view:
-            self._read[table] = self.stage.planned(Sql(layout.view))
-        else:
-            rows = stored_rows(self.stage, table, layout, list(layout.parts.values()))
-            self._read[table] = Rows(rows.size, lambda: rows.frame.selectExpr(*map(quoted, layout.columns)))
-        return self._read[table]
+        self._known[table], by = layout, layout.partitioned_by
+        dates = dates_read(mention, by, layout.parts) if by and layout.columns.get(by) == DATE else None
+        if (read := (table, frozenset(layout.parts if dates is None else dates))) not in self._read:
+            self._read[read] = self.stage.planned(Sql(layout.view)) if layout.view else self._shown(layout, *read)
+        return self._read[read]
+
+    def _shown(self, layout: Layout, table: str, values: Set[str]) -> Rows:
+        """Without a log's segment."""
+        rows = stored_rows(self.stage, table, layout, {one: layout.parts[one] for one in sorted(values)})
+        shown = self.stage.planned(sql("SELECT {names} {rows}", names=layout.columns, rows=self.stage.named(rows)))
+        return Rows(rows.size, lambda: rows.frame.selectExpr(*map(quoted, layout.columns)), local=shown.local)
+
+    def _changed(self) -> None:
+        self._known.clear()
+        self._read.clear()
+        self.attend()
 
     def _asks_state(self, query: Query) -> bool:
         tables = [table.name for table in tables_in(parsed(query))]
@@ -79,7 +94,9 @@ class SparkWarehouse(Warehouse):
             return self._about(query)
         if self._asks_state(query):
             return self._state.query(query)
-        frame = self.stage.sized_for(self.stage.planned(query))
+        if (rows := self.stage.planned(query)).local:
+            return DuckDbWarehouse(self.stage.local).query(rows.local())
+        frame = self.stage.sized_for(rows)
         return frame.columns, map(tuple, naive(frame).toLocalIterator())
 
     def _about(self, question: exp.Show | exp.Describe) -> tuple[list[str], Iterator[Row]]:
@@ -101,7 +118,8 @@ class SparkWarehouse(Warehouse):
     def pull(self, query: Query, columns: Columns) -> Staged:
         if self._asks_state(query):
             return self._pull_state(query, columns)
-        rows = self.stage.planned(query)
+        if (rows := self.stage.planned(query)).local:
+            return self.stage.take(cast_all(rows.local(), columns))
         return self.stage.keep(typed(rows, columns) if rows.size else self.stage.nothing(columns))
 
     def _pull_state(self, query: Query, columns: Columns) -> Staged:
@@ -128,7 +146,7 @@ class SparkWarehouse(Warehouse):
             return keys
         ((low, high),) = self.stage.rows(sql("SELECT MIN({c}), MAX({c}) FROM {keys}", c=first, keys=staged))
         span = f"{quoted(first)} BETWEEN {low} AND {high}"
-        return Rows(keys.size, lambda: keys.frame.where(span), keys.path)
+        return Rows(keys.size, lambda: keys.frame.where(span), keys.path, local=keys.local)
 
     def execute(self, statement: Sql) -> None:
         tree = tree_of(statement)
@@ -179,8 +197,7 @@ class SparkWarehouse(Warehouse):
         finally:
             self._changes = None
         if changes:
-            self._read.clear()
-            self.attend()
+            self._changed()
 
     def create_table(self, table: str, shape: Shape) -> None:
         if _is_state(table):
@@ -213,8 +230,7 @@ class SparkWarehouse(Warehouse):
         layout = rewrite(self.stage, table, layout, changes) if changes else layout
         with self._state.transaction():
             self._layouts.save(table, layout)
-        self._read.clear()
-        self.attend()
+        self._changed()
 
     def verify_free(self, table: str) -> None:
         if self._metastore.has(table):
@@ -232,8 +248,7 @@ class SparkWarehouse(Warehouse):
             return
         with self._state.transaction():
             self._layouts.mark_dropped(table, layout)
-        self._read.clear()
-        self.attend()
+        self._changed()
 
     def rename_table(self, old: str, new: str) -> None:
         layout = self._layouts.get(old)
@@ -243,8 +258,7 @@ class SparkWarehouse(Warehouse):
         with self._state.transaction():
             self._layouts.save(new, moved)
             self._layouts.mark_dropped(old, layout)
-        self._read.clear()
-        self.attend()
+        self._changed()
 
     def attend(self) -> None:
         """Finishes what has been committed, by this process or by one that crashed."""

@@ -40,12 +40,13 @@ def reconcile(
     stamp: datetime,
     void_days: int,
     arrivals: Condition | None = None,
+    is_split: bool = False,
 ) -> Coverage:
-    """For the daily flow. A first read leaves costly checksums to the next run, if that run covers all.
+    """For the daily flow. A large first read takes its checksums from the rows as they pass, unless it `is_split`.
 
     `arrivals` are rows that are known to be new. They are read without the other rows of their ranges.
     """
-    is_large = not stored and source.table.has_more_than(_LARGE_TABLE_RANGES * limits.range_rows)
+    is_large = not (stored or is_split) and source.table.has_more_than(_LARGE_TABLE_RANGES * limits.range_rows)
     if is_large and not source.table.has_more_than(limits.daily_rows):
         return Coverage([Range(None, checked_at=stamp)], due={0}, changed={0}, is_uncut=True)
     if arrivals is not None:

@@ -73,6 +73,8 @@ class Query:
     def read(self, everything: bool = False, with_position: bool = False, trusts_log: bool = False) -> Read:
         """`trusts_log` says that the binlog will be landed up to this read's position, without a gap."""
         self._trusts_log = trusts_log
+        # A place in the binlog holds for one snapshot only.
+        self._is_split = self.may_split and self.landing.target.engine.splits_reads and not with_position
         landing, request, step, declared = self.landing, self.landing.request, self.step, self.landing.table
         with landing.ledger() as ledger:
             state, ranges = ledger.state(step.table, ChangesState), stored_ranges(ledger, step.table)
@@ -99,8 +101,7 @@ class Query:
             extraction = Extraction(text_schema(names), partial(table.read, names, where))
             if cutter := self._cutter(table, read):
                 extraction = replace(extraction, read=partial(cutter.passing, extraction.read))
-            # A place in the binlog holds for one snapshot only.
-            if self.may_split and not with_position:
+            if self._is_split:
                 key = [plan.landed[name].source for name in declared.source_key] or names
                 extraction = replace(extraction, split=partial(table.pieces, names, where, key))
             rows, was_split = landing.target.engine.gather(landing.path, extraction)
@@ -161,7 +162,7 @@ class Query:
         void_days = max((fact.void_days or _USUAL_VOID_DAYS for fact in facts), default=0)
         new = read.plan.shards.new if stored and not _may_repeat_keys(self.landing.table, read.plan) else []
         arrivals = in_ranges.table.by_part(dict.fromkeys(new, sa.true())) if new else None
-        return reconcile(in_ranges, stored, project.settings.reconcile, read.stamp, void_days, arrivals)
+        return reconcile(in_ranges, stored, project.settings.reconcile, read.stamp, void_days, arrivals, self._is_split)
 
     def is_unchanged(self, coverage: Coverage, stored: list[Range]) -> bool:
         """Whether a read that takes no rows need not be stored."""
