@@ -2,7 +2,7 @@
 
 import pytest
 
-from meshmart.builds.fact.measures import control_totals
+from meshmart.builds.fact.measures import have_same_totals
 from meshmart.core.column_types import INTEGER, ColumnType
 from meshmart.core.errors import BlockedError, MeshmartError
 from meshmart.core.statements import sql
@@ -189,6 +189,7 @@ def test_a_marts_sum_that_overflows_names_its_column_and_the_remedy(project):
         project.run()
 
 
+@pytest.mark.only_on_mariadb
 def test_a_lone_surrogate_in_a_databases_text_is_quarantined(embedded, mariadb):
     embedded.source = create_shop(mariadb.new_database())
     surrogate = "INSERT INTO goods VALUES ('s', _utf8mb4 X'EDA080', 2)"
@@ -224,7 +225,6 @@ def test_control_totals_tell_rows_apart_whose_sums_would_overflow(project):
     columns = {"id": INTEGER, "amount": ColumnType("decimal", 38)}
     rows = "SELECT {id} AS id, CAST({amount:value} AS DECIMAL(38,0)) AS amount FROM (VALUES (1), (2)) AS two (n)"
     with project.context().writing() as warehouse:
-        totals = [
-            control_totals(warehouse.stage, columns, sql(rows, id=LARGEST, amount="9" * 37 + last)) for last in "998"
-        ]
-    assert totals[0] == totals[1] != totals[2]
+        these, those = (sql(rows, id=LARGEST, amount="9" * 37 + last) for last in "98")
+        assert have_same_totals(warehouse.stage, columns, these, these)
+        assert not have_same_totals(warehouse.stage, columns, these, those)

@@ -2,8 +2,10 @@
 
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 import sqlglot
 
@@ -13,8 +15,9 @@ from meshmart.core.statements import sql
 from meshmart.engines import Shape, engine_for
 from meshmart.engines.spark.cluster import Cluster
 from meshmart.engines.spark.pruning import dates_read
+from meshmart.project.collations import Folding
 from tests.support.mariadb_server import execute
-from tests.support.shops import create_shop
+from tests.support.shops import GOODS_HEADER, create_shop, declare_goods
 
 pytestmark = pytest.mark.only_on_spark
 
@@ -88,6 +91,41 @@ def test_a_table_that_the_executors_have_read_is_not_read_again_for_its_checksum
     monkeypatch.setattr("meshmart.engines.spark.stage.SparkStage.written", lambda *_: 1 / 0)
     project.run()
     assert project.lines("SELECT COUNT(*), SUM(quantity) FROM ods_sales_current") == ["60,64"]
+
+
+def test_a_key_is_folded_alike_by_spark_and_the_loader(new_warehouse):
+    letters = [chr(code) for code in range(0x20, 0x2000) if chr(code).isprintable() and chr(code).lower() != chr(code)]
+    given = pa.table({"id": [f"{one}A{one}" for one in letters]})
+    folded = partial(sql, "SELECT id, {key} FROM {given}", key=Folding.of("utf8mb4_general_ci").in_stage(sql("id")))
+    with engine_for(new_warehouse()).writing() as warehouse:
+        on_spark, in_loader = (
+            dict(stage.rows(folded(given=stage.take_batches(given.schema, given.to_batches()))))
+            for stage in (warehouse.stage, warehouse.stage.local)
+        )
+    assert on_spark == in_loader
+
+
+def test_the_stored_rows_do_not_depend_on_which_of_the_two_has_computed_them(project):
+    columns = {"item": "text", "sold_on": "date", "weight": "double", "rate": "decimal(2,2)", "quantity": "integer"}
+    project.declare("ods_till", kind="incremental", keyless=True, columns=columns)
+    declare_goods(project)
+    lines = ("tea,2024-03-01,1e7,0.50,1", "tea,2024-03-01,0.0001,0.50,2", "jam,2024-03-01,2e23,0.25,")
+    project.export("till/2024-03-01", ",".join(columns), *lines)
+    project.export("goods/2024-03-01", GOODS_HEADER, "tea,tea,2", *(f"{n},jam,3" for n in range(6)))
+    fact = {"kind": "fact", "key": ["row_key"], "event_time": "sold_on", "columns": {"quantity": {"required": True}}}
+    stream = "SELECT row_key, sold_on, item, weight, rate, quantity FROM ods_till_current"
+    project.declare("dw_till", stream, enrich=[{"master": "dw_goods", "by": "item", "take": ["price"]}], **fact)
+    url, layers = project.warehouse, ("ods_", "dw_", "meta_quarantine")
+    # The stream is small, and its join to the master is not.
+    project.warehouse = f"{url}&local_rows=8"
+    project.run()
+    project.warehouse = f"{url}&local_rows=1000"
+    stored = project.rows(layers=layers)
+    assert project.lines("SELECT quantity * price FROM dw_till ORDER BY 1") == ["2.00", "4.00"]
+    for limit, tables in ((0, ["ods_till"]), (1000, None)):
+        project.warehouse = f"{url}&local_rows={limit}"
+        project.run(tables=tables, full_refresh=True)
+        assert project.rows(layers=layers) == stored
 
 
 FIRST, SECOND, THIRD = (f"CAST('2024-03-0{day}' AS DATE)" for day in (1, 2, 3))

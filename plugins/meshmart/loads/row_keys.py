@@ -9,15 +9,23 @@ from meshmart.state.ledger import LIVE
 
 
 def with_row_keys(step: Step, read: Read, typed: Sql) -> Sql:
-    """Personal values stay out of the hash, from which they could be guessed, and so do undeclared columns."""
+    """Personal values stay out of the hash, from which they could be guessed, and so do undeclared columns.
+
+    So do doubles, whose text depends on the engine. All of these only order the rows that have the same hash.
+    """
     table, columns = step.declaration, read.plan.columns
     assert isinstance(table, ChangingTable)
-    hashed = sorted(name for name, column in table.columns.items() if name != ROW_KEY and not column.personal)
+    shown = (name for name, column in table.columns.items() if name != ROW_KEY and not column.personal)
+    hashed = sorted(name for name in shown if columns[name].kind != "double")
     others = [name for name in columns if name not in (ROW_KEY, *hashed)]
     parts = [sql("{day:value}", day=_own_day(step, read) if table.exports == "changes" else "")]
     for name in hashed:
         part = "COALESCE({name:value} || CAST(length({text}) AS VARCHAR) || ':' || {text}, '')"
-        parts.append(sql(part, name=f"|{name}=", text=hashable_text(name, columns)))
+        text, type = hashable_text(name, columns), columns[name]
+        if type.kind == "decimal" and type.scale == type.size:
+            # DuckDB leaves out the zero before the point.
+            text = sql("replace({text}, '0.', '.')", text=text)
+        parts.append(sql(part, name=f"|{name}=", text=text))
     return sql(
         """SELECT _row,
                   _hash || '-' || CAST(row_number() OVER (PARTITION BY _hash ORDER BY {order}) AS VARCHAR) AS {key},

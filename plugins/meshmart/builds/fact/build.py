@@ -14,7 +14,7 @@ from meshmart.builds.fact.deletes import ask_about_deletes
 from meshmart.builds.fact.enrichment import enrich
 from meshmart.builds.fact.inputs import FactInputs
 from meshmart.builds.fact.keys import choose_keys
-from meshmart.builds.fact.measures import control_totals, hold_unfit
+from meshmart.builds.fact.measures import have_same_totals, hold_unfit
 from meshmart.builds.fact.restated.recorder import FactRecorder
 from meshmart.builds.fact.stream import dated, pull_stream
 from meshmart.builds.following import Following
@@ -134,13 +134,12 @@ class FactBuild(FactInputs, Build):
         self.notes = [f"{waiting:,} dates outside the window wait"] if waiting else []
         due = sql("FROM {stream} WHERE {chosen}", stream=stream, chosen=chosen)
         new = enrich(self, due)
-        self._control_totals = control_totals(self.stage, self.fact.stream, due)
+        self._keeps_totals = have_same_totals(self.stage, self.fact.stream, due, new.rows)
         self.stage.drop(stream)
         return new
 
     def check(self, gate: Gate, old: Staged, is_whole: bool) -> Sql:
-        is_same = control_totals(self.stage, self.fact.stream, gate.staged.rows) == self._control_totals
-        gate.verdict("the join keeps the stream's count and sums", "" if is_same else "they differ")
+        gate.verdict("the join keeps the stream's count and sums", "" if self._keeps_totals else "they differ")
         self._rows_judged = gate.rows if is_whole else max(gate.rows, self.state.audited_rows)
         hold_unfit(gate)
         gate.complete([*self.key, self.table.event_time, *self.table.required], "quarantine")

@@ -43,8 +43,13 @@ def hold_unfit(gate: Gate) -> None:
     gate.rule("each value fits its type", "quarantine", unfit, sql("_unfit"))
 
 
-def control_totals(stage: Stage, columns: Columns, rows: Sql) -> tuple[object, ...]:
-    """The count, and a sum for each exact number. It is of their hashes, since the numbers' own may overflow."""
+def have_same_totals(stage: Stage, columns: Columns, these: Sql, those: Sql) -> bool:
+    """By the count, and a sum for each exact number. It is of their hashes, since the numbers' own may overflow.
+
+    One query takes both, since each engine has a hash of its own, and a stage may use two.
+    """
     exact = [name for name, column in columns.items() if column.kind in ("integer", "decimal")]
     sums = [sql("COUNT(*)"), *each("SUM(hash({c}))", exact)]
-    return stage.rows(sql("SELECT {sums} FROM ({rows})", sums=sums, rows=rows))[0]
+    query = "SELECT {sums} FROM ({these}) UNION ALL SELECT {sums} FROM ({those})"
+    one, other = stage.rows(sql(query, sums=sums, these=these, those=those))
+    return one == other

@@ -15,6 +15,8 @@ _FORMS = {
     "DAYNAME": "date_format(x, 'EEEE')",
     "EPOCH_US": "unix_micros(x)",
     "ISFINITE": "(abs(x) < CAST('inf' AS DOUBLE))",
+    # Letter by letter, as in DuckDB, so that a key which Spark folds finds one that the loader folded.
+    "LOWER": "lower(replace(replace(x, '\u03a3', '\u03c3'), '\u0130', 'i'))",
     "MAKEDATE": "(make_date(x, 1, 1) + CAST(y - 1 AS INT))",
     "REGEXP_FULL_MATCH": r"(x RLIKE '^(?:' || y || ')\\z')",
     "REGEXP_SPLIT_TO_ARRAY": "split(x, y)",

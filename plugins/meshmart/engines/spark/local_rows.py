@@ -2,10 +2,11 @@
 
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import pyarrow as pa
+from sqlglot import exp
 
 from meshmart.core.errors import MeshmartError
 from meshmart.core.scratch import spool
@@ -19,6 +20,16 @@ _FOR_SPARK = {
     r"\bU(TINYINT|SMALLINT|INTEGER)\b": "BIGINT",
     r"\bJSON\b": "VARCHAR",
 }
+
+
+def may_spell_otherwise(local: LocalStage, query: exp.Expr, sources: Iterable[Callable[[], Sql]]) -> bool:
+    """Spark writes 1.0E7 and 0.5 where DuckDB writes 10000000.0 and .5, and such text may be stored as a key."""
+    if not any(
+        cast.to.is_type(*exp.DataType.TEXT_TYPES) and cast.find(exp.Column) for cast in query.find_all(exp.Cast)
+    ):
+        return False
+    types = (type for source in sources for _, type, *_ in local.rows(sql("DESCRIBE {rows}", rows=source())))
+    return any(re.fullmatch(r"DOUBLE|DECIMAL\((\d+), ?\1\)", type) for type in types)
 
 
 def _new_file(local: LocalStage) -> Path:

@@ -22,7 +22,7 @@ from meshmart.engines.spark.cluster import Cluster
 from meshmart.engines.spark.dialect import quoted, schema_of, to_spark
 from meshmart.engines.spark.emptiness import is_empty
 from meshmart.engines.spark.files import Files
-from meshmart.engines.spark.local_rows import fetched, file_for_spark
+from meshmart.engines.spark.local_rows import fetched, file_for_spark, may_spell_otherwise
 from meshmart.engines.spark.mentions import mentions_in, over_sources, parsed, put_in_place, tree_of
 from meshmart.engines.spark.rows import Rows, arrow_schema, naive, spark_schema, typed, with_naive_times
 from meshmart.engines.stage import AT, Lookup, Stage, Transform
@@ -79,7 +79,8 @@ class SparkStage(Stage):
             return self.cluster.spark.sql(to_spark(tree))
 
         sources = [rows.local for rows in found if rows and rows.local]
-        if len(sources) == len(found) and self.is_few(sum(rows.size for rows in inputs)):
+        is_small = len(sources) == len(found) and self.is_few(sum(rows.size for rows in inputs))
+        if is_small and not may_spell_otherwise(self.local, parsed(query), set(sources)):
             return Rows(
                 size, define, is_counted=False, local=lambda: over_sources(query, mentions, [one() for one in sources])
             )
