@@ -37,7 +37,7 @@ from benchmarks.parts.reports import reports
 from benchmarks.parts.restatements import restatements
 from benchmarks.parts.soak import soak
 from benchmarks.parts.source_cpu import source_cpu
-from benchmarks.parts.spark import spark, spark_live, spark_year
+from benchmarks.parts.spark import spark, spark_day, spark_live, spark_year
 from benchmarks.parts.tables import tables
 from benchmarks.parts.web_shop import web_shop
 from benchmarks.parts.web_shop_lag import web_shop_lag
@@ -81,7 +81,8 @@ ON_REQUEST: Parts = {
     "soak": (soak, "ten minutes of the live loop under tills, kills and a backfill, on each warehouse"),
     "spark-year": (spark_year, "the Complete Journey's year on two Spark workers; needs `make spark`"),
     "spark": (spark, "the driver's memory on Spark, 15M sales against 1.5M; needs `make spark`"),
-    "spark-live": (spark_live, "how long a round of the live loop takes on Spark; needs `make spark`"),
+    "spark-day": (spark_day, "a new day on Spark, against release 0.2.1; needs `make spark`"),
+    "spark-live": (spark_live, "a round of the live loop on Spark, against release 0.2.1; needs `make spark`"),
     # Last, since its tills change the shared load of 15M sales.
     "lag-rebuild": (lag_rebuild, "the live loop's lag while `rebuild` runs on 15M sales in MariaDB"),
 }

@@ -9,18 +9,20 @@ from benchmarks.harness.results import Target, print_table, seconds
 from benchmarks.harness.workbench import Workbench, say
 from benchmarks.parts.growth import GROWTH
 from benchmarks.parts.release import run_with
-from benchmarks.parts.sales_history import first_load, sales_history
+from benchmarks.parts.sales_history import SalesHistory, first_load, sales_history
+from tests.support.projects import Project
 
 HALF = Target("at most", 0.5)
 
 
-def _days(bench: Workbench, kind: str, years: int) -> list[list[str]]:
-    history = sales_history(bench, years)
-    ours, _ = first_load(bench, history, kind)
-    say(f"Loading {history.sales:,} sales into {kind} with 0.2.1")
-    version, theirs = released(bench.new_folder("release")), bench.new_project("release", kind, history.url)
+def days_in_turns(
+    bench: Workbench, history: SalesHistory, ours: Project, theirs: Project, target: Target
+) -> list[list[str]]:
+    """`ours` is loaded already, and `theirs` is an empty project for 0.2.1."""
+    say(f"Loading {history.sales:,} sales with 0.2.1")
+    version = released(bench.new_folder("release"))
     shutil.copytree(version / "include", theirs.root / "include", dirs_exist_ok=True)
-    run_with(version, theirs)
+    say(f"  {run_with(version, theirs).seconds:,.1f} s")
     turns = []
     for _ in range(1 + bench.repeats):
         history.add_day()
@@ -34,9 +36,15 @@ def _days(bench: Workbench, kind: str, years: int) -> list[list[str]]:
         f"the mean of all {len(turns)} days": (statistics.mean(before), statistics.mean(now)),
     }
     return [
-        [kind, f"{history.sales:,}", work, seconds(old), seconds(new), *HALF.judge(new / old)]
+        [f"{history.sales:,}", work, seconds(old), seconds(new), *target.judge(new / old)]
         for work, (old, new) in figures.items()
     ]
+
+
+def _days(bench: Workbench, kind: str, years: int) -> list[list[str]]:
+    history = sales_history(bench, years)
+    ours, theirs = first_load(bench, history, kind)[0], bench.new_project("release", kind, history.url)
+    return [[kind, *line] for line in days_in_turns(bench, history, ours, theirs, HALF)]
 
 
 def new_day(bench: Workbench) -> None:

@@ -1,28 +1,31 @@
-"""The driver's memory, what a sale costs, and the live loop's pace, on a Spark master with two workers."""
+"""The driver's memory, what a sale costs, a new day and the live loop's pace, on a Spark master with two workers."""
 
+import shutil
+import statistics
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from benchmarks.harness.release import released
 from benchmarks.harness.results import Target, mebibytes, print_table, seconds, times
 from benchmarks.harness.workbench import Workbench, say
 from benchmarks.parts.growth import GROWTH
 from benchmarks.parts.journey import check_year, journey_in_mariadb
+from benchmarks.parts.lag import SALES, selling
+from benchmarks.parts.new_day import days_in_turns
 from benchmarks.parts.sales_history import sales_history
 from meshmart.generator import Shop
-from meshmart.generator.tills import Tills
 from meshmart.local.scaffold import create_project
-from meshmart.runtime.live import LiveLoop
 from tests.support import spark_servers
-from tests.support.projects import Project
+from tests.support.projects import REPOSITORY, Project
 
-ROUNDS, RATE = 4, 100
+RATE = 100
+THIRD = Target("at most", 1 / 3)
 
 
 @dataclass
@@ -127,29 +130,51 @@ def spark(bench: Workbench) -> None:
     )
 
 
-def spark_live(bench: Workbench) -> None:
-    rounds: list[tuple[int, float]] = []
-
-    def note(rows: int, took: float) -> None:
-        say(f"  {rows:,} rows in {took:.0f} s")
-        rounds.append((rows, took))
-        if len(rounds) > ROUNDS:
-            loop.stop.set()
-
-    Shop(sales=bench.scaled(200_000)).write(source := bench.mariadb.new_database())
-    with spark_servers.cluster("3g") as master, ThreadPoolExecutor() as pool:
-        loop = LiveLoop(_project(bench, master.url, source).as_metro().context(), on_round=note)
-        tills = pool.submit(Tills(url=source, rate=RATE, timezone="Pacific/Auckland", stop=loop.stop).sell)
-        try:
-            loop.work()
-        finally:
-            loop.stop.set()
-        tills.result()
-    if loop.failures:
-        sys.exit(str(loop.failures))
+def spark_day(bench: Workbench) -> None:
+    history = sales_history(bench, 1)
+    with spark_servers.cluster("3g") as master:
+        ours, theirs = (_project(bench, master.url, history.url) for _ in range(2))
+        say(f"Loading {history.sales:,} sales into Spark")
+        say(f"  {_watched_run(ours.as_metro(), [psutil.Process(worker.pid) for worker in master.workers])}")
+        lines = days_in_turns(bench, history, ours, theirs, THIRD)
     print_table(
-        f"The live loop on Spark, at {RATE} sales a second",
-        ["Round", "Rows landed", "Time"],
-        [[str(number), f"{rows:,}", seconds(took)] for number, (rows, took) in enumerate(rounds[1:], 1)],
-        "METRO by cursor, after a round that loaded the history, on two workers with one core and 3 GiB each.",
+        "One new day of METRO's sales, from MariaDB to the marts on Spark",
+        ["Sales before", "Work", "0.2.1", "Now", "Ratio", "Target"],
+        lines,
+        "On two workers with one core and 3 GiB each. The marts of both versions are those that the input gives.",
+    )
+
+
+def _rounds(bench: Workbench, master_url: str, version: Path, options: str) -> list[float]:
+    """The median rows and seconds of a round, after the one that loads the history."""
+    Shop(sales=bench.scaled(SALES)).write(source := bench.mariadb.new_database())
+    project = _project(bench, master_url, source)
+    project.warehouse += options
+    shutil.copytree(version / "include", project.root / "include", dirs_exist_ok=True)
+    command = [sys.executable, "-P", REPOSITORY / "benchmarks/harness/live_rounds.py", str(1 + bench.repeats)]
+    environment = project.environment | {"PYTHONPATH": str(version / "plugins")}
+    with selling(project, RATE):
+        loop = subprocess.run(command, cwd=project.root, env=environment, stdout=subprocess.PIPE, text=True, check=True)
+    say(loop.stdout)
+    rounds = [map(float, line.split()) for line in loop.stdout.splitlines()[1:]]
+    return list(map(statistics.median, zip(*rounds, strict=True)))
+
+
+def spark_live(bench: Workbench) -> None:
+    loops = {
+        "0.2.1": (released(bench.new_folder("release")), ""),
+        "now": (REPOSITORY, ""),
+        "now, with local_rows at half of the history": (REPOSITORY, f"&local_rows={bench.scaled(SALES) // 2}"),
+    }
+    with spark_servers.cluster("3g") as master:
+        found = {name: _rounds(bench, master.url, *loop) for name, loop in loops.items()}
+    print_table(
+        f"A round of the live loop on Spark, at {RATE} sales a second",
+        ["Version", "Rows landed", "Time", "Ratio", "Target"],
+        [
+            [name, f"{rows:,.0f}", seconds(took), *(THIRD.judge(took / found["0.2.1"][1]) if name != "0.2.1" else [])]
+            for name, (rows, took) in found.items()
+        ],
+        f"The median of {bench.repeats}. METRO by cursor, on a history of {bench.scaled(SALES):,} sales and two "
+        "workers with one core and 3 GiB each.",
     )
