@@ -1,7 +1,7 @@
 """The loader's half of a Spark warehouse on S3. Spark's own half needs jars that PySpark does not bring."""
 
 import io
-from datetime import timedelta
+from datetime import date, timedelta
 from urllib.parse import urlencode
 
 import pyarrow as pa
@@ -65,7 +65,7 @@ def test_the_loader_reaches_the_bucket_by_sparks_settings(s3, engine_with, place
     assert engine.files.system.__reduce__()[1][0]["access_key"] == settings["access.key"]
 
 
-def test_the_loader_uploads_and_counts_rows_and_deletes_only_what_nobody_needs(s3, engine_with, monkeypatch, tmp_path):
+def test_the_loader_uploads_counts_and_reads_rows_and_deletes_only_what_nobody_needs(s3, engine_with, monkeypatch, tmp_path):
     bucket = s3.new_bucket()
     engine, kept = engine_with(bucket, settings_for(s3)), "dw_t/meshmart_write=w1/day=2024-03-01"
     (tmp_path / "rows.parquet").write_bytes(parquet(5))
@@ -75,6 +75,9 @@ def test_the_loader_uploads_and_counts_rows_and_deletes_only_what_nobody_needs(s
             s3.client.put_object(Bucket=bucket, Key=f"shop/{path}/part.parquet", Body=parquet(3))
         engine.files.upload(tmp_path / "rows.parquet", "_stage/other/b")
         assert engine.files.rows_by_folder("_stage") == {"_stage/crashed/a": 3, "_stage/other/b": 5}
+        schema = pa.schema({"n": pa.int64(), "day": pa.date32()})
+        read = pa.Table.from_batches(engine.files.batches("dw_t", schema, {kept: "2024-03-01"}, "day"))
+        assert read.to_pydict() == {"n": [0, 1, 2], "day": [date(2024, 3, 1)] * 3}
         parts, retired = {"2024-03-01": Part(path=kept, rows=3)}, {"dw_t/meshmart_write=w0": now()}
         layout = Layout(parts=parts, registered={"2024-03-01": kept}, retired=retired, suits_hive=True)
         Layouts(warehouse.state).save("dw_t", layout)

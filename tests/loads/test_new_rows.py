@@ -70,6 +70,8 @@ def create(shop, columns, values, rows=200, kind="incremental"):
     key = [name for name in types if name != "at"]
     execute(
         shop.source,
+        # By default Oracle's MySQL takes no zero dates.
+        "SET sql_mode = 'STRICT_TRANS_TABLES'",
         f"CREATE TABLE sales (amount INT, {columns}, PRIMARY KEY ({', '.join(key)}))",
         f"INSERT INTO sales SELECT 1, {values} FROM seq_1_to_{rows}".replace("%", "MOD"),
     )
