@@ -68,7 +68,7 @@ def test_an_awkward_schema_gives_a_star_with_the_sources_totals(project, mariadb
     run_unedited(project, monkeypatch)
 
     amount = "SUM(Quantity * CAST(`Unit Price` AS DECIMAL(8,2)))"
-    lines_by_year = f"""SELECT COALESCE(NULLIF(YEAR(o.`Date`), 0), 1970) AS y, COUNT(*), SUM(Quantity), {amount}
+    lines_by_year = f"""SELECT IF(YEAR(o.`Date`), YEAR(o.`Date`) + 0, 1970) AS y, COUNT(*), SUM(Quantity), {amount}
                         FROM {LINES} LEFT JOIN `Order` AS o ON o.id = OrderID GROUP BY y ORDER BY y"""
     assert report(project, "order_details_by_year") == execute(project.source, lines_by_year)
     same = {

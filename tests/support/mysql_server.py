@@ -43,7 +43,7 @@ def mysql_server(version):
         )
         local = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder / 'socket'}", "--mysqlx=OFF"]
         options = [f"--init-file={folder / 'init.sql'}", "--skip-name-resolve", "--max-allowed-packet=128M", *BINLOG]
-        options += ["--default-time-zone=+08:00", "--local-infile=ON", "--thread-stack=8M"]
+        options += ["--default-time-zone=+08:00", "--local-infile=ON", "--thread-stack=8M", "--secure-file-priv="]
         with (log := folder / "server.log").open("w") as output:
             process = subprocess.Popen([*common, *local, *options], stdout=output, stderr=output)
         try:
