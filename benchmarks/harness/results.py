@@ -18,7 +18,10 @@ class Target:
     def judge(self, ratio: float) -> list[str]:
         """The cells for a ratio and its verdict."""
         is_met = {"at least": ratio >= self.ratio, "more than": ratio > self.ratio, "at most": ratio <= self.ratio}
-        return [times(ratio), f"{self.bound} {self.ratio:.3g} {_TIMES}: {'met' if is_met[self.bound] else '**missed**'}"]
+        return [
+            times(ratio),
+            f"{self.bound} {self.ratio:.3g} {_TIMES}: {'met' if is_met[self.bound] else '**missed**'}",
+        ]
 
 
 def typical(runs: Sequence[Measurement]) -> Measurement:

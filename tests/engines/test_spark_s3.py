@@ -65,7 +65,9 @@ def test_the_loader_reaches_the_bucket_by_sparks_settings(s3, engine_with, place
     assert engine.files.system.__reduce__()[1][0]["access_key"] == settings["access.key"]
 
 
-def test_the_loader_uploads_counts_and_reads_rows_and_deletes_only_what_nobody_needs(s3, engine_with, monkeypatch, tmp_path):
+def test_the_loader_uploads_counts_and_reads_rows_and_deletes_only_what_nobody_needs(
+    s3, engine_with, monkeypatch, tmp_path
+):
     bucket = s3.new_bucket()
     engine, kept = engine_with(bucket, settings_for(s3)), "dw_t/meshmart_write=w1/day=2024-03-01"
     (tmp_path / "rows.parquet").write_bytes(parquet(5))

@@ -174,6 +174,8 @@ def test_so_is_a_fact_with_a_joined_row_on_which_it_fails(project):
 @pytest.mark.system
 def test_a_join_finds_the_spellings_that_the_source_finds(embedded, mariadb):
     embedded.source = create_shop(mariadb.new_database())
+    for table in ("goods", "sales"):
+        execute(embedded.source, f"ALTER TABLE {table} CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci")
     execute(embedded.source, "INSERT INTO sales (goods_id) VALUES ('g'), ('G'), ('g ')")
     declare_shop(embedded)
     join = "ods_sales_current JOIN ods_goods_current ON id = goods_id"

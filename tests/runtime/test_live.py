@@ -175,6 +175,8 @@ MARTS = {
 
 @pytest.mark.system
 def test_marts_kept_by_differences_equal_marts_computed_whole(shop, monkeypatch):
+    # What the loop keeps between rounds must outlive the stage's database.
+    monkeypatch.setattr("meshmart.engines.local_stage._DATABASE_SECONDS", 0)
     shop.settings(live={"poll_seconds": 0})
     shop.edit("include/tables/ods_sales.yaml", "kind:", "max_shrink: 1\nkind:")
     shop.edit("include/tables/dw_sales.yaml", "kind:", "void_days: 99999\nkind:")

@@ -208,7 +208,7 @@ class Engine(ABC):
             except duckdb.OutOfMemoryException:
                 raise MeshmartError("The stage ran out of memory. Raise stage_memory in meshmart.yaml.") from None
             finally:
-                stage.clear()
+                stage.renew()
 
     def _keep_waiting(self, wait: Wait, lock: str, holder: Callable[[], str]) -> None:
         """For each PATIENCE_SECONDS that a lock is not free."""

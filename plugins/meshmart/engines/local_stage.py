@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -24,6 +25,7 @@ from meshmart.sources.base import BATCH_ROWS
 _BYTES_A_THREAD = 128 << 20
 _MOST_BITS = 1 << 27
 _FEW_ROWS = 20_000
+_DATABASE_SECONDS = 60
 
 
 def reason_of(error: duckdb.Error) -> str:
@@ -33,11 +35,22 @@ def reason_of(error: duckdb.Error) -> str:
 
 
 class LocalStage(Stage):
-    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
-        self._database = connection
-        self.connection = self._connect()
-        self.folder, self.local = folder, self
+    def __init__(self, memory: int, folder: Path) -> None:
+        self._memory, self.folder, self.local = memory, folder, self
         self._files = (folder / f"rows-{number}.parquet" for number in count())
+        self._spill_folders = (folder / f"spill-{number}" for number in count())
+        self._open_database()
+        self.connection = self._connect()
+
+    def _open_database(self) -> None:
+        config: dict[str, Any] = {
+            "memory_limit": f"{self._memory}B",
+            "threads": max(1, min(os.cpu_count() or 1, self._memory // _BYTES_A_THREAD)),
+            "temp_directory": str(next(self._spill_folders)),
+            "autoinstall_known_extensions": False,
+        }
+        self._database, self._opened_at = duckdb.connect(config=config), time.monotonic()
+        self._database.execute("SET GLOBAL TimeZone = 'UTC'")
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
         return self._database.cursor().execute("SET enable_progress_bar = false")
@@ -46,15 +59,11 @@ class LocalStage(Stage):
     @contextmanager
     def open(cls, memory: int) -> Iterator["LocalStage"]:
         with scratch_folder() as folder:
-            config: dict[str, Any] = {
-                "memory_limit": f"{memory}B",
-                "threads": max(1, min(os.cpu_count() or 1, memory // _BYTES_A_THREAD)),
-                "temp_directory": str(folder / "spill"),
-                "autoinstall_known_extensions": False,
-            }
-            with duckdb.connect(config=config) as connection:
-                connection.execute("SET GLOBAL TimeZone = 'UTC'")
-                yield cls(connection, folder)
+            stage = cls(memory, folder)
+            try:
+                yield stage
+            finally:
+                stage._database.close()
 
     def clear(self) -> None:
         """Temporary tables end with their connection, and the database outlives it."""
@@ -62,6 +71,13 @@ class LocalStage(Stage):
         self.connection, self._tables_made = self._connect(), 0
         for path in self.folder.glob("*.parquet"):
             path.unlink()
+
+    def renew(self) -> None:
+        """Between sessions. DuckDB 2.0 keeps some memory from each join and grouping until its database is closed."""
+        if time.monotonic() - self._opened_at >= _DATABASE_SECONDS:
+            self._database.close()
+            self._open_database()
+        self.clear()
 
     @contextmanager
     def attached(self, path: Path, read_only: bool) -> Iterator[None]:
