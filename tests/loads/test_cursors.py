@@ -87,6 +87,9 @@ def test_a_large_first_read_asks_for_no_checksums_and_misses_no_change_until_the
     execute(shop.source, f"ALTER TABLE sales MODIFY sale_id {key}, MODIFY changed_at TIMESTAMP")
     declare_shop(shop, sales={"cursor": "changed_at", "columns": SALES | {"sale_id": key, "changed_at": "timestamp"}})
     shop.run(tables=["ods_sales"])
+    if shop.context().engine.splits_reads:
+        # The rows may not pass through the loader, so the source is asked after all.
+        ranges, reread = "31,31", 4
     assert shop.lines("SELECT COUNT(*), COUNT(checksum) FROM meta_range") == [ranges]
     execute(shop.source, "UPDATE sales SET quantity = 7, changed_at = changed_at WHERE sale_id = '15'")
     outcomes = [shop.run(tables=["ods_sales"])["ods_sales"] for _ in range(2)]

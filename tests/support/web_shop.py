@@ -60,6 +60,7 @@ class Shop:
         self.truth = connect(shadow_url) if shadow_url else self.source
         self.prices, self.orders, self.items, self.refunds = {}, {}, {}, {}
         self._last_id, self._uncommitted = 0, None
+        self.commits_late = True
         for connection in {self.source, self.truth}:
             for name, columns in TABLES.items():
                 connection.query(f"CREATE TABLE {name} ({columns}{f', {STAMPED}' * (name in habits.stamped)})")
@@ -102,7 +103,7 @@ class Shop:
             (event,) = random.choices(list(weights), list(weights.values()))
             self._commit(event(), is_purge=event == self.purge)
         self.now = last
-        if random.random() < 0.6:
+        if random.random() < 0.6 and self.commits_late:
             self._leave_uncommitted(random.choice([self.sell, self.sell, self.cancel_or_restore, self.refund]))
             self.now += timedelta(seconds=1)
             self._commit(self.sell())

@@ -65,6 +65,8 @@ class History:
     def play(self, project, shadow_url, traveller):
         self.project, self.traveller = project, traveller
         self.shop = Shop(project.source, shadow_url, self.habits, self.random, self.story)
+        # On Oracle's MySQL a snapshot for the binlog waits for open transactions, and these would wait for the load.
+        self.shop.commits_late = self.capture != "binlog" or "MariaDB" in self.shop.source.get_server_info()
         try:
             self._set_up()
             while self.loads:
