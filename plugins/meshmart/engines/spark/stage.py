@@ -52,6 +52,10 @@ class SparkStage(Stage):
         self._folder = f"{SCRATCH}/{uuid.uuid4().hex}"
         self._views: set[str] = set()
 
+    def _new_name(self) -> str:
+        """Unlike any of the local stage's, so that neither takes a table of the other for its own."""
+        return f"spark_{super()._new_name()}"
+
     def close(self) -> None:
         self.files.delete(self._folder)
         while self._views and self.cluster.is_running:
