@@ -5,6 +5,7 @@ import gzip
 import pytest
 
 from meshmart.core.errors import BlockedError
+from meshmart.engines import engine_for
 from meshmart.operations.backup import back_up, restore
 from meshmart.operations.forget import forget
 from meshmart.state.schema import FORMAT_VERSION
@@ -64,7 +65,8 @@ def assert_asks_once(project, keeps_them, facts_meanwhile):
     if keeps_them:
         project.edit("include/tables/dw_sales.yaml", "kind:", "void_days: 7\nkind:")
     project.run(accept=[] if keeps_them else ["dw_sales"])
-    project.tamper("DROP TABLE dw_sales")
+    with engine_for(project.warehouse).writing() as warehouse:
+        warehouse.drop_table("dw_sales")
     project.run(full_refresh=True)
     assert project.lines(FACTS) == ["1,2.00", "2,3.00", *["3,10.00"] * keeps_them]
     assert (project.count("ods_sales"), project.count("meta_quarantine"), project.differences()) == (6, 2, {})
