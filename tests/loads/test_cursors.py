@@ -111,6 +111,7 @@ def test_a_row_that_changes_while_its_range_is_read_in_pieces_is_read_again(embe
 
     with monkeypatch.context() as patch:
         patch.setattr("meshmart.sources.mysql.table.PIECE_ROWS", 12)
+        patch.setattr(Engine, "splits_reads", True)
         patch.setattr(Engine, "gather", gather_in_pieces)
         embedded.run(tables=["ods_sales"])
     assert (sizes, embedded.lines("SELECT SUM(quantity) FROM ods_sales_current")) == ([11, 12, 7], ["36"])
