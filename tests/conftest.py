@@ -154,9 +154,8 @@ def local_rows_for(request):
     """The tests' tables are small, so by default Spark would only store them. These tests are about its own SQL."""
     if (given := request.config.getoption("--local-rows")) is not None:
         return given
-    if marker := request.node.get_closest_marker("also_on_spark") or request.node.get_closest_marker("only_on_spark"):
-        return marker.kwargs.get("local_rows", 0)
-    return 0 if request.path.parent.name == "mysql_dialect" else None
+    is_marked = any(map(request.node.get_closest_marker, ("also_on_spark", "only_on_spark")))
+    return 0 if is_marked or request.path.parent.name == "mysql_dialect" else None
 
 
 @pytest.fixture
