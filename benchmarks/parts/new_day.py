@@ -2,6 +2,7 @@
 
 import shutil
 import statistics
+from pathlib import Path
 
 from benchmarks.harness.measuring import measure
 from benchmarks.harness.release import released
@@ -16,11 +17,10 @@ HALF = Target("at most", 0.5)
 
 
 def days_in_turns(
-    bench: Workbench, history: SalesHistory, ours: Project, theirs: Project, target: Target
+    bench: Workbench, history: SalesHistory, ours: Project, theirs: Project, version: Path, target: Target
 ) -> list[list[str]]:
-    """`ours` is loaded already, and `theirs` is an empty project for 0.2.1."""
+    """`ours` is loaded already, and `theirs` is an empty project for the released `version`."""
     say(f"Loading {history.sales:,} sales with 0.2.1")
-    version = released(bench.new_folder("release"))
     shutil.copytree(version / "include", theirs.root / "include", dirs_exist_ok=True)
     say(f"  {run_with(version, theirs).seconds:,.1f} s")
     turns = []
@@ -44,7 +44,8 @@ def days_in_turns(
 def _days(bench: Workbench, kind: str, years: int) -> list[list[str]]:
     history = sales_history(bench, years)
     ours, theirs = first_load(bench, history, kind)[0], bench.new_project("release", kind, history.url)
-    return [[kind, *line] for line in days_in_turns(bench, history, ours, theirs, HALF)]
+    version = released(bench.new_folder("release"))
+    return [[kind, *line] for line in days_in_turns(bench, history, ours, theirs, version, HALF)]
 
 
 def new_day(bench: Workbench) -> None:

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlencode
 
 import psutil
 
@@ -64,9 +65,10 @@ def _watched_run(project: Project, workers: list[psutil.Process]) -> Load:
     return load
 
 
-def _project(bench: Workbench, master_url: str, source: str) -> Project:
+def _project(bench: Workbench, master_url: str, source: str, version: Path = REPOSITORY) -> Project:
     warehouse = spark_servers.new_warehouse_on(master_url, folder := bench.new_folder("spark"))
-    return Project(folder, f"{warehouse}&spark.executor.memory=3g", source)
+    options = {"spark.executor.memory": "3g", "spark.executorEnv.PYTHONPATH": version / "plugins"}
+    return Project(folder, f"{warehouse}&{urlencode(options)}", source)
 
 
 def spark_year(bench: Workbench) -> None:
@@ -131,12 +133,12 @@ def spark(bench: Workbench) -> None:
 
 
 def spark_day(bench: Workbench) -> None:
-    history = sales_history(bench, 1)
+    history, version = sales_history(bench, 1), released(bench.new_folder("release"))
     with spark_servers.cluster("3g") as master:
-        ours, theirs = (_project(bench, master.url, history.url) for _ in range(2))
+        ours, theirs = (_project(bench, master.url, history.url, one) for one in (REPOSITORY, version))
         say(f"Loading {history.sales:,} sales into Spark")
         say(f"  {_watched_run(ours.as_metro(), [psutil.Process(worker.pid) for worker in master.workers])}")
-        lines = days_in_turns(bench, history, ours, theirs, THIRD)
+        lines = days_in_turns(bench, history, ours, theirs, version, THIRD)
     print_table(
         "One new day of METRO's sales, from MariaDB to the marts on Spark",
         ["Sales before", "Work", "0.2.1", "Now", "Ratio", "Target"],
@@ -148,7 +150,7 @@ def spark_day(bench: Workbench) -> None:
 def _rounds(bench: Workbench, master_url: str, version: Path, options: str) -> list[float]:
     """The median rows and seconds of a round, after the one that loads the history."""
     Shop(sales=bench.scaled(SALES)).write(source := bench.mariadb.new_database())
-    project = _project(bench, master_url, source)
+    project = _project(bench, master_url, source, version)
     project.warehouse += options
     shutil.copytree(version / "include", project.root / "include", dirs_exist_ok=True)
     command = [sys.executable, "-P", REPOSITORY / "benchmarks/harness/live_rounds.py", str(1 + bench.repeats)]
