@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import duckdb
 
+from meshmart.core.statements import Sql
+from meshmart.engines import engine_for
 from tests.support.mariadb_server import execute
-from tests.support.projects import query
 
 NO_DATABASE = "duckdb:///:memory:"
 
@@ -35,7 +36,9 @@ def fingerprint(url: str, columns: list[str], rows: str) -> Fingerprint:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             found = connection.sql(f"SELECT COUNT(*), SUM(CAST('0x' || {digits} AS UBIGINT)) FROM {rows}").fetchall()
     elif url.startswith("spark://"):
-        found = query(url, f"SELECT COUNT(*), SUM(CAST(CONV({digits}, 16, 10) AS DECIMAL(20,0))) FROM {rows}")
+        number = f"CAST(CAST('0x' || {digits} AS BIGINT) AS DECIMAL(20,0))"
+        with engine_for(url).reading() as warehouse:
+            found = warehouse.rows(Sql(f"SELECT COUNT(*), SUM({number}) FROM {rows}"))
     else:
         found = execute(url, f"SELECT COUNT(*), SUM(CAST(CONV({digits}, 16, 10) AS UNSIGNED)) FROM {rows}")
     ((count, total),) = found

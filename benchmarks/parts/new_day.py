@@ -27,6 +27,7 @@ def days_in_turns(
     for _ in range(1 + bench.repeats):
         history.add_day()
         turns.append((run_with(version, theirs).seconds, measure(ours).seconds))
+        say(f"  A day: {turns[-1][0]:,.1f} s with 0.2.1, and {turns[-1][1]:,.1f} s now")
     history.check(theirs)
     history.check(ours)
     before, now = zip(*turns, strict=True)
