@@ -26,6 +26,7 @@ from meshmart.loads.landing import declared_layout
 from meshmart.loads.values import parsed
 from meshmart.local.scaffold import example_files
 from meshmart.project.selects import Select
+from meshmart.sources.mysql.table import MySqlTable
 from meshmart.state.tables import LoadState
 from tests.support.mariadb_server import execute
 from tests.support.shops import create_shop
@@ -190,6 +191,22 @@ def test_a_read_by_the_executors_that_loses_a_file_lands_nothing(project, mariad
         assert next(warehouse.query(sqlglot.parse_one("DESCRIBE ods_sales", "mysql"))[1]) == ("sale_id", "bigint")
         with pytest.raises(MeshmartError, match="answers SHOW TABLES, and DESCRIBE"):
             warehouse.query(sqlglot.parse_one("SHOW DATABASES", "mysql"))
+
+
+def test_a_source_that_the_executors_cannot_reach_is_named_and_worth_a_retry(project, mariadb, monkeypatch):
+    project.source = create_shop(mariadb.new_database())
+    project.declare("ods_sales", kind="full", columns={"sale_id": "integer"})
+    execute(project.source, "INSERT INTO sales (quantity) SELECT 1 FROM seq_1_to_5")
+    monkeypatch.setattr("meshmart.sources.mysql.table.PIECE_ROWS", 4)
+    pieces, closed = MySqlTable.pieces, f"mysql+pymysql://loader:secret@127.0.0.1:{free_port()}/shop"
+
+    def from_a_closed_port(*arguments):
+        return [partial(piece.func, closed, *piece.args[1:]) for piece in pieces(*arguments)]
+
+    monkeypatch.setattr(MySqlTable, "pieces", from_a_closed_port)
+    with pytest.raises(UnreachableError, match=r"^The source .*/shop") as raised:
+        project.run(tables=["ods_sales"])
+    assert "secret" not in str(raised.value)
 
 
 def test_an_executor_that_lacks_a_package_says_so(new_warehouse):

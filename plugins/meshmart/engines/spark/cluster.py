@@ -64,7 +64,7 @@ def failures_of_spark(name: str) -> Iterator[None]:
         if library not in ("pyspark", "py4j", "grpc"):
             raise
         text = str(error)
-        if ours := re.findall(r"^\s*meshmart\.errors\.(\w+): (.*)", text, re.MULTILINE):
+        if ours := re.findall(rf"^\s*{re.escape(errors.__name__)}\.(\w+): (.*)", text, re.MULTILINE):
             raise getattr(errors, ours[-1][0])(ours[-1][1]) from None
         is_passing = bool(re.search(_PASSING, text)) or type(error).__name__ in ("Py4JError", "Py4JNetworkError")
         kind = UnreachableError if is_passing else MeshmartError
