@@ -80,8 +80,9 @@ ON_REQUEST: Parts = {
     "kills-writes": (kills_at_writes, "one kill at each write boundary of a load"),
     "soak": (soak, "ten minutes of the live loop under tills, kills and a backfill, on each warehouse"),
     "spark-year": (spark_year, "the Complete Journey's year on two Spark workers; needs `make spark`"),
-    "spark": (spark, "the driver's memory on Spark, 15M sales against 1.5M; needs `make spark`"),
+    # Before `spark`, which shares its load, for the same reason as `new-day`.
     "spark-day": (spark_day, "a new day on Spark, against release 0.2.1; needs `make spark`"),
+    "spark": (spark, "the driver's memory on Spark, 15M sales against 1.5M; needs `make spark`"),
     "spark-live": (spark_live, "a round of the live loop on Spark, against release 0.2.1; needs `make spark`"),
     # Last, since its tills change the shared load of 15M sales.
     "lag-rebuild": (lag_rebuild, "the live loop's lag while `rebuild` runs on 15M sales in MariaDB"),

@@ -7,7 +7,9 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import psutil
@@ -19,7 +21,7 @@ from benchmarks.parts.growth import GROWTH
 from benchmarks.parts.journey import check_year, journey_in_mariadb
 from benchmarks.parts.lag import SALES, selling
 from benchmarks.parts.new_day import days_in_turns
-from benchmarks.parts.sales_history import sales_history
+from benchmarks.parts.sales_history import SalesHistory, sales_history
 from meshmart.generator import Shop
 from meshmart.local.scaffold import create_project
 from tests.support import spark_servers
@@ -47,7 +49,13 @@ def _cpu_seconds(workers: list[psutil.Process]) -> float:
     return total
 
 
-def _watched_run(project: Project, workers: list[psutil.Process]) -> Load:
+@cache
+def _master(bench: Workbench) -> SimpleNamespace:
+    return bench.cleanup.enter_context(spark_servers.cluster("3g"))
+
+
+def _watched_run(bench: Workbench, project: Project) -> Load:
+    workers = [psutil.Process(worker.pid) for worker in _master(bench).workers]
     load, started, before = Load(), time.perf_counter(), _cpu_seconds(workers)
     with subprocess.Popen([sys.executable, "-m", "meshmart", "run"], cwd=project.root, env=project.environment) as run:
         driver = psutil.Process(run.pid)
@@ -62,23 +70,29 @@ def _watched_run(project: Project, workers: list[psutil.Process]) -> Load:
     load.seconds = time.perf_counter() - started
     tables = (file for file in Path(project.root).glob("*/*/meshmart_write=*/**/*.parquet"))
     load.stored_mib = sum(file.stat().st_size for file in tables) / 2**20
+    say(f"  {load}")
     return load
 
 
-def _project(bench: Workbench, master_url: str, source: str, version: Path = REPOSITORY) -> Project:
-    warehouse = spark_servers.new_warehouse_on(master_url, folder := bench.new_folder("spark"))
+def _project(bench: Workbench, source: str, version: Path = REPOSITORY) -> Project:
+    warehouse = spark_servers.new_warehouse_on(_master(bench).url, folder := bench.new_folder("spark"))
     options = {"spark.executor.memory": "3g", "spark.executorEnv.PYTHONPATH": version / "plugins"}
     return Project(folder, f"{warehouse}&{urlencode(options)}", source)
 
 
+@cache
+def _first_load(bench: Workbench, history: SalesHistory) -> tuple[Project, Load]:
+    say(f"Loading {history.sales:,} sales into Spark")
+    project = _project(bench, history.url).as_metro()
+    return project, _watched_run(bench, project)
+
+
 def spark_year(bench: Workbench) -> None:
     journey = journey_in_mariadb(bench)
-    with spark_servers.cluster("3g") as master:
-        project = _project(bench, master.url, journey.url)
-        create_project(project.root, "complete-journey")
-        load = _watched_run(project, [psutil.Process(worker.pid) for worker in master.workers])
-        say(f"  {load}")
-        check_year(journey, project)
+    project = _project(bench, journey.url)
+    create_project(project.root, "complete-journey")
+    load = _watched_run(bench, project)
+    check_year(journey, project)
     print_table(
         f"{journey.expected.rows:,} Complete Journey lines from MariaDB to the marts on Spark",
         ["Time", "The executors' CPU time", "The driver's Python process", "The driver's JVM", "Files"],
@@ -95,17 +109,12 @@ def spark_year(bench: Workbench) -> None:
 def spark(bench: Workbench) -> None:
     histories = [sales_history(bench, years) for years in (1, GROWTH)]
     sizes, first_loads, new_days = [f"{history.sales:,} sales" for history in histories], [], []
-    with spark_servers.cluster("3g") as master:
-        workers = [psutil.Process(worker.pid) for worker in master.workers]
-        for history in histories:
-            say(f"Loading {history.sales:,} sales into Spark")
-            project = _project(bench, master.url, history.url).as_metro()
-            first_loads.append(_watched_run(project, workers))
-            added = history.add_day()
-            say(f"  {first_loads[-1]}\nAdding {added:,} sales of a new day")
-            new_days.append(_watched_run(project, workers))
-            say(f"  {new_days[-1]}")
-            history.check(project)
+    for history in histories:
+        project, load = _first_load(bench, history)
+        first_loads.append(load)
+        say(f"Adding {history.add_day():,} sales of a new day")
+        new_days.append(_watched_run(bench, project))
+        history.check(project)
 
     def row(name: str, loads: list[Load], field: str, target: Target | None = None) -> list[str]:
         values, show = [getattr(load, field) for load in loads], mebibytes if field.endswith("mib") else seconds
@@ -134,23 +143,19 @@ def spark(bench: Workbench) -> None:
 
 def spark_day(bench: Workbench) -> None:
     history, version = sales_history(bench, 1), released(bench.new_folder("release"))
-    with spark_servers.cluster("3g") as master:
-        ours, theirs = (_project(bench, master.url, history.url, one) for one in (REPOSITORY, version))
-        say(f"Loading {history.sales:,} sales into Spark")
-        say(f"  {_watched_run(ours.as_metro(), [psutil.Process(worker.pid) for worker in master.workers])}")
-        lines = days_in_turns(bench, history, ours, theirs, version, THIRD)
+    ours, theirs = _first_load(bench, history)[0], _project(bench, history.url, version)
     print_table(
         "One new day of METRO's sales, from MariaDB to the marts on Spark",
         ["Sales before", "Work", "0.2.1", "Now", "Ratio", "Target"],
-        lines,
+        days_in_turns(bench, history, ours, theirs, version, THIRD),
         "On two workers with one core and 3 GiB each. The marts of both versions are those that the input gives.",
     )
 
 
-def _rounds(bench: Workbench, master_url: str, version: Path, options: str) -> list[float]:
+def _rounds(bench: Workbench, version: Path, options: str) -> list[float]:
     """The median rows and seconds of a round, after the one that loads the history."""
     Shop(sales=bench.scaled(SALES)).write(source := bench.mariadb.new_database())
-    project = _project(bench, master_url, source, version)
+    project = _project(bench, source, version)
     project.warehouse += options
     shutil.copytree(version / "include", project.root / "include", dirs_exist_ok=True)
     command = [sys.executable, "-P", REPOSITORY / "benchmarks/harness/live_rounds.py", str(1 + bench.repeats)]
@@ -168,8 +173,7 @@ def spark_live(bench: Workbench) -> None:
         "now": (REPOSITORY, ""),
         "now, with local_rows at half of the history": (REPOSITORY, f"&local_rows={bench.scaled(SALES) // 2}"),
     }
-    with spark_servers.cluster("3g") as master:
-        found = {name: _rounds(bench, master.url, *loop) for name, loop in loops.items()}
+    found = {name: _rounds(bench, *loop) for name, loop in loops.items()}
     print_table(
         f"A round of the live loop on Spark, at {RATE} sales a second",
         ["Version", "Rows landed", "Time", "Ratio", "Target"],
