@@ -34,6 +34,14 @@ def test_everyday_sql_gives_mysqls_results(new_warehouse):
         assert differences(warehouse, accepted) == {}
 
 
+@pytest.mark.short_on_mysql
+def test_what_mysql_9_computes_otherwise_gives_the_results_of_8_4(new_warehouse):
+    answers = recorded("arithmetic") | recorded("strings")
+    questions = ("x / 3 * 3", "x / 7 / 3", "ROUND((i / n - 1) / 7 * 100, 6)", "RPAD(s, 6, t)")
+    with awkward_warehouse(new_warehouse()) as warehouse:
+        assert differences(warehouse, {question: answers[question] for question in questions}) == {}
+
+
 def test_a_choice_that_was_cast_to_text_is_read_as_text(new_warehouse):
     """MySQL reads '1.50' as 1, and would round the number to 2."""
     question = "SELECT CAST(CAST(IF(b, x, i) AS CHAR) AS SIGNED) FROM awkward WHERE id = 1"

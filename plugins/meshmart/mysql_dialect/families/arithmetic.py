@@ -15,6 +15,7 @@ from meshmart.mysql_dialect.types import ALL_PLACES, DOUBLE, INTEGER, Type, deci
 arithmetic = Family("arithmetic", "Arithmetic")
 
 _MOST_CARRIED = 24
+_MOST_SHOWN = 30
 _NARROW = 18
 """DuckDB computes in 64 bits, and overflows, if both sides have at most so many digits."""
 _TRIED = {"+": "try_add", "-": "try_subtract", "*": "try_multiply"}
@@ -159,11 +160,10 @@ def _quotient(call: Call) -> Form | str:
         return again
     in_mysql = quotient_places(a.carried, b.carried)
     carried = min(in_mysql, 2 * WORD)
-    cut = "@0 / @1" if carried == in_mysql else f"TRUNCATE({_exactly('@0 / @1', 30, 65)}, {carried})"
     kept = min(carried, fewest_places(*call.arguments))
     sure = min(sure_in_quotient(*call.arguments), kept if kept < in_mysql else ALL_PLACES)
     type = decimal(min(a.scale + INCREMENT, carried), carried, sure=sure)
-    return Form(type, _divided_in_duckdb(a, b, carried), _divided_in_spark(a, b, carried), _exactly(cut, carried, 65))
+    return Form(type, _divided_in_duckdb(a, b, carried), _divided_in_spark(a, b, carried), _divided_in_mysql(carried))
 
 
 def _long_division(left: str, right: str, div: str, carried: int, scale: int) -> dict[int, str]:
@@ -176,6 +176,12 @@ def _long_division(left: str, right: str, div: str, carried: int, scale: int) ->
         parts[place] = f"({left} {div} {right})"
         left = f"{left} % {right} * {10**step}"
     return parts
+
+
+def _divided_in_mysql(carried: int) -> str:
+    """MySQL 9.6 rounds a quotient to the places that it shows, so it is made to show all that it can."""
+    dividend = _exactly("@0", _MOST_SHOWN - INCREMENT, 65)
+    return _exactly(f"TRUNCATE({dividend} / @1, {carried})", carried, 65)
 
 
 def _divided_in_duckdb(a: Type, b: Type, carried: int) -> str:

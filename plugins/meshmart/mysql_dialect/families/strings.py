@@ -167,7 +167,9 @@ def _padded(call: Call) -> Form:
         return off_mysql(TEXT, padded)
     unpadded = f"CASE WHEN @1 > char_length(@0) THEN '' ELSE left(@0, {_count(call, 1)}) END"
     whole = f"CASE WHEN @1 >= 0 THEN CASE WHEN @2 = '' THEN {unpadded} ELSE {padded} END END"
-    return Form(TEXT, whole, whole, mariadb=whole)
+    # With nothing to pad with, MySQL 9.6 gives the text as it is.
+    mysql = f"IF(CHAR_LENGTH(@2) = 0 AND @1 > CHAR_LENGTH(@0), '', {call.name}(@0, @1, @2))"
+    return Form(TEXT, whole, whole, mysql, whole)
 
 
 @strings.rule(
