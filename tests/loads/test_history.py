@@ -275,3 +275,11 @@ def test_a_blocked_day_stays_blocked_when_a_later_day_has_quarantined_some_of_it
         with pytest.raises(BlockedError, match="11 of 20 rows are bad"):
             embedded.run()
     assert embedded.lines("SELECT DISTINCT dt FROM ods_goods") == [DAYS[1]]
+
+
+def test_a_run_that_lands_a_change_does_not_say_that_nothing_changed(embedded):
+    declare_goods(embedded)
+    for day, price in ((1, 2), (2, 2), (3, 5)):
+        embedded.export(f"goods/2024-03-0{day}", GOODS_HEADER, f"g,tea,{price}")
+    outcome = embedded.run()["ods_goods"]
+    assert (outcome.rows_out, outcome.note) == (2, "")

@@ -23,7 +23,7 @@ from meshmart.state.session import Outcome, Session
 from meshmart.state.tables import ChangesState, LoadState
 
 _EMPTY = "the source is empty"
-_UNCHANGED = "nothing changed in the source"
+UNCHANGED = "nothing changed in the source"
 
 State = TypeVar("State", bound=LoadState)
 
@@ -60,7 +60,7 @@ def confirm(session: Session, state: LoadState, read: Read) -> Outcome:
     with session.warehouse.transaction():
         session.ledger.save_passing(batch)
         session.ledger.save_state(session.table, state)
-    return Outcome(session.table, note=_UNCHANGED)
+    return Outcome(session.table, note=UNCHANGED)
 
 
 class LoadBatch(ABC, Generic[State]):
@@ -116,7 +116,7 @@ class LoadBatch(ABC, Generic[State]):
             self.note_empty_source()
             return self._outcome(0, _EMPTY)
         self.write(rows := self.diff())
-        return self._outcome(rows, "" if rows or self.quarantine.rows else _UNCHANGED)
+        return self._outcome(rows, "" if rows or self.quarantine.rows else UNCHANGED)
 
     def _collect(self, results: slice) -> None:
         inspection = self.inspection

@@ -7,7 +7,7 @@ from functools import partial
 from meshmart.checks.expectations import verify_checks
 from meshmart.core.business_time import now
 from meshmart.core.scratch import scratch_folder
-from meshmart.loads.batch import confirm
+from meshmart.loads.batch import UNCHANGED, confirm
 from meshmart.loads.blocks import settling_blocks
 from meshmart.loads.identity import check_source, claimed_state, follow_source
 from meshmart.loads.kind import load_kind
@@ -89,7 +89,8 @@ def _nothing_owed(landing: Landing) -> Outcome:
 
 
 def _summed(landing: Landing, outcomes: list[Outcome]) -> Outcome:
-    notes = [outcome.note for outcome in outcomes]
+    is_changed = any(outcome.changed for outcome in outcomes)
+    notes = [outcome.note for outcome in outcomes if not (is_changed and outcome.note == UNCHANGED)]
     if landing.request.window.first:
         with landing.session() as session:
             notes.append(load_kind(landing.step.kind).lacking(session))
